@@ -1,0 +1,33 @@
+"""Fixtures: each test gets a gateway and an origin of its own."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+import trustme
+
+from harness.gateway import Gateway, Settings, run_gateway
+from harness.origin import Origin, run_origin
+
+
+@pytest.fixture(scope="session")
+def ca() -> trustme.CA:
+    return trustme.CA()
+
+
+@pytest.fixture
+def settings() -> Settings:
+    """Override this in a module, or parametrize it, to configure the gateway."""
+    return {}
+
+
+@pytest.fixture
+def gateway(tmp_path: Path, ca: trustme.CA, settings: Settings) -> Iterator[Gateway]:
+    with run_gateway(tmp_path, ca, settings) as running:
+        yield running
+
+
+@pytest.fixture
+def origin(ca: trustme.CA) -> Iterator[Origin]:
+    with run_origin(ca) as running:
+        yield running

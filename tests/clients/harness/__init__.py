@@ -1,0 +1,1 @@
+"""The real binary and an endpoint for it to call, for checks made with other people's clients."""

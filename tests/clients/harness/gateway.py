@@ -1,0 +1,116 @@
+"""Starts the binary in a folder of its own, and talks to it."""
+
+import base64
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+import trustme
+
+# Config keys by their dotted names, as in {"limits.org_tools": 5}.
+Settings = Mapping[str, object]
+
+_DEBUG_BINARY = Path(__file__).resolve().parents[3] / "target/debug/toolgate"
+_PATIENCE_SECS = 30
+
+
+@dataclass(frozen=True)
+class Gateway:
+    """`api` and `ops` are `ip:port`; `key` is a platform key with every scope."""
+
+    api: str
+    ops: str
+    key: str
+
+    def request(self, method: str, path: str, body: object = None, *, expect: int = 200) -> Any:
+        headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
+        payload = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        with closing(HTTPConnection(self.api, timeout=_PATIENCE_SECS)) as connection:
+            connection.request(method, path, payload, headers)
+            response = connection.getresponse()
+            text = response.read().decode()
+        assert response.status == expect, f"{method} {path} gave {response.status}: {text}"
+        return json.loads(text) if text else None
+
+    def create_webhook(self, name: str, url: str, **fields: object) -> Any:
+        tool = {"name": name, "description": "A test tool.", "kind": "webhook", "url": url}
+        return self.request("POST", "/v1/tools", tool | fields, expect=201)
+
+    def call(self, tool: str, **fields: object) -> Any:
+        return self.request("POST", "/v1/calls", {"tool": tool, **fields})
+
+
+@contextmanager
+def run_gateway(folder: Path, ca: trustme.CA, settings: Settings) -> Iterator[Gateway]:
+    """Runs a gateway that trusts `ca` and may call 127.0.0.1."""
+    binary = Path(os.environ.get("TOOLGATE_BIN", _DEBUG_BINARY)).resolve()
+    if not binary.is_file():
+        raise FileNotFoundError(f"{binary} is missing: run `cargo build`, or set TOOLGATE_BIN")
+    key = f"tg_{secrets.token_hex(16)}"
+    log = folder / "toolgate.log"
+
+    with _silent_nameserver() as nameserver, log.open("wb") as stderr:
+        config = _write_config(folder, ca, {**settings, "dns.nameservers": [nameserver]})
+        process = subprocess.Popen(
+            [binary, "serve", "--config", config],
+            cwd=folder,
+            # Nothing is inherited: a developer's TOOLGATE__* would override the config.
+            env={
+                "TOOL_SECRET_KEY": base64.b64encode(secrets.token_bytes(32)).decode(),
+                "TOOLGATE_ADMIN_KEY": key,
+            },
+            stderr=stderr,
+        )
+        try:
+            listening = _wait_until_listening(process, log)
+            yield Gateway(listening["api"], listening["ops"], key)
+        finally:
+            process.kill()
+            process.wait()
+            # pytest shows this only for a test that failed.
+            sys.stderr.write(log.read_text())
+
+
+@contextmanager
+def _silent_nameserver() -> Iterator[str]:
+    """A socket of our own to name in the config, so that no lookup leaves the machine."""
+    with socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{udp.getsockname()[1]}"
+
+
+def _write_config(folder: Path, ca: trustme.CA, settings: Settings) -> Path:
+    ca_file = folder / "ca.pem"
+    ca_file.write_bytes(ca.cert_pem.bytes())
+    values = {
+        "server.listen": "127.0.0.1:0",
+        "server.ops_listen": "127.0.0.1:0",
+        "egress.allow": ["127.0.0.1/32"],
+        "egress.ca_files": [str(ca_file)],
+        **settings,
+    }
+    config = folder / "config.toml"
+    # JSON's strings, numbers, booleans and arrays are TOML too.
+    config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()))
+    return config
+
+
+def _wait_until_listening(process: subprocess.Popen[bytes], log: Path) -> Any:
+    deadline = time.monotonic() + _PATIENCE_SECS
+    while process.poll() is None and time.monotonic() < deadline:
+        *whole_lines, _ = log.read_bytes().split(b"\n")
+        for line in whole_lines:
+            if line.startswith(b"{") and (event := json.loads(line)).get("message") == "listening":
+                return event
+        time.sleep(0.02)
+    raise RuntimeError(f"toolgate did not start:\n{log.read_text()}")

@@ -1,0 +1,66 @@
+"""An HTTPS endpoint on loopback that records what it is sent."""
+
+import json
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import trustme
+
+
+@dataclass(frozen=True)
+class Received:
+    method: str
+    path: str
+    headers: Message
+    body: bytes
+
+
+@dataclass
+class Origin:
+    """Gives every request a 200 with `answer` as JSON."""
+
+    url: str = ""
+    answer: object = field(default_factory=lambda: {"state": "shipped"})
+    received: list[Received] = field(default_factory=list)
+
+
+@contextmanager
+def run_origin(ca: trustme.CA) -> Iterator[Origin]:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca.issue_cert("127.0.0.1").configure_cert(tls)
+    origin = Origin()
+    with ThreadingHTTPServer(("127.0.0.1", 0), _handler_for(origin)) as server:
+        # Handshakes happen on each connection's thread, so a silent peer blocks no other.
+        server.socket = tls.wrap_socket(
+            server.socket, server_side=True, do_handshake_on_connect=False
+        )
+        origin.url = f"https://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield origin
+        finally:
+            server.shutdown()
+
+
+def _handler_for(origin: Origin) -> type[BaseHTTPRequestHandler]:
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def record_and_answer(self) -> None:
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            origin.received.append(Received(self.command, self.path, self.headers, body))
+            answer = json.dumps(origin.answer).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(answer)))
+            self.end_headers()
+            self.wfile.write(answer)
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = record_and_answer  # noqa: N815
+
+    return Handler
