@@ -1,0 +1,28 @@
+"""Runs nginx, which is both the origin and a contender."""
+
+from rig import Process, Rig, program
+
+
+def start_nginx(rig: Rig, name: str, core: int, http_block: str) -> Process:
+    # Without a master the one worker is the process we started, so its CPU time is all there is.
+    config = rig.write(
+        f"{name}.conf",
+        f"""
+        daemon off;
+        master_process off;
+        pid {name}.pid;
+        error_log stderr;
+        events {{ worker_connections 1000; }}
+        http {{
+            access_log off;
+            keepalive_requests 1000000000;
+            client_body_temp_path {name}-temp;
+            fastcgi_temp_path {name}-temp;
+            proxy_temp_path {name}-temp;
+            scgi_temp_path {name}-temp;
+            uwsgi_temp_path {name}-temp;
+            {http_block}
+        }}
+        """,
+    )
+    return rig.spawn(name, [program("nginx"), "-e", "stderr", "-p", rig.folder, "-c", config], core)

@@ -1,0 +1,102 @@
+"""A scratch folder and pinned processes, all gone when the scenario ends."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+PATIENCE_SECS = 15
+
+
+class BenchError(Exception):
+    """The run cannot give a figure worth trusting."""
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    child: subprocess.Popen[bytes]
+    log: Path
+
+    def cpu_seconds(self) -> float:
+        """User and kernel time of all threads, ended ones included, which schedstat omits."""
+        after_name = Path(f"/proc/{self.child.pid}/stat").read_text().rpartition(")")[2].split()
+        user, kernel = after_name[11:13]
+        return (int(user) + int(kernel)) / os.sysconf("SC_CLK_TCK")
+
+    def wait_for_port(self, port: int) -> None:
+        deadline = time.monotonic() + PATIENCE_SECS
+        while self.child.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.02)
+        raise self.failure("did not start")
+
+    def failure(self, what: str) -> BenchError:
+        return BenchError(f"{self.name} {what}:\n{self.log.read_text()[-2000:]}")
+
+
+@dataclass(frozen=True)
+class Rig:
+    """Contenders take turns on one core; wrk and the origin share the other."""
+
+    folder: Path
+    contender_core: int
+    load_core: int
+    cleanup: ExitStack
+
+    def write(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        path.write_text(text)
+        return path
+
+    def spawn(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        core: int,
+        env: Mapping[str, str] | None = None,
+    ) -> Process:
+        """Starts `command` with `env` alone, so that no setting of the caller's skews a run."""
+        descriptor, log = tempfile.mkstemp(".log", dir=self.folder)
+        with os.fdopen(descriptor, "wb") as output:
+            child = subprocess.Popen(
+                [program("taskset"), "--cpu-list", str(core), *command],
+                cwd=self.folder,
+                env=env or {},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        self.cleanup.callback(child.wait)
+        self.cleanup.callback(child.kill)
+        return Process(name, child, Path(log))
+
+
+@contextmanager
+def open_rig() -> Iterator[Rig]:
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        raise BenchError("two cores are needed: one for the contenders, one for the load")
+    with tempfile.TemporaryDirectory(prefix="toolgate-bench-") as folder, ExitStack() as cleanup:
+        yield Rig(Path(folder), contender_core=cores[-1], load_core=cores[0], cleanup=cleanup)
+
+
+def program(name: str) -> str:
+    # Debian puts servers in /usr/sbin, which only root has on PATH.
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    if path is None:
+        raise BenchError(f"{name} is not installed")
+    return path
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
