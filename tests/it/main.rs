@@ -1,0 +1,27 @@
+//! Black-box tests: the real binary, against origins and a DNS server on loopback.
+//!
+//! The store is SQLite, or a fresh database on the server named by `TOOLGATE_TEST_POSTGRES_URL`.
+
+#![allow(
+    clippy::disallowed_methods,
+    reason = "the dial ban protects the gateway's egress; tests dial the gateway itself"
+)]
+
+mod support;
+
+mod answers;
+mod arguments;
+mod bad_input;
+mod check_url;
+mod cli;
+mod connections;
+mod dev;
+mod envelope;
+mod guard;
+mod limits;
+mod ops;
+mod outcomes;
+mod shutdown;
+mod timeouts;
+mod tls;
+mod tools;

@@ -1,0 +1,27 @@
+//! The harness. A [`Site`] is an installation (folder, config, keys, store, DNS); starting it gives
+//! a [`Gateway`], whose [`Tool`]s point at an [`Origin`]. Nothing here leaves loopback.
+
+mod api;
+mod ca;
+mod dns;
+mod gateway;
+mod metrics;
+pub mod net;
+mod origin;
+mod postgres;
+mod process;
+pub mod reply;
+mod seen;
+mod site;
+mod wait;
+mod wire;
+
+pub use api::{Api, Reply, Tool, tool_body};
+pub use ca::{Ca, Identity};
+pub use gateway::Gateway;
+pub use origin::{Origin, Protocol};
+pub use process::Exit;
+pub use seen::Seen;
+pub use site::{ADMIN_KEY, Site};
+pub use wait::{Gate, eventually, soon};
+pub use wire::Wire;
