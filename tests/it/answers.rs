@@ -17,24 +17,15 @@ const JSON: (&str, &str) = ("content-type", "application/json");
 const GZIP: (&str, &str) = ("content-encoding", "gzip");
 
 /// Calls an endpoint that gives this answer.
-async fn answered(
-    gateway: &Gateway,
-    status: u16,
-    headers: &'static [(&str, &str)],
-    body: impl Into<Bytes>,
-) -> Reply {
+async fn answered(gateway: &Gateway, status: u16, headers: &'static [(&str, &str)], body: impl Into<Bytes>) -> Reply {
     let body = body.into();
-    let origin = Origin::on(Protocol::Http1)
-        .reply(move |_| reply::bytes(status, headers, body.clone()))
-        .await;
+    let origin = Origin::on(Protocol::Http1).reply(move |_| reply::bytes(status, headers, body.clone())).await;
     gateway.tool(&origin.url()).await.call().await
 }
 
 /// Calls an endpoint that writes these bytes and closes without close_notify.
 async fn answered_raw(gateway: &Gateway, head: &str, body: &[u8]) -> Reply {
-    let origin = Origin::on(Protocol::Http1)
-        .raw([head.as_bytes(), body].concat())
-        .await;
+    let origin = Origin::on(Protocol::Http1).raw([head.as_bytes(), body].concat()).await;
     gateway.tool(&origin.url()).await.call().await
 }
 
@@ -95,46 +86,25 @@ fn assert_small(gateway: &Gateway) {
 async fn the_cut_falls_between_characters() {
     let gateway = Gateway::start().await;
     let prefix = "a".repeat(CAP - 1);
-    assert_cut(
-        answered(&gateway, 200, &[TEXT], format!("{prefix}€")).await,
-        &prefix,
-    );
+    assert_cut(answered(&gateway, 200, &[TEXT], format!("{prefix}€")).await, &prefix);
 }
 
 #[tokio::test]
 async fn exactly_the_cap_is_whole_and_one_more_byte_is_cut() {
     let gateway = Gateway::start().await;
     let full = "a".repeat(CAP);
-    assert_whole(
-        answered(&gateway, 200, &[TEXT], full.clone()).await,
-        json!(full),
-    );
-    assert_whole(
-        answered(&gateway, 200, &[TEXT, GZIP], gzip(full.as_bytes())).await,
-        json!(full),
-    );
-    assert_cut(
-        answered(&gateway, 200, &[TEXT], format!("{full}b")).await,
-        &full,
-    );
+    assert_whole(answered(&gateway, 200, &[TEXT], full.clone()).await, json!(full));
+    assert_whole(answered(&gateway, 200, &[TEXT, GZIP], gzip(full.as_bytes())).await, json!(full));
+    assert_cut(answered(&gateway, 200, &[TEXT], format!("{full}b")).await, &full);
 }
 
 #[tokio::test]
 async fn json_past_the_configured_cap_becomes_its_prefix() {
-    let gateway = Site::new()
-        .await
-        .set("limits.result_max_bytes", 1024)
-        .start()
-        .await;
+    let gateway = Site::new().await.set("limits.result_max_bytes", 1024).start().await;
     let body = json!({"items": vec!["item"; 500]}).to_string();
-    assert_cut(
-        answered(&gateway, 200, &[JSON], body.clone()).await,
-        &body[..1024],
-    );
+    assert_cut(answered(&gateway, 200, &[JSON], body.clone()).await, &body[..1024]);
 
-    let failed = answered(&gateway, 500, &[JSON], body.clone())
-        .await
-        .outcome("http_error");
+    let failed = answered(&gateway, 500, &[JSON], body.clone()).await.outcome("http_error");
     assert_eq!(failed["result"], body[..1024]);
     assert_eq!(failed["truncated"], true);
 }
@@ -143,10 +113,7 @@ async fn json_past_the_configured_cap_becomes_its_prefix() {
 async fn the_cap_counts_decoded_utf8() {
     let gateway = Gateway::start().await;
     let headers = &[("content-type", "text/plain; charset=ISO-8859-15")];
-    assert_cut(
-        answered(&gateway, 200, headers, vec![0xA4; CAP / 2]).await,
-        &"€".repeat(CAP / 3),
-    );
+    assert_cut(answered(&gateway, 200, headers, vec![0xA4; CAP / 2]).await, &"€".repeat(CAP / 3));
 }
 
 #[tokio::test]
@@ -154,20 +121,12 @@ async fn gzip_and_both_forms_of_deflate_are_decoded() {
     let gateway = Gateway::start().await;
     let body = &br#"{"state":"shipped"}"#[..];
     let expected = json!({"state": "shipped"});
-    assert_whole(
-        answered(&gateway, 200, &[JSON, GZIP], gzip(body)).await,
-        expected.clone(),
-    );
+    assert_whole(answered(&gateway, 200, &[JSON, GZIP], gzip(body)).await, expected.clone());
 
     let zlib = read_all(ZlibEncoder::new(body, Compression::default()));
     let bare = read_all(DeflateEncoder::new(body, Compression::default()));
     for encoded in [zlib, bare] {
-        let reply = answered(
-            &gateway,
-            200,
-            &[JSON, ("content-encoding", "deflate")],
-            encoded,
-        );
+        let reply = answered(&gateway, 200, &[JSON, ("content-encoding", "deflate")], encoded);
         assert_whole(reply.await, expected.clone());
     }
 }
@@ -175,10 +134,7 @@ async fn gzip_and_both_forms_of_deflate_are_decoded() {
 #[tokio::test]
 async fn a_gzip_bomb_is_cut_in_bounded_memory() {
     let gateway = Gateway::start().await;
-    assert_cut(
-        answered(&gateway, 200, &[TEXT, GZIP], gzip_bomb()).await,
-        &"a".repeat(CAP),
-    );
+    assert_cut(answered(&gateway, 200, &[TEXT, GZIP], gzip_bomb()).await, &"a".repeat(CAP));
     assert_small(&gateway);
 }
 
@@ -200,51 +156,29 @@ async fn an_endless_stream_is_cut_in_bounded_memory() {
 async fn the_declared_charset_is_decoded_and_a_bom_dropped() {
     let gateway = Gateway::start().await;
     let latin9 = &[("content-type", "text/plain; charset=ISO-8859-15")];
-    assert_whole(
-        answered(&gateway, 200, latin9, vec![0xA4]).await,
-        json!("€"),
-    );
-    assert_whole(
-        answered(&gateway, 200, &[JSON], "\u{feff}{\"a\":1}").await,
-        json!({"a": 1}),
-    );
-    assert_whole(
-        answered(&gateway, 200, &[TEXT], b"a\xFFb".to_vec()).await,
-        json!("a\u{fffd}b"),
-    );
+    assert_whole(answered(&gateway, 200, latin9, vec![0xA4]).await, json!("€"));
+    assert_whole(answered(&gateway, 200, &[JSON], "\u{feff}{\"a\":1}").await, json!({"a": 1}));
+    assert_whole(answered(&gateway, 200, &[TEXT], b"a\xFFb".to_vec()).await, json!("a\u{fffd}b"));
 }
 
 #[tokio::test]
 async fn the_body_decides_what_is_json_not_the_content_type() {
     let gateway = Gateway::start().await;
-    assert_whole(
-        answered(&gateway, 200, &[TEXT], "[1, 2]").await,
-        json!([1, 2]),
-    );
-    assert_whole(
-        answered(&gateway, 200, &[], r#"{"a":1}"#).await,
-        json!({"a": 1}),
-    );
-    assert_whole(
-        answered(&gateway, 200, &[JSON], r#"{"a":"#).await,
-        json!(r#"{"a":"#),
-    );
+    assert_whole(answered(&gateway, 200, &[TEXT], "[1, 2]").await, json!([1, 2]));
+    assert_whole(answered(&gateway, 200, &[], r#"{"a":1}"#).await, json!({"a": 1}));
+    assert_whole(answered(&gateway, 200, &[JSON], r#"{"a":"#).await, json!(r#"{"a":"#));
 }
 
 #[tokio::test]
 async fn an_error_status_keeps_its_body() {
     let gateway = Gateway::start().await;
-    let denied = answered(&gateway, 403, &[JSON], r#"{"reason":"plan"}"#)
-        .await
-        .outcome("http_error");
+    let denied = answered(&gateway, 403, &[JSON], r#"{"reason":"plan"}"#).await.outcome("http_error");
     assert_eq!(denied["status"], 403);
     assert_eq!(denied["result"], json!({"reason": "plan"}));
     assert_eq!(denied["maybe_delivered"], false);
 
     let page = "<h1>Bad Gateway</h1>";
-    let broken = answered(&gateway, 502, &[("content-type", "text/html")], page)
-        .await
-        .outcome("http_error");
+    let broken = answered(&gateway, 502, &[("content-type", "text/html")], page).await.outcome("http_error");
     assert_eq!(broken["status"], 502);
     assert_eq!(broken["result"], page);
 }
@@ -253,14 +187,9 @@ async fn an_error_status_keeps_its_body() {
 async fn a_binary_answer_is_described() {
     let gateway = Gateway::start().await;
     let png = [&b"\x89PNG\r\n\x1a\n"[..], &[0; 2000]].concat();
-    let result = answered(&gateway, 200, &[("content-type", "image/png")], png)
-        .await
-        .outcome("ok");
+    let result = answered(&gateway, 200, &[("content-type", "image/png")], png).await.outcome("ok");
     let description = result["result"].as_str().unwrap();
-    assert!(
-        description.contains("image/png") && description.len() < 200,
-        "{description}"
-    );
+    assert!(description.contains("image/png") && description.len() < 200, "{description}");
 }
 
 #[tokio::test]
@@ -281,9 +210,7 @@ async fn a_trickling_body_times_out_at_the_deadline() {
         }))
     };
     let origin = Origin::on(Protocol::Http1).reply(trickle).await;
-    let tool = gateway
-        .tool_with(&origin.url(), json!({"timeout_ms": 1500}))
-        .await;
+    let tool = gateway.tool_with(&origin.url(), json!({"timeout_ms": 1500})).await;
 
     let reply = tool.call().await;
     reply.failure("timeout", true);
@@ -294,16 +221,9 @@ async fn a_trickling_body_times_out_at_the_deadline() {
 #[tokio::test]
 async fn an_undecodable_answer_is_a_bad_response() {
     let gateway = Gateway::start().await;
-    let unknown = answered(&gateway, 200, &[JSON, ("content-encoding", "zstd")], "????")
-        .await
-        .outcome("bad_response");
-    assert!(
-        unknown["error"].as_str().unwrap().contains("zstd"),
-        "{unknown}"
-    );
-    answered(&gateway, 200, &[JSON, GZIP], "this is not gzip")
-        .await
-        .outcome("bad_response");
+    let unknown = answered(&gateway, 200, &[JSON, ("content-encoding", "zstd")], "????").await.outcome("bad_response");
+    assert!(unknown["error"].as_str().unwrap().contains("zstd"), "{unknown}");
+    answered(&gateway, 200, &[JSON, GZIP], "this is not gzip").await.outcome("bad_response");
 }
 
 #[tokio::test]
@@ -311,10 +231,7 @@ async fn a_complete_body_needs_no_close_notify() {
     let gateway = Gateway::start().await;
     let plain = br#"{"a":1}"#.to_vec();
     for (encoding, body) in [("Content-Encoding: gzip\r\n", gzip(&plain)), ("", plain)] {
-        for framing in [
-            format!("Content-Length: {}", body.len()),
-            "Connection: close".to_owned(),
-        ] {
+        for framing in [format!("Content-Length: {}", body.len()), "Connection: close".to_owned()] {
             let head = format!("HTTP/1.1 200 OK\r\n{encoding}{framing}\r\n\r\n");
             assert_whole(answered_raw(&gateway, &head, &body).await, json!({"a": 1}));
         }
@@ -328,15 +245,10 @@ async fn a_body_cut_short_is_a_bad_response() {
     for (framing, body) in [
         ("Content-Length: 100", &b"{}"[..]),
         ("Transfer-Encoding: chunked", b"2\r\n{}\r\n"),
-        (
-            "Content-Encoding: gzip\r\nConnection: close",
-            &gzipped[..gzipped.len() / 2],
-        ),
+        ("Content-Encoding: gzip\r\nConnection: close", &gzipped[..gzipped.len() / 2]),
     ] {
         let head = format!("HTTP/1.1 200 OK\r\n{framing}\r\n\r\n");
-        answered_raw(&gateway, &head, body)
-            .await
-            .failure("bad_response", true);
+        answered_raw(&gateway, &head, body).await.failure("bad_response", true);
     }
 }
 
@@ -344,14 +256,8 @@ async fn a_body_cut_short_is_a_bad_response() {
 async fn what_is_not_http_is_a_bad_response() {
     let gateway = Gateway::start().await;
     let many_headers = format!("HTTP/1.1 200 OK\r\n{}\r\n", "X-Filler: a\r\n".repeat(5000));
-    for head in [
-        "SSH-2.0-Server\r\n\r\n",
-        "HTTP/1.1 200 OK\r\nContent-Length: minus one\r\n\r\n",
-        &many_headers,
-    ] {
-        answered_raw(&gateway, head, b"")
-            .await
-            .outcome("bad_response");
+    for head in ["SSH-2.0-Server\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: minus one\r\n\r\n", &many_headers] {
+        answered_raw(&gateway, head, b"").await.outcome("bad_response");
     }
 }
 
@@ -368,19 +274,12 @@ async fn numbers_keep_their_digits() {
     let numbers = "[9007199254740993,123456789012345678901234567890,0.10000000000000000001,1.50]";
     let reply = answered(&gateway, 200, &[JSON], numbers).await;
     reply.outcome("ok");
-    assert!(
-        reply.text.contains(&format!(r#""result":{numbers}"#)),
-        "{}",
-        reply.text
-    );
+    assert!(reply.text.contains(&format!(r#""result":{numbers}"#)), "{}", reply.text);
 }
 
 #[tokio::test]
 async fn json_nested_too_deep_is_text() {
     let gateway = Gateway::start().await;
     let deep = "[".repeat(5000) + &"]".repeat(5000);
-    assert_whole(
-        answered(&gateway, 200, &[JSON], deep.clone()).await,
-        json!(deep),
-    );
+    assert_whole(answered(&gateway, 200, &[JSON], deep.clone()).await, json!(deep));
 }

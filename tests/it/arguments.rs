@@ -19,27 +19,16 @@ async fn order_tool(gateway: &Gateway, origin: &Origin) -> Tool {
         },
         "required": ["order_id"],
     });
-    gateway
-        .tool_with(&origin.url(), json!({"parameters": parameters}))
-        .await
+    gateway.tool_with(&origin.url(), json!({"parameters": parameters})).await
 }
 
 #[tokio::test]
 async fn no_arguments_in_any_form_are_an_empty_object() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
     let tool = gateway.tool(&origin.url()).await;
-    for fields in [
-        json!({}),
-        json!({"arguments": ""}),
-        json!({"arguments": null}),
-        json!({"arguments": "{}"}),
-    ] {
+    for fields in [json!({}), json!({"arguments": ""}), json!({"arguments": null}), json!({"arguments": "{}"})] {
         tool.call_with(fields.clone()).await.outcome("ok");
-        assert_eq!(
-            origin.last_request().json()["arguments"],
-            json!({}),
-            "{fields}"
-        );
+        assert_eq!(origin.last_request().json()["arguments"], json!({}), "{fields}");
     }
 }
 
@@ -49,9 +38,7 @@ async fn an_object_arrives_as_an_object_even_from_a_string() {
     let tool = order_tool(&gateway, &origin).await;
     let arguments = json!({"order_id": 7, "weight": 1.5, "gift": true, "speed": "slow", "lines": [{"sku": "ž\"\n😀"}]});
     for form in [arguments.clone(), json!(arguments.to_string())] {
-        tool.call_with(json!({"arguments": form}))
-            .await
-            .outcome("ok");
+        tool.call_with(json!({"arguments": form})).await.outcome("ok");
         assert_eq!(origin.last_request().json()["arguments"], arguments);
     }
 }
@@ -68,26 +55,14 @@ async fn a_mistake_is_named_with_what_was_expected_and_nothing_is_sent() {
         (json!({"order_id": "7"}), &["order_id", "integer"]),
         (json!({"order_id": 7.5}), &["order_id", "integer"]),
         (json!({"order_id": 7, "gift": "yes"}), &["gift", "boolean"]),
-        (
-            json!({"order_id": 7, "speed": "warp"}),
-            &["speed", "express"],
-        ),
-        (
-            json!({"order_id": 7, "lines": [{"sku": "a"}, {"sku": 2}]}),
-            &["lines", "1", "sku", "string"],
-        ),
+        (json!({"order_id": 7, "speed": "warp"}), &["speed", "express"]),
+        (json!({"order_id": 7, "lines": [{"sku": "a"}, {"sku": 2}]}), &["lines", "1", "sku", "string"]),
         (json!({"order_id": 7, "lines": [{}]}), &["lines", "sku"]),
         (json!({"order_id": 7, "undeclared": 1}), &["undeclared"]),
     ];
     for (arguments, words) in cases {
-        let error = tool
-            .call_with(json!({"arguments": arguments}))
-            .await
-            .failure("invalid_arguments", false);
-        assert!(
-            words.iter().all(|word| error.contains(word)),
-            "{arguments}: {error}"
-        );
+        let error = tool.call_with(json!({"arguments": arguments})).await.failure("invalid_arguments", false);
+        assert!(words.iter().all(|word| error.contains(word)), "{arguments}: {error}");
     }
     assert_eq!(origin.connections(), 0);
 }
@@ -101,12 +76,8 @@ async fn duplicate_keys_are_invalid() {
         r#"{"order_id":1,"order_\u0069d":2}"#,
         r#"{"order_id":1,"lines":[{"sku":"a","sku":"b"}]}"#,
     ] {
-        tool.call_raw(arguments)
-            .await
-            .failure("invalid_arguments", false);
-        tool.call_with(json!({"arguments": arguments}))
-            .await
-            .failure("invalid_arguments", false);
+        tool.call_raw(arguments).await.failure("invalid_arguments", false);
+        tool.call_with(json!({"arguments": arguments})).await.failure("invalid_arguments", false);
     }
     assert_eq!(origin.connections(), 0);
 }
@@ -117,9 +88,7 @@ async fn nesting_hidden_in_a_string_is_bounded_too() {
     let tool = order_tool(&gateway, &origin).await;
     let deep = "[".repeat(100_000) + &"]".repeat(100_000);
     let arguments = format!(r#"{{"order_id":1,"lines":[{{"sku":"a","more":{deep}}}]}}"#);
-    tool.call_with(json!({"arguments": arguments}))
-        .await
-        .failure("invalid_arguments", false);
+    tool.call_with(json!({"arguments": arguments})).await.failure("invalid_arguments", false);
 }
 
 #[tokio::test]

@@ -14,16 +14,10 @@ struct Range {
 }
 
 fn ranges() -> Vec<Range> {
-    let rows = include_str!("addresses.tsv")
-        .lines()
-        .filter(|line| !line.starts_with('#'));
+    let rows = include_str!("addresses.tsv").lines().filter(|line| !line.starts_with('#'));
     rows.map(|row| {
         let columns: Vec<_> = row.split('\t').collect();
-        Range {
-            net: columns[0].parse().unwrap(),
-            rule: columns[1],
-            always: columns[2] == "yes",
-        }
+        Range { net: columns[0].parse().unwrap(), rule: columns[1], always: columns[2] == "yes" }
     })
     .collect()
 }
@@ -31,10 +25,8 @@ fn ranges() -> Vec<Range> {
 /// The rule that the table gives an address.
 fn rule_of(ranges: &[Range], address: IpAddr) -> Option<&'static str> {
     let global: IpNet = "2000::/3".parse().unwrap();
-    let narrowest = ranges
-        .iter()
-        .filter(|range| range.net.contains(&address))
-        .max_by_key(|range| range.net.prefix_len());
+    let narrowest =
+        ranges.iter().filter(|range| range.net.contains(&address)).max_by_key(|range| range.net.prefix_len());
     let unlisted = (address.is_ipv6() && !global.contains(&address)).then_some("reserved");
     narrowest.map(|range| range.rule).or(unlisted)
 }
@@ -44,15 +36,11 @@ fn edges(net: IpNet) -> Vec<IpAddr> {
     match net {
         IpNet::V4(net) => {
             let (first, last) = (net.network().to_bits(), net.broadcast().to_bits());
-            [first.saturating_sub(1), first, last, last.saturating_add(1)]
-                .map(|bits| IpAddr::V4(bits.into()))
-                .into()
+            [first.saturating_sub(1), first, last, last.saturating_add(1)].map(|bits| IpAddr::V4(bits.into())).into()
         }
         IpNet::V6(net) => {
             let (first, last) = (net.network().to_bits(), net.broadcast().to_bits());
-            [first.saturating_sub(1), first, last, last.saturating_add(1)]
-                .map(|bits| IpAddr::V6(bits.into()))
-                .into()
+            [first.saturating_sub(1), first, last, last.saturating_add(1)].map(|bits| IpAddr::V6(bits.into())).into()
         }
     }
 }
@@ -66,18 +54,9 @@ fn url_of(address: IpAddr) -> String {
 
 /// Asserts the rule that refuses each URL, `None` where it passes. Returns the verdicts.
 async fn assert_rules(site: &Site, cases: &[(impl AsRef<str>, Option<&str>)]) -> Vec<Value> {
-    let input: String = cases
-        .iter()
-        .map(|(url, _)| format!("{}\n", json!(url.as_ref())))
-        .collect();
-    let exit = site
-        .run_with_input(&["check-url", "--offline", "--json"], &input)
-        .await;
-    let verdicts: Vec<Value> = exit
-        .stdout
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
+    let input: String = cases.iter().map(|(url, _)| format!("{}\n", json!(url.as_ref()))).collect();
+    let exit = site.run_with_input(&["check-url", "--offline", "--json"], &input).await;
+    let verdicts: Vec<Value> = exit.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(verdicts.len(), cases.len(), "{exit:?}");
 
     for ((url, rule), verdict) in cases.iter().zip(&verdicts) {
@@ -92,10 +71,7 @@ async fn assert_rules(site: &Site, cases: &[(impl AsRef<str>, Option<&str>)]) ->
             assert_eq!(verdict["rule"], json!(rule), "{context}");
         }
     }
-    assert_eq!(
-        exit.code,
-        Some(cases.iter().any(|(_, rule)| rule.is_some()).into())
-    );
+    assert_eq!(exit.code, Some(cases.iter().any(|(_, rule)| rule.is_some()).into()));
     assert!(site.dns.asked().is_empty(), "--offline sent DNS");
     verdicts
 }
@@ -117,21 +93,10 @@ async fn every_listed_range_is_refused_up_to_its_edges_and_no_further() {
 
 #[tokio::test]
 async fn allow_opens_everything_but_metadata_addresses() {
-    let site = Site::bare()
-        .await
-        .set("egress.allow", vec!["0.0.0.0/0", "::/0"]);
+    let site = Site::bare().await.set("egress.allow", vec!["0.0.0.0/0", "::/0"]);
     let ranges = ranges();
-    let opened = ranges
-        .iter()
-        .filter(|range| matches!(range.rule, "private" | "link_local" | "metadata"));
-    let cases: Vec<_> = opened
-        .map(|range| {
-            (
-                url_of(range.net.network()),
-                range.always.then_some(range.rule),
-            )
-        })
-        .collect();
+    let opened = ranges.iter().filter(|range| matches!(range.rule, "private" | "link_local" | "metadata"));
+    let cases: Vec<_> = opened.map(|range| (url_of(range.net.network()), range.always.then_some(range.rule))).collect();
     assert_rules(&site, &cases).await;
 }
 
@@ -193,48 +158,27 @@ async fn a_denial_beats_an_allowance() {
 #[tokio::test]
 async fn host_entries_match_as_their_plain_form_does() {
     let entries = vec!["Bücher.test", "UPPER.TEST", "dotted.test.", "*.Wild.test."];
-    let listed = [
-        "xn--bcher-kva.test",
-        "BÜCHER.test.",
-        "upper.test",
-        "dotted.test",
-        "Dotted.test.",
-        "a.b.wild.test",
-    ];
+    let listed = ["xn--bcher-kva.test", "BÜCHER.test.", "upper.test", "dotted.test", "Dotted.test.", "a.b.wild.test"];
     for (key, on_list, off_list) in [
         ("deny_hosts", Some("deny_hosts"), None),
         ("own_hosts", Some("own_hosts"), None),
         ("allow_hosts", None, Some("allow_hosts")),
     ] {
         let mut cases: Vec<_> = listed.map(|host| (host, on_list)).into();
-        cases.extend([
-            ("notupper.test", off_list),
-            ("upper.test.other.test", off_list),
-        ]);
+        cases.extend([("notupper.test", off_list), ("upper.test.other.test", off_list)]);
         if key == "own_hosts" {
             cases.push(("api.upper.test", on_list));
         } else {
             cases.extend([("api.upper.test", off_list), ("wild.test", off_list)]);
         }
-        let cases: Vec<_> = cases
-            .iter()
-            .map(|(host, rule)| (format!("https://{host}/"), *rule))
-            .collect();
-        assert_rules(
-            &Site::bare()
-                .await
-                .set(&format!("egress.{key}"), entries.clone()),
-            &cases,
-        )
-        .await;
+        let cases: Vec<_> = cases.iter().map(|(host, rule)| (format!("https://{host}/"), *rule)).collect();
+        assert_rules(&Site::bare().await.set(&format!("egress.{key}"), entries.clone()), &cases).await;
     }
 }
 
 #[tokio::test]
 async fn allow_hosts_exempts_no_address() {
-    let site = Site::bare()
-        .await
-        .set("egress.allow_hosts", vec!["localhost"]);
+    let site = Site::bare().await.set("egress.allow_hosts", vec!["localhost"]);
     assert_rules(&site, &[("https://localhost/", Some("loopback"))]).await;
 }
 
@@ -261,14 +205,10 @@ async fn the_platforms_own_services_stay_refused_by_address_and_port() {
 async fn plain_output_has_a_line_per_url_from_arguments_or_input() {
     let site = Site::bare().await;
     let (good, bad) = ("https://shop.example.test/", "https://10.0.0.1/");
-    assert_eq!(
-        site.run(&["check-url", "--offline", good]).await.code,
-        Some(0)
-    );
+    assert_eq!(site.run(&["check-url", "--offline", good]).await.code, Some(0));
     for exit in [
         site.run(&["check-url", "--offline", good, bad]).await,
-        site.run_with_input(&["check-url", "--offline"], &format!("{good}\n{bad}\n"))
-            .await,
+        site.run_with_input(&["check-url", "--offline"], &format!("{good}\n{bad}\n")).await,
     ] {
         let lines: Vec<_> = exit.stdout.lines().collect();
         assert_eq!((exit.code, lines.len()), (Some(1), 2), "{exit:?}");
@@ -282,9 +222,7 @@ async fn without_offline_a_name_is_resolved_but_never_dialled() {
     let origin = Origin::start().await;
     for (address, code) in [("127.0.0.1", 0), ("127.0.0.2", 1)] {
         site.dns.set("shop.example.test", &[address], 0);
-        let exit = site
-            .run(&["check-url", &origin.url_at("shop.example.test")])
-            .await;
+        let exit = site.run(&["check-url", &origin.url_at("shop.example.test")]).await;
         assert_eq!(exit.code, Some(code), "{exit:?}");
     }
     assert_eq!(origin.connections(), 0);

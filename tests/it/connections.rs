@@ -8,16 +8,12 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use crate::support::net::{self, BlackHole};
-use crate::support::{
-    ADMIN_KEY, Api, Ca, Gate, Gateway, Origin, Protocol, Site, Tool, Wire, reply,
-};
+use crate::support::{ADMIN_KEY, Api, Ca, Gate, Gateway, Origin, Protocol, Site, Tool, Wire, reply};
 
 const EMPTY_OBJECT: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}";
 
 async fn patient_tool(gateway: &Gateway, origin: &Origin) -> Tool {
-    gateway
-        .tool_with(&origin.url(), json!({"timeout_ms": 25_000}))
-        .await
+    gateway.tool_with(&origin.url(), json!({"timeout_ms": 25_000})).await
 }
 
 #[tokio::test]
@@ -25,10 +21,7 @@ async fn calls_in_turn_share_one_connection() {
     let gateway = Gateway::start().await;
     for protocol in Protocol::TLS {
         let origin = Origin::on(protocol).start().await;
-        let tools = [
-            gateway.tool(&origin.url()).await,
-            gateway.tool(&origin.url()).await,
-        ];
+        let tools = [gateway.tool(&origin.url()).await, gateway.tool(&origin.url()).await];
         for tool in tools.iter().cycle().take(10) {
             tool.call().await.outcome("ok");
         }
@@ -47,11 +40,7 @@ async fn an_idle_connection_closed_by_the_origin_is_redialled_unnoticed() {
         gateway.settle().await;
 
         tool.call().await.outcome("ok");
-        assert_eq!(
-            (origin.connections(), origin.requests().len()),
-            (2, 2),
-            "{protocol:?}"
-        );
+        assert_eq!((origin.connections(), origin.requests().len()), (2, 2), "{protocol:?}");
     }
 }
 
@@ -92,10 +81,7 @@ async fn goaway_under_load_loses_and_repeats_nothing() {
     tokio::join!(join_all(callers), restarts);
 
     let requests = origin.requests();
-    let call_ids: HashSet<_> = requests
-        .iter()
-        .map(|seen| seen.json()["call_id"].to_string())
-        .collect();
+    let call_ids: HashSet<_> = requests.iter().map(|seen| seen.json()["call_id"].to_string()).collect();
     assert_eq!((requests.len(), call_ids.len()), (240, 240));
     assert!(origin.connections() > 1);
 }
@@ -132,24 +118,14 @@ async fn a_stream_that_goaway_leaves_unprocessed_is_resent() {
 async fn a_reset_stream_is_resent_only_if_it_was_refused() {
     let gateway = Gateway::start().await;
     let call_reset_with = async |reason| {
-        let script =
-            move |wire: Wire<_>, number| answer_h2(wire.0, (number == 0).then_some(reason));
+        let script = move |wire: Wire<_>, number| answer_h2(wire.0, (number == 0).then_some(reason));
         let origin = Origin::on(Protocol::Http2).script(script).await;
         gateway.tool(&origin.url()).await.call().await
     };
-    call_reset_with(h2::Reason::REFUSED_STREAM)
-        .await
-        .outcome("ok");
+    call_reset_with(h2::Reason::REFUSED_STREAM).await.outcome("ok");
 
-    let broken = call_reset_with(h2::Reason::INTERNAL_ERROR)
-        .await
-        .expect(200)
-        .json;
-    assert_eq!(
-        (&broken["ok"], &broken["maybe_delivered"]),
-        (&json!(false), &json!(true)),
-        "{broken}"
-    );
+    let broken = call_reset_with(h2::Reason::INTERNAL_ERROR).await.expect(200).json;
+    assert_eq!((&broken["ok"], &broken["maybe_delivered"]), (&json!(false), &json!(true)), "{broken}");
 }
 
 /// Answers each stream with 204, after resetting the first one if given a reason.
@@ -173,10 +149,7 @@ async fn answer_h2(io: impl AsyncRead + AsyncWrite + Unpin, mut reset: Option<h2
 async fn a_stream_limit_opens_more_connections_instead_of_queueing() {
     let gateway = Gateway::start().await;
     let gate = Gate::default();
-    let origin = Origin::on(Protocol::Http2)
-        .max_streams(10)
-        .behind(&gate)
-        .await;
+    let origin = Origin::on(Protocol::Http2).max_streams(10).behind(&gate).await;
     let tool = patient_tool(&gateway, &origin).await;
 
     let calls: Vec<_> = (0..100).map(|_| tool.spawn_call()).collect();
@@ -186,11 +159,7 @@ async fn a_stream_limit_opens_more_connections_instead_of_queueing() {
         call.await.unwrap().outcome("ok");
     }
     assert_eq!(origin.requests().len(), 100);
-    assert!(
-        (10..=100).contains(&origin.connections()),
-        "{}",
-        origin.connections()
-    );
+    assert!((10..=100).contains(&origin.connections()), "{}", origin.connections());
 }
 
 #[tokio::test]
@@ -202,9 +171,7 @@ async fn a_silently_dead_connection_is_evicted() {
         tool.call().await.outcome("ok");
         origin.freeze_connections();
 
-        tool.call_with(json!({"timeout_ms": 1000}))
-            .await
-            .failure("timeout", true);
+        tool.call_with(json!({"timeout_ms": 1000})).await.failure("timeout", true);
         tool.call().await.outcome("ok");
         assert_eq!(origin.connections(), 2, "{protocol:?}");
     });
@@ -220,9 +187,7 @@ async fn one_slow_call_does_not_take_down_its_http2_neighbours() {
     let neighbour = tool.spawn_call();
     origin.wait_for_requests(1).await;
 
-    tool.call_with(json!({"timeout_ms": 1000}))
-        .await
-        .outcome("timeout");
+    tool.call_with(json!({"timeout_ms": 1000})).await.outcome("timeout");
     gate.open();
     neighbour.await.unwrap().outcome("ok");
 }
@@ -230,10 +195,7 @@ async fn one_slow_call_does_not_take_down_its_http2_neighbours() {
 #[tokio::test]
 async fn an_address_family_that_leads_nowhere_falls_back_to_the_other() {
     let gateway = Gateway::start().await;
-    gateway
-        .site
-        .dns
-        .set("dual.example.test", &["::1", "127.0.0.1"], 60);
+    gateway.site.dns.set("dual.example.test", &["::1", "127.0.0.1"], 60);
     for (dead, alive) in [("::1", "127.0.0.1"), ("127.0.0.1", "::1")] {
         let Some((dead, alive)) = net::twin_listeners(dead, alive).await else {
             return eprintln!("skipped: no IPv6 loopback");
@@ -255,26 +217,13 @@ async fn every_spelling_of_a_host_gets_the_same_certificate_check() {
         ("Bücher.example.test", "xn--bcher-kva.example.test"),
     ] {
         gateway.site.dns.set(plain, &["127.0.0.1"], 60);
-        let right = Origin::on(Protocol::Http1)
-            .identity(Ca::trusted().issue(&[plain]))
-            .start()
-            .await;
-        gateway
-            .tool(&right.url_at(written))
-            .await
-            .call()
-            .await
-            .outcome("ok");
+        let right = Origin::on(Protocol::Http1).identity(Ca::trusted().issue(&[plain])).start().await;
+        gateway.tool(&right.url_at(written)).await.call().await.outcome("ok");
         assert_eq!(right.last_request().server_name.as_deref(), Some(plain));
 
         let identity = Ca::trusted().issue(&["other.example.test"]);
         let wrong = Origin::on(Protocol::Http1).identity(identity).start().await;
-        gateway
-            .tool(&wrong.url_at(written))
-            .await
-            .call()
-            .await
-            .outcome("tls_error");
+        gateway.tool(&wrong.url_at(written)).await.call().await.outcome("tls_error");
     }
 }
 
@@ -284,35 +233,17 @@ async fn http1_header_names_are_in_title_case() {
     let origin = Origin::on(Protocol::Http1)
         .script(|mut wire, _| async move {
             let request = wire.message().await;
-            wire.send(format!(
-                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{request}",
-                request.len()
-            ))
-            .await;
+            wire.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{request}", request.len())).await;
         })
         .await;
-    let tool = gateway
-        .tool_with(&origin.url(), json!({"headers": {"x-api-key": "k"}}))
-        .await;
+    let tool = gateway.tool_with(&origin.url(), json!({"headers": {"x-api-key": "k"}})).await;
 
     let result = tool.call().await.outcome("ok");
     let request = result["result"].as_str().unwrap();
-    for name in [
-        "Content-Type",
-        "Content-Length",
-        "User-Agent",
-        "X-Tool-Signature",
-        "X-Api-Key",
-    ] {
-        assert!(
-            request.contains(&format!("\r\n{name}: ")),
-            "{name} in {request}"
-        );
+    for name in ["Content-Type", "Content-Length", "User-Agent", "X-Tool-Signature", "X-Api-Key"] {
+        assert!(request.contains(&format!("\r\n{name}: ")), "{name} in {request}");
     }
-    assert!(
-        request.contains(&format!("\r\nHost: {}\r\n", origin.addr)),
-        "{request}"
-    );
+    assert!(request.contains(&format!("\r\nHost: {}\r\n", origin.addr)), "{request}");
 }
 
 #[tokio::test]
@@ -334,11 +265,7 @@ async fn a_cold_pool_opens_about_one_connection_per_caller_at_most() {
             }
         });
         join_all(callers).await;
-        assert!(
-            origin.connections() <= 72,
-            "{protocol:?}: {}",
-            origin.connections()
-        );
+        assert!(origin.connections() <= 72, "{protocol:?}: {}", origin.connections());
     }
 }
 
@@ -356,15 +283,7 @@ async fn names_are_cached_and_resolved_as_absolute() {
     gateway.settle().await;
     tool.call().await.outcome("ok");
 
-    gateway
-        .tool(&origin.url_at("intranet"))
-        .await
-        .call()
-        .await
-        .outcome("unreachable");
+    gateway.tool(&origin.url_at("intranet")).await.call().await.outcome("unreachable");
     let asked: HashSet<_> = dns.asked().into_iter().collect();
-    assert_eq!(
-        asked,
-        HashSet::from(["shop.example.test", "intranet"].map(String::from))
-    );
+    assert_eq!(asked, HashSet::from(["shop.example.test", "intranet"].map(String::from)));
 }

@@ -17,14 +17,7 @@ struct Curl {
 
 impl Curl {
     async fn printed_by(gateway: &Gateway) -> Curl {
-        let find = || {
-            gateway
-                .process
-                .stdout()
-                .lines()
-                .find(|line| line.starts_with("curl "))
-                .map(str::to_owned)
-        };
+        let find = || gateway.process.stdout().lines().find(|line| line.starts_with("curl ")).map(str::to_owned);
         eventually("the curl line", async || find().is_some()).await;
 
         // A real shell splits the line, with a function standing in for curl.
@@ -32,18 +25,11 @@ impl Curl {
         let output = Command::new("sh").args(["-c", &script]).output().unwrap();
         let words = String::from_utf8(output.stdout).unwrap();
         let word = |prefix: &str| {
-            words
-                .lines()
-                .find(|word| word.starts_with(prefix))
-                .unwrap_or_else(|| panic!("no {prefix} in {words}"))
+            words.lines().find(|word| word.starts_with(prefix)).unwrap_or_else(|| panic!("no {prefix} in {words}"))
         };
         Curl {
             url: word("http://").to_owned(),
-            key: word("Authorization: Bearer ")
-                .rsplit(' ')
-                .next()
-                .unwrap()
-                .to_owned(),
+            key: word("Authorization: Bearer ").rsplit(' ').next().unwrap().to_owned(),
             body: word("{").to_owned(),
         }
     }
@@ -54,9 +40,7 @@ impl Curl {
 
     async fn send(&self, gateway: &Gateway) -> Reply {
         assert_eq!(self.url, format!("http://{}/v1/calls", gateway.addr));
-        self.api(gateway)
-            .post_raw("/v1/calls", self.body.clone())
-            .await
+        self.api(gateway).post_raw("/v1/calls", self.body.clone()).await
     }
 }
 
@@ -69,10 +53,7 @@ async fn the_printed_line_reaches_the_receiver_on_every_start() {
         let curl = Curl::printed_by(&gateway).await;
         let arguments = serde_json::from_str::<Value>(&curl.body).unwrap()["arguments"].take();
         let result = curl.send(&gateway).await.outcome("ok");
-        assert_eq!(
-            result["result"],
-            json!({"signature_verified": true, "arguments": arguments})
-        );
+        assert_eq!(result["result"], json!({"signature_verified": true, "arguments": arguments}));
         keys.push(curl.key);
         assert_eq!(gateway.stop("TERM").await.code, Some(0));
     }
@@ -85,19 +66,11 @@ async fn its_keys_are_private_files_in_its_own_folder() {
     let gateway = site.start_with(&["--dev"]).await;
     let key = Curl::printed_by(&gateway).await.key;
 
-    let files = fs::read_dir(site.path("data/dev"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let holders: Vec<_> = files
-        .filter(|path| fs::read_to_string(path).is_ok_and(|text| text.contains(&key)))
-        .collect();
+    let files = fs::read_dir(site.path("data/dev")).unwrap().map(|entry| entry.unwrap().path());
+    let holders: Vec<_> = files.filter(|path| fs::read_to_string(path).is_ok_and(|text| text.contains(&key))).collect();
     assert!(!holders.is_empty());
     for path in holders {
-        assert_eq!(
-            path.metadata().unwrap().permissions().mode() & 0o777,
-            0o600,
-            "{path:?}"
-        );
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{path:?}");
     }
     assert!(!site.path("data/toolgate.db").exists());
 }
@@ -108,11 +81,7 @@ async fn it_may_call_plain_http_on_loopback() {
     let api = Curl::printed_by(&gateway).await.api(&gateway);
     let origin = Origin::on(Protocol::Plain).start().await;
     for host in ["127.0.0.1", "localhost"] {
-        api.tool(&origin.url_at(host))
-            .await
-            .call()
-            .await
-            .outcome("ok");
+        api.tool(&origin.url_at(host)).await.call().await.outcome("ok");
     }
 }
 

@@ -8,10 +8,7 @@ use crate::support::{Gateway, Origin, Protocol, reply};
 #[tokio::test]
 async fn a_call_arrives_whole_and_signed_over_both_protocols() {
     let gateway = Gateway::start().await;
-    for (protocol, version) in [
-        (Protocol::Http1, Version::HTTP_11),
-        (Protocol::Http2, Version::HTTP_2),
-    ] {
+    for (protocol, version) in [(Protocol::Http1, Version::HTTP_11), (Protocol::Http2, Version::HTTP_2)] {
         let origin = Origin::on(protocol).start().await;
         let fields = json!({
             "parameters": {"type": "object", "properties": {"id": {"type": "integer"}}},
@@ -45,10 +42,7 @@ async fn a_call_arrives_whole_and_signed_over_both_protocols() {
         assert_eq!(seen.head.uri.path(), "/hook");
         assert_eq!(seen.header("content-type"), Some("application/json"));
         assert_eq!(seen.header("accept-encoding"), Some("gzip, deflate"));
-        assert_eq!(
-            seen.header("user-agent"),
-            Some(concat!("toolgate/", env!("CARGO_PKG_VERSION")))
-        );
+        assert_eq!(seen.header("user-agent"), Some(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
         assert_eq!(seen.header("authorization"), Some("Bearer endpoint-token"));
         assert_eq!(seen.header("x-shop"), Some("north"));
         assert_eq!(seen.header("x-tool-test"), None);
@@ -59,10 +53,7 @@ async fn a_call_arrives_whole_and_signed_over_both_protocols() {
 #[tokio::test]
 async fn the_signature_binds_the_body_and_the_tools_own_secret() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
-    let (tool, other) = (
-        gateway.tool(&origin.url()).await,
-        gateway.tool(&origin.url()).await,
-    );
+    let (tool, other) = (gateway.tool(&origin.url()).await, gateway.tool(&origin.url()).await);
     tool.call().await.outcome("ok");
 
     let mut seen = origin.last_request();
@@ -77,10 +68,7 @@ async fn absent_ids_are_null_and_a_missing_call_id_is_generated() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
     let tool = gateway.tool(&origin.url()).await;
     let mut call_ids = Vec::new();
-    for fields in [
-        json!({}),
-        json!({"call_id": "", "agent_id": "", "session_id": "", "end_user_id": ""}),
-    ] {
+    for fields in [json!({}), json!({"call_id": "", "agent_id": "", "session_id": "", "end_user_id": ""})] {
         let call_id = tool.call_with(fields).await.outcome("ok")["call_id"].clone();
         let envelope = origin.last_request().json();
         assert!(call_id.as_str().is_some_and(|id| !id.is_empty()));
@@ -118,9 +106,7 @@ async fn nothing_of_the_callers_request_or_an_earlier_answer_is_passed_on() {
 #[tokio::test]
 async fn the_saved_query_arrives_byte_for_byte() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
-    let tool = gateway
-        .tool(&format!("{}?sig=a%2Bb&v=1", origin.url()))
-        .await;
+    let tool = gateway.tool(&format!("{}?sig=a%2Bb&v=1", origin.url())).await;
     tool.call().await.outcome("ok");
     assert_eq!(origin.last_request().head.uri, "/hook?sig=a%2Bb&v=1");
 }
@@ -130,15 +116,8 @@ async fn the_idempotency_key_follows_the_calls_identity_across_processes() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
     let tool = gateway.tool(&origin.url()).await;
     let key_of = async |gateway: &Gateway, session: &str, call: &str| {
-        tool.via(gateway)
-            .call_with(json!({"session_id": session, "call_id": call}))
-            .await
-            .outcome("ok");
-        origin
-            .last_request()
-            .header("idempotency-key")
-            .unwrap()
-            .to_owned()
+        tool.via(gateway).call_with(json!({"session_id": session, "call_id": call})).await.outcome("ok");
+        origin.last_request().header("idempotency-key").unwrap().to_owned()
     };
 
     let key = key_of(&gateway, "a", "bc").await;

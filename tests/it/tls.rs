@@ -15,12 +15,7 @@ async fn a_bad_certificate_is_a_tls_error_and_gets_no_request() {
         Ca::trusted().issue(&["127.0.0.1"]),
     ] {
         let origin = Origin::on(Protocol::Http1).identity(identity).start().await;
-        let error = gateway
-            .tool(&origin.url_at(host))
-            .await
-            .call()
-            .await
-            .failure("tls_error", false);
+        let error = gateway.tool(&origin.url_at(host)).await.call().await.failure("tls_error", false);
         assert!(!error.contains("127.0.0.1"), "{error}");
         assert!(origin.requests().is_empty());
     }
@@ -28,18 +23,9 @@ async fn a_bad_certificate_is_a_tls_error_and_gets_no_request() {
 
 #[tokio::test]
 async fn the_test_ca_is_trusted_only_through_ca_files() {
-    let gateway = Site::new()
-        .await
-        .set("egress.ca_files", Vec::<String>::new())
-        .start()
-        .await;
+    let gateway = Site::new().await.set("egress.ca_files", Vec::<String>::new()).start().await;
     let origin = Origin::start().await;
-    gateway
-        .tool(&origin.url())
-        .await
-        .call()
-        .await
-        .failure("tls_error", false);
+    gateway.tool(&origin.url()).await.call().await.failure("tls_error", false);
 }
 
 #[tokio::test]
@@ -62,12 +48,7 @@ async fn a_pooled_connection_does_not_vouch_for_another_name() {
     let origin = Origin::on(Protocol::Http2).identity(identity).start().await;
     for (host, outcome) in [("a.example.test", "ok"), ("b.example.test", "tls_error")] {
         gateway.site.dns.set(host, &["127.0.0.1"], 60);
-        gateway
-            .tool(&origin.url_at(host))
-            .await
-            .call()
-            .await
-            .outcome(outcome);
+        gateway.tool(&origin.url_at(host)).await.call().await.outcome(outcome);
     }
 }
 
@@ -76,10 +57,7 @@ async fn a_second_connection_resumes_the_session_in_tls_13_and_12() {
     let gateway = Gateway::start().await;
     for (host, origin) in [
         ("new.example.test", Origin::start().await),
-        (
-            "old.example.test",
-            Origin::on(Protocol::Http1).tls12_only().start().await,
-        ),
+        ("old.example.test", Origin::on(Protocol::Http1).tls12_only().start().await),
     ] {
         gateway.site.dns.set(host, &["127.0.0.1"], 60);
         let tool = gateway.tool(&origin.url_at(host)).await;

@@ -13,10 +13,7 @@ const TOKEN: &str = "endpoint-token-5f1c9a";
 #[tokio::test]
 async fn a_new_tool_has_its_defaults_and_shows_its_secret_once() {
     let gateway = Gateway::start().await;
-    let body = tool_body(
-        URL,
-        json!({"name": "lookup_order", "headers": {"X-Api-Key": TOKEN}}),
-    );
+    let body = tool_body(URL, json!({"name": "lookup_order", "headers": {"X-Api-Key": TOKEN}}));
     let created = gateway.post("/v1/tools", body).await.expect(201);
     let mut tool = created.json;
 
@@ -45,11 +42,7 @@ async fn a_new_tool_has_its_defaults_and_shows_its_secret_once() {
     }
     assert_eq!(tool["parameters"]["type"], "object");
     assert_eq!(tool["created_at"], tool["updated_at"]);
-    tool["created_at"]
-        .as_str()
-        .unwrap()
-        .parse::<jiff::Timestamp>()
-        .unwrap();
+    tool["created_at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert!(!created.text.contains(TOKEN));
 
     let id = tool["id"].as_str().unwrap();
@@ -71,11 +64,7 @@ async fn values_at_their_limits_are_kept_and_lengths_count_characters() {
         "parameters": {"type": "object", "properties": {"id": {"type": "integer", "description": "Which."}}, "required": ["id"]},
     });
     let tool = gateway.tool_with(URL, fields.clone()).await;
-    let read = gateway
-        .get(&format!("/v1/tools/{}", tool.id))
-        .await
-        .expect(200)
-        .json;
+    let read = gateway.get(&format!("/v1/tools/{}", tool.id)).await.expect(200).json;
     for (field, value) in fields.as_object().unwrap() {
         assert_eq!(&read[field], value, "{field}");
     }
@@ -100,40 +89,14 @@ async fn a_bad_field_is_refused_by_name() {
         "Webhook-Id",
     ];
     let cases = [
-        (
-            "name",
-            "validation",
-            json!([
-                "",
-                "Upper",
-                "1st",
-                "a-b",
-                "tl_x",
-                "search_knowledge",
-                "n".repeat(65),
-                7,
-                null
-            ]),
-        ),
+        ("name", "validation", json!(["", "Upper", "1st", "a-b", "tl_x", "search_knowledge", "n".repeat(65), 7, null])),
         ("description", "validation", json!(["", "ž".repeat(1001)])),
         ("kind", "validation", json!(["email"])),
-        (
-            "timeout_ms",
-            "validation",
-            json!([999, 30001, -1, 1000.5, "1000"]),
-        ),
+        ("timeout_ms", "validation", json!([999, 30001, -1, 1000.5, "1000"])),
         ("filler", "validation", json!(["€".repeat(201)])),
         ("action_only", "validation", json!([true])),
         ("colour", "validation", json!(["red"])),
-        (
-            "url",
-            "invalid_tool_url",
-            json!([
-                "shop",
-                "ftp://shop.example.test/",
-                "https://u:p@shop.example.test/"
-            ]),
-        ),
+        ("url", "invalid_tool_url", json!(["shop", "ftp://shop.example.test/", "https://u:p@shop.example.test/"])),
         (
             "parameters",
             "invalid_tool_params",
@@ -144,25 +107,14 @@ async fn a_bad_field_is_refused_by_name() {
             "invalid_tool_headers",
             json!([eleven, {"Bad Name": TOKEN}, {"X-A": format!("{TOKEN}\r\nX-B: b")}]),
         ),
-        (
-            "headers",
-            "invalid_tool_headers",
-            json!(reserved.map(|name| json!({name: TOKEN}))),
-        ),
+        ("headers", "invalid_tool_headers", json!(reserved.map(|name| json!({name: TOKEN})))),
     ];
     for (field, code, values) in cases {
         for value in values.as_array().unwrap() {
-            let reply = gateway
-                .post("/v1/tools", tool_body(URL, json!({field: value})))
-                .await;
+            let reply = gateway.post("/v1/tools", tool_body(URL, json!({field: value}))).await;
             assert_eq!(reply.status, 422, "{field} = {value}: {}", reply.text);
             let error = reply.refusal(422, code);
-            assert!(
-                error["field"]
-                    .as_str()
-                    .is_some_and(|path| path.starts_with(field)),
-                "{field} = {value}: {error}"
-            );
+            assert!(error["field"].as_str().is_some_and(|path| path.starts_with(field)), "{field} = {value}: {error}");
             assert!(!reply.text.contains(TOKEN), "{error}");
         }
     }
@@ -183,10 +135,7 @@ async fn a_missing_field_is_refused_by_name() {
 async fn of_racing_saves_under_one_name_one_wins() {
     let gateway = Site::new().await.set("server.workers", 2).start().await;
     let saves = (0..8).map(|_| gateway.post("/v1/tools", tool_body(URL, json!({"name": "same"}))));
-    let (won, lost): (Vec<_>, Vec<_>) = join_all(saves)
-        .await
-        .into_iter()
-        .partition(|reply| reply.status == 201);
+    let (won, lost): (Vec<_>, Vec<_>) = join_all(saves).await.into_iter().partition(|reply| reply.status == 201);
     assert_eq!(won.len(), 1);
     for reply in lost {
         reply.refusal(409, "conflict");
@@ -195,18 +144,9 @@ async fn of_racing_saves_under_one_name_one_wins() {
 
 #[tokio::test]
 async fn the_tool_limit_holds_under_racing_saves() {
-    let gateway = Site::new()
-        .await
-        .set("server.workers", 2)
-        .set("limits.org_tools", 3)
-        .start()
-        .await;
+    let gateway = Site::new().await.set("server.workers", 2).set("limits.org_tools", 3).start().await;
     let saves = (0..8).map(|_| gateway.post("/v1/tools", tool_body(URL, json!({}))));
-    let mut statuses: Vec<_> = join_all(saves)
-        .await
-        .iter()
-        .map(|reply| reply.status)
-        .collect();
+    let mut statuses: Vec<_> = join_all(saves).await.iter().map(|reply| reply.status).collect();
     statuses.sort_unstable();
     assert_eq!(statuses, [201, 201, 201, 409, 409, 409, 409, 409]);
 }
@@ -215,17 +155,12 @@ async fn the_tool_limit_holds_under_racing_saves() {
 async fn secrets_are_sealed_in_the_store_and_survive_a_crash() {
     let (site, origin) = (Site::new().await, Origin::start().await);
     let gateway = site.start().await;
-    let tool = gateway
-        .tool_with(&origin.url(), json!({"headers": {"X-Api-Key": TOKEN}}))
-        .await;
+    let tool = gateway.tool_with(&origin.url(), json!({"headers": {"X-Api-Key": TOKEN}})).await;
     let path = format!("/v1/tools/{}", tool.id);
     let before = gateway.get(&path).await.expect(200).json;
     gateway.stop("KILL").await;
 
-    assert!(
-        site.store_reveals(&tool.name).await,
-        "the search must be able to find plain text"
-    );
+    assert!(site.store_reveals(&tool.name).await, "the search must be able to find plain text");
     for secret in [&tool.secret["whsec_".len()..], TOKEN, ADMIN_KEY] {
         assert!(!site.store_reveals(secret).await, "{secret}");
     }
@@ -244,21 +179,12 @@ async fn under_another_key_nothing_is_sent_until_the_old_one_is_given_as_previou
 
     let site = site.env("TOOL_SECRET_KEY", &Site::secret_key(2));
     let gateway = site.start().await;
-    tool.via(&gateway)
-        .call()
-        .await
-        .refusal(409, "secret_unreadable");
-    gateway
-        .get(&format!("/v1/tools/{}", tool.id))
-        .await
-        .expect(200);
+    tool.via(&gateway).call().await.refusal(409, "secret_unreadable");
+    gateway.get(&format!("/v1/tools/{}", tool.id)).await.expect(200);
     assert_eq!(origin.connections(), 0);
     gateway.stop("TERM").await;
 
-    let gateway = site
-        .env("TOOL_SECRET_KEY_PREVIOUS", &Site::secret_key(1))
-        .start()
-        .await;
+    let gateway = site.env("TOOL_SECRET_KEY_PREVIOUS", &Site::secret_key(1)).start().await;
     tool.via(&gateway).call().await.outcome("ok");
     assert!(origin.last_request().is_signed_with(&tool.secret));
 }
@@ -269,12 +195,6 @@ async fn without_a_sealing_key_webhooks_are_neither_saved_nor_called() {
     let tool = site.start().await.tool(&origin.url()).await;
 
     let gateway = site.without_env("TOOL_SECRET_KEY").start().await;
-    gateway
-        .post("/v1/tools", tool_body(URL, json!({})))
-        .await
-        .refusal(503, "sealing_unavailable");
-    tool.via(&gateway)
-        .call()
-        .await
-        .refusal(503, "sealing_unavailable");
+    gateway.post("/v1/tools", tool_body(URL, json!({}))).await.refusal(503, "sealing_unavailable");
+    tool.via(&gateway).call().await.refusal(503, "sealing_unavailable");
 }

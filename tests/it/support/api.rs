@@ -37,25 +37,16 @@ pub struct Reply {
 impl Api {
     pub fn new(addr: SocketAddr) -> Api {
         let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE);
-        Api {
-            addr,
-            client: client.build().unwrap(),
-            key: None,
-        }
+        Api { addr, client: client.build().unwrap(), key: None }
     }
 
     pub fn with_key(&self, key: Option<&str>) -> Api {
-        Api {
-            key: key.map(str::to_owned),
-            ..self.clone()
-        }
+        Api { key: key.map(str::to_owned), ..self.clone() }
     }
 
     /// A request with the key on it, to finish and pass to [`Reply::to`].
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
-        let request = self
-            .client
-            .request(method, format!("http://{}{path}", self.addr));
+        let request = self.client.request(method, format!("http://{}{path}", self.addr));
         match &self.key {
             Some(key) => request.bearer_auth(key),
             None => request,
@@ -71,9 +62,7 @@ impl Api {
     }
 
     pub async fn post_raw(&self, path: &str, body: impl Into<reqwest::Body>) -> Reply {
-        let request = self
-            .request(Method::POST, path)
-            .header("content-type", "application/json");
+        let request = self.request(Method::POST, path).header("content-type", "application/json");
         Reply::to(request.body(body)).await
     }
 
@@ -81,10 +70,7 @@ impl Api {
     pub fn raw_post(&self, path: &str) -> String {
         let key = self.key.as_deref().unwrap_or_default();
         let headers = format!("Authorization: Bearer {key}\r\nContent-Type: application/json");
-        format!(
-            "POST {path} HTTP/1.1\r\nHost: {}\r\n{headers}\r\n",
-            self.addr
-        )
+        format!("POST {path} HTTP/1.1\r\nHost: {}\r\n{headers}\r\n", self.addr)
     }
 
     /// Saves a tool that takes no arguments.
@@ -93,18 +79,9 @@ impl Api {
     }
 
     pub async fn tool_with(&self, url: &str, fields: Value) -> Tool {
-        let saved = self
-            .post("/v1/tools", tool_body(url, fields))
-            .await
-            .expect(201)
-            .json;
+        let saved = self.post("/v1/tools", tool_body(url, fields)).await.expect(201).json;
         let text = |field: &str| saved[field].as_str().unwrap().to_owned();
-        Tool {
-            id: text("id"),
-            name: text("name"),
-            secret: text("secret"),
-            api: self.clone(),
-        }
+        Tool { id: text("id"), name: text("name"), secret: text("secret"), api: self.clone() }
     }
 }
 
@@ -121,9 +98,7 @@ pub fn tool_body(url: &str, fields: Value) -> Value {
 }
 
 fn overlay(mut base: Value, fields: Value) -> Value {
-    let Value::Object(fields) = fields else {
-        panic!("fields are an object")
-    };
+    let Value::Object(fields) = fields else { panic!("fields are an object") };
     base.as_object_mut().unwrap().extend(fields);
     base
 }
@@ -131,10 +106,7 @@ fn overlay(mut base: Value, fields: Value) -> Value {
 impl Tool {
     /// The same tool, called through another gateway or key.
     pub fn via(&self, api: &Api) -> Tool {
-        Tool {
-            api: api.clone(),
-            ..self.clone()
-        }
+        Tool { api: api.clone(), ..self.clone() }
     }
 
     pub async fn call(&self) -> Reply {
@@ -143,9 +115,7 @@ impl Tool {
 
     /// `fields` are those of `POST /v1/calls`.
     pub async fn call_with(&self, fields: Value) -> Reply {
-        self.api
-            .post("/v1/calls", overlay(json!({"tool": self.name}), fields))
-            .await
+        self.api.post("/v1/calls", overlay(json!({"tool": self.name}), fields)).await
     }
 
     /// For arguments that a `Value` would tidy up.
@@ -167,12 +137,7 @@ impl Reply {
         let status = response.status().as_u16();
         let headers = response.headers().clone();
         let text = String::from_utf8(response.bytes().await.unwrap().into()).expect("UTF-8");
-        Reply {
-            status,
-            headers,
-            json: serde_json::from_str(&text).unwrap_or_default(),
-            text,
-        }
+        Reply { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text }
     }
 
     #[track_caller]
@@ -206,25 +171,10 @@ impl Reply {
         let (error, text) = (&self.json["error"], &self.text);
         assert_eq!(self.status, status, "{text}");
         assert_eq!(error["code"], code, "{text}");
-        assert!(
-            matches!(
-                error["cause"].as_str(),
-                Some("request" | "account" | "busy" | "service")
-            ),
-            "{text}"
-        );
-        assert!(
-            error["message"]
-                .as_str()
-                .is_some_and(|message| !message.is_empty()),
-            "{text}"
-        );
+        assert!(matches!(error["cause"].as_str(), Some("request" | "account" | "busy" | "service")), "{text}");
+        assert!(error["message"].as_str().is_some_and(|message| !message.is_empty()), "{text}");
         assert!(error.get("field").is_some(), "{text}");
-        assert_eq!(
-            error["request_id"],
-            self.headers["x-request-id"].to_str().unwrap(),
-            "{text}"
-        );
+        assert_eq!(error["request_id"], self.headers["x-request-id"].to_str().unwrap(), "{text}");
         error.clone()
     }
 }

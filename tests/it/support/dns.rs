@@ -37,14 +37,8 @@ impl Dns {
     /// Replaces the addresses of `name`, given in lower-case ASCII without the final dot.
     pub fn set(&self, name: &str, addresses: &[&str], ttl: u32) {
         let addresses: Vec<IpAddr> = addresses.iter().map(|ip| ip.parse().unwrap()).collect();
-        assert!(
-            addresses.iter().all(IpAddr::is_loopback),
-            "tests stay on loopback"
-        );
-        self.zone
-            .lock()
-            .records
-            .insert(name.to_owned(), (addresses, ttl));
+        assert!(addresses.iter().all(IpAddr::is_loopback), "tests stay on loopback");
+        self.zone.lock().records.insert(name.to_owned(), (addresses, ttl));
     }
 
     /// Leaves every later query unanswered.

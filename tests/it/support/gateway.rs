@@ -32,12 +32,7 @@ impl Gateway {
         .await;
         let line = listening(&process).unwrap();
         let addr = |name: &str| -> SocketAddr { line[name].as_str().unwrap().parse().unwrap() };
-        Gateway {
-            process,
-            site,
-            ops: Api::new(addr("ops")),
-            api: Api::new(addr("api")).with_key(Some(ADMIN_KEY)),
-        }
+        Gateway { process, site, ops: Api::new(addr("ops")), api: Api::new(addr("api")).with_key(Some(ADMIN_KEY)) }
     }
 
     pub async fn metrics(&self) -> Metrics {

@@ -9,11 +9,7 @@ impl Metrics {
             .lines()
             .filter_map(|line| line.rsplit_once(' '))
             .filter(|(series, _)| series.split('{').next() == Some(name))
-            .filter(|(series, _)| {
-                labels
-                    .iter()
-                    .all(|(key, value)| series.contains(&format!("{key}=\"{value}\"")))
-            })
+            .filter(|(series, _)| labels.iter().all(|(key, value)| series.contains(&format!("{key}=\"{value}\""))))
             .map(|(_, value)| value.parse::<f64>().unwrap())
             .sum()
     }

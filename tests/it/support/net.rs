@@ -37,15 +37,9 @@ impl BlackHole {
         socket2::SockRef::from(&listener).listen(1).unwrap();
         let addr = listener.local_addr().unwrap();
         let mut backlog = Vec::new();
-        while let Ok(stream) =
-            tokio::time::timeout(Duration::from_millis(200), TcpStream::connect(addr)).await
-        {
+        while let Ok(stream) = tokio::time::timeout(Duration::from_millis(200), TcpStream::connect(addr)).await {
             backlog.push(stream.unwrap());
         }
-        BlackHole {
-            addr,
-            _listener: listener,
-            _backlog: backlog,
-        }
+        BlackHole { addr, _listener: listener, _backlog: backlog }
     }
 }

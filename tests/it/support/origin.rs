@@ -90,20 +90,13 @@ impl Origin {
     }
 
     pub fn url(&self) -> String {
-        let scheme = if self.protocol == Protocol::Plain {
-            "http"
-        } else {
-            "https"
-        };
+        let scheme = if self.protocol == Protocol::Plain { "http" } else { "https" };
         format!("{scheme}://{}/hook", self.addr)
     }
 
     /// Its URL with the host written another way.
     pub fn url_at(&self, host: &str) -> String {
-        self.url().replace(
-            &self.addr.to_string(),
-            &format!("{host}:{}", self.addr.port()),
-        )
+        self.url().replace(&self.addr.to_string(), &format!("{host}:{}", self.addr.port()))
     }
 
     pub fn requests(&self) -> Vec<Seen> {
@@ -133,10 +126,8 @@ impl Origin {
     /// Retires the open connections and waits until none is left.
     pub async fn close_connections(&self) {
         self.retire_connections();
-        eventually("the origin's connections to close", async || {
-            self.state.closed.load(SeqCst) == self.connections()
-        })
-        .await;
+        eventually("the origin's connections to close", async || self.state.closed.load(SeqCst) == self.connections())
+            .await;
     }
 
     /// Leaves each open connection open, but never reads or writes on it again.
@@ -152,24 +143,15 @@ impl Builder {
 
     pub fn tls12_only(self) -> Self {
         static TLS12: [&SupportedProtocolVersion; 1] = [&rustls::version::TLS12];
-        Self {
-            versions: &TLS12,
-            ..self
-        }
+        Self { versions: &TLS12, ..self }
     }
 
     pub fn listener(self, listener: TcpListener) -> Self {
-        Self {
-            listener: Some(listener),
-            ..self
-        }
+        Self { listener: Some(listener), ..self }
     }
 
     pub fn max_streams(self, max_streams: u32) -> Self {
-        Self {
-            max_streams,
-            ..self
-        }
+        Self { max_streams, ..self }
     }
 
     pub async fn start(self) -> Origin {
@@ -197,12 +179,8 @@ impl Builder {
     where
         F: Future<Output = Response> + Send + 'static,
     {
-        let (handler, state, max_streams) =
-            (Arc::new(handler), self.state.clone(), self.max_streams);
-        self.script(move |Wire(stream), _| {
-            serve_http(stream, max_streams, state.clone(), handler.clone())
-        })
-        .await
+        let (handler, state, max_streams) = (Arc::new(handler), self.state.clone(), self.max_streams);
+        self.script(move |Wire(stream), _| serve_http(stream, max_streams, state.clone(), handler.clone())).await
     }
 
     /// Reads one request on each connection, writes these bytes, and drops the socket.
@@ -220,10 +198,7 @@ impl Builder {
 
     /// Hands over each connection after the TLS handshake, with its number from 0.
     /// No requests are recorded.
-    pub async fn script<F>(
-        self,
-        script: impl Fn(Wire<Stream>, usize) -> F + Send + Sync + 'static,
-    ) -> Origin
+    pub async fn script<F>(self, script: impl Fn(Wire<Stream>, usize) -> F + Send + Sync + 'static) -> Origin
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -252,12 +227,7 @@ impl Builder {
                 });
             }
         });
-        Origin {
-            addr,
-            protocol: self.protocol,
-            state: self.state,
-            _server: AbortOnDropHandle::new(server),
-        }
+        Origin { addr, protocol: self.protocol, state: self.state, _server: AbortOnDropHandle::new(server) }
     }
 
     fn acceptor(&self) -> Option<TlsAcceptor> {
@@ -271,10 +241,7 @@ impl Builder {
             .with_protocol_versions(self.versions)
             .unwrap()
             .with_no_client_auth()
-            .with_single_cert(
-                vec![self.identity.certificate.clone()],
-                self.identity.key.clone_key(),
-            )
+            .with_single_cert(vec![self.identity.certificate.clone()], self.identity.key.clone_key())
             .unwrap();
         config.alpn_protocols = vec![alpn.into()];
         Some(Arc::new(config).into())
@@ -299,12 +266,7 @@ where
         async move {
             let (head, body) = request.into_parts();
             let body = body.collect().await?.to_bytes();
-            let seen = Seen {
-                head,
-                body,
-                server_name,
-                resumed,
-            };
+            let seen = Seen { head, body, server_name, resumed };
             state.requests.lock().push(seen.clone());
             Ok::<_, hyper::Error>(handler(seen).await)
         }

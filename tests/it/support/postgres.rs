@@ -10,9 +10,7 @@ pub struct Database {
 impl Database {
     /// `None` when the suite runs on SQLite.
     pub async fn from_env() -> Option<Database> {
-        let server = std::env::var("TOOLGATE_TEST_POSTGRES_URL")
-            .ok()
-            .filter(|url| !url.is_empty())?;
+        let server = std::env::var("TOOLGATE_TEST_POSTGRES_URL").ok().filter(|url| !url.is_empty())?;
         let name = format!("toolgate_test_{:016x}", rand::random::<u64>());
         execute(&server, format!("CREATE DATABASE {name}"))
             .await
@@ -29,19 +27,15 @@ impl Database {
     /// Every row of every table as text, in which PostgreSQL writes binary columns as hex.
     pub async fn dump(&self) -> String {
         let mut connection = PgConnection::connect(&self.url()).await.unwrap();
-        let tables: Vec<String> = sqlx::query_scalar(
-            "SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = 'public'",
-        )
-        .fetch_all(&mut connection)
-        .await
-        .unwrap();
-        let mut dump = String::new();
-        for table in tables {
-            let select = AssertSqlSafe(format!("SELECT whole::text FROM {table} whole"));
-            let rows: Vec<String> = sqlx::query_scalar(select)
+        let tables: Vec<String> =
+            sqlx::query_scalar("SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = 'public'")
                 .fetch_all(&mut connection)
                 .await
                 .unwrap();
+        let mut dump = String::new();
+        for table in tables {
+            let select = AssertSqlSafe(format!("SELECT whole::text FROM {table} whole"));
+            let rows: Vec<String> = sqlx::query_scalar(select).fetch_all(&mut connection).await.unwrap();
             dump.extend(rows);
         }
         dump
@@ -54,9 +48,7 @@ impl Drop for Database {
         let statement = format!("DROP DATABASE {} WITH (FORCE)", self.name);
         // The test's own runtime cannot be blocked on from inside it.
         let _ = std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             runtime.block_on(execute(&server, statement))
         })
         .join();
@@ -65,8 +57,6 @@ impl Drop for Database {
 
 async fn execute(url: &str, statement: String) -> sqlx::Result<()> {
     let mut connection = PgConnection::connect(url).await?;
-    sqlx::raw_sql(AssertSqlSafe(statement))
-        .execute(&mut connection)
-        .await?;
+    sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await?;
     connection.close().await
 }

@@ -25,20 +25,13 @@ pub struct Exit {
 
 impl Process {
     pub fn spawn(mut command: Command, input: &str) -> Process {
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().expect("the binary starts");
         let stdout = Capture::start(child.stdout.take().unwrap());
         let stderr = Capture::start(child.stderr.take().unwrap());
         // A process may exit without reading its input.
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
-        Process {
-            child,
-            stdout,
-            stderr,
-        }
+        Process { child, stdout, stderr }
     }
 
     pub fn stdout(&self) -> String {
@@ -53,37 +46,23 @@ impl Process {
     pub fn signal(&self, name: &str) {
         // The shell's builtin needs neither unsafe code nor procps.
         let kill = format!("kill -s {name} {}", self.child.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
     /// True once the process has ended and all its output is captured.
     pub fn has_ended(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_some()
-            && self.stdout.reader.is_finished()
-            && self.stderr.reader.is_finished()
+        self.child.try_wait().unwrap().is_some() && self.stdout.reader.is_finished() && self.stderr.reader.is_finished()
     }
 
     pub async fn exit(&mut self) -> Exit {
         eventually("the process to exit", async || self.has_ended()).await;
-        Exit {
-            code: self.child.wait().unwrap().code(),
-            stdout: self.stdout(),
-            stderr: self.stderr(),
-        }
+        Exit { code: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 
     /// The most memory it ever held, where the system tells.
     pub fn peak_memory_mib(&self) -> Option<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
         Some(peak.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
     }
 }

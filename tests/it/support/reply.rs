@@ -17,11 +17,7 @@ pub fn fine() -> Response {
 }
 
 pub fn json(status: u16, body: Value) -> Response {
-    bytes(
-        status,
-        &[("content-type", "application/json")],
-        body.to_string(),
-    )
+    bytes(status, &[("content-type", "application/json")], body.to_string())
 }
 
 pub fn bytes(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Response {
@@ -29,16 +25,11 @@ pub fn bytes(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> R
     for (name, value) in headers {
         response = response.header(*name, *value);
     }
-    response
-        .body(Full::new(body.into()).boxed_unsync())
-        .unwrap()
+    response.body(Full::new(body.into()).boxed_unsync()).unwrap()
 }
 
 /// 200 with text of no declared length.
 pub fn stream(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
     let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))));
-    http::Response::builder()
-        .header("content-type", "text/plain")
-        .body(body.boxed_unsync())
-        .unwrap()
+    http::Response::builder().header("content-type", "text/plain").body(body.boxed_unsync()).unwrap()
 }

@@ -18,10 +18,7 @@ pub struct Seen {
 
 impl Seen {
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.head
-            .headers
-            .get(name)
-            .map(|value| value.to_str().unwrap())
+        self.head.headers.get(name).map(|value| value.to_str().unwrap())
     }
 
     pub fn text(&self) -> &str {
@@ -36,11 +33,7 @@ impl Seen {
     pub fn is_signed_with(&self, secret: &str) -> bool {
         let header = self.header("x-tool-signature").expect("a signature");
         let mut parts = header.split(',');
-        let time = parts
-            .next()
-            .unwrap()
-            .strip_prefix("t=")
-            .expect("t= comes first");
+        let time = parts.next().unwrap().strip_prefix("t=").expect("t= comes first");
         let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
 
         let mut mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap();

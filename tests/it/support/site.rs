@@ -72,14 +72,8 @@ impl Site {
     /// Sets `section.key` in the config file.
     pub fn set(mut self, path: &str, value: impl Into<toml::Value>) -> Site {
         let (section, key) = path.split_once('.').expect("section.key");
-        let section = self
-            .config
-            .entry(section)
-            .or_insert_with(|| toml::Table::new().into());
-        section
-            .as_table_mut()
-            .unwrap()
-            .insert(key.to_owned(), value.into());
+        let section = self.config.entry(section).or_insert_with(|| toml::Table::new().into());
+        section.as_table_mut().unwrap().insert(key.to_owned(), value.into());
         self
     }
 
@@ -150,11 +144,7 @@ impl Site {
 
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_toolgate"));
-        command
-            .args(args)
-            .current_dir(self.dir.path())
-            .env_clear()
-            .envs(&self.env);
+        command.args(args).current_dir(self.dir.path()).env_clear().envs(&self.env);
         command
     }
 }

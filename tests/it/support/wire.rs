@@ -26,9 +26,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
     /// Reads an HTTP/1.1 request or response, with as much body as `Content-Length` declares.
     /// Empty if the peer closes first.
     pub async fn message(&mut self) -> String {
-        soon("an HTTP message", self.try_message())
-            .await
-            .unwrap_or_default()
+        soon("an HTTP message", self.try_message()).await.unwrap_or_default()
     }
 
     /// Waits for the peer to close, and returns what it sent until then.
@@ -43,10 +41,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         while !head.ends_with("\r\n\r\n") {
             head.push(self.0.read_u8().await?.into());
         }
-        let length = head
-            .to_lowercase()
-            .lines()
-            .find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
+        let length =
+            head.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
         self.0.read_exact(&mut body).await?;
         Ok(head + &String::from_utf8_lossy(&body))

@@ -1,0 +1,42 @@
+//! The limits that a call passes before anything is done for it.
+
+use tokio::time::Instant;
+
+use crate::budget::Share;
+use crate::catalog::Org;
+use crate::gateway::Gateway;
+use crate::refusal::Refusal;
+
+/// A call's place among those in flight, held until it ends.
+pub struct Admission {
+    pub at: Instant,
+    /// Covers the request, and an answer of up to `result_max_bytes`.
+    pub memory: Share,
+    _slots: [Share; 2],
+}
+
+impl Gateway {
+    /// `memory` is what the door already holds for the request's body.
+    pub fn admit(&self, org: &Org, mut memory: Share) -> Result<Admission, Refusal> {
+        let Some(slot) = self.in_flight.take(1) else {
+            return Err(Refusal::overloaded("in_flight", self.in_flight.limit()));
+        };
+        let Some(org_slot) = org.in_flight.take(1) else {
+            return Err(Refusal::rate_limited(
+                "org_in_flight",
+                org.in_flight.limit(),
+                std::time::Duration::from_secs(1),
+            ));
+        };
+        // Reserved now, because once the request is sent the call can no longer be refused.
+        memory.reserve(self.config.limits.result_max_bytes)?;
+        Ok(Admission { at: Instant::now(), memory, _slots: [slot, org_slot] })
+    }
+}
+
+impl Share {
+    /// Grows a share of the gateway's memory.
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), Refusal> {
+        if self.grow(bytes) { Ok(()) } else { Err(Refusal::overloaded("buffered_bytes", self.limit())) }
+    }
+}

@@ -1,0 +1,97 @@
+//! A call as a runtime sends it, and the checks of its form.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::id::RuntimeId;
+use crate::invocation::Invocation;
+use crate::json::{Kind, Raw};
+use crate::refusal::Refusal;
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CallRequest {
+    /// The tool's name or id.
+    pub tool: String,
+    /// An object, that object as a JSON string, `""` or null.
+    #[schema(value_type = Value, required = false)]
+    pub arguments: Option<Raw>,
+    /// With `session_id`, identifies the call when it is sent again. Generated if absent.
+    pub call_id: Option<String>,
+    /// If given, the tool must be on for this agent.
+    pub agent_id: Option<String>,
+    pub session_id: Option<String>,
+    pub end_user_id: Option<String>,
+    /// The runtime's trusted values, which the model can neither see nor set.
+    #[schema(value_type = Option<Object>)]
+    pub variables: Option<Raw>,
+    /// Can only shorten the tool's timeout.
+    #[schema(minimum = 1)]
+    pub timeout_ms: Option<i64>,
+}
+
+/// A request whose form is sound. What the model got wrong in it is a result, not a refusal.
+pub struct Call {
+    /// Until the tool is found, `tool` is the name or id as it was given.
+    pub invocation: Invocation,
+    pub arguments_fault: Option<String>,
+    pub timeout: Option<Duration>,
+}
+
+impl CallRequest {
+    pub fn parse(self) -> Result<Call, Refusal> {
+        let timeout = match self.timeout_ms {
+            Some(ms @ ..1) => return Err(Refusal::invalid("timeout_ms", format!("must be at least 1, not {ms}"))),
+            ms => ms.map(|ms| Duration::from_millis(ms.unsigned_abs())),
+        };
+        let (arguments, arguments_fault) = match arguments_object(self.arguments) {
+            Ok(arguments) => (arguments, None),
+            Err(fault) => (Raw::of(&fault), Some(fault)),
+        };
+        let invocation = Invocation {
+            call_id: RuntimeId::optional("call_id", self.call_id)?.unwrap_or_else(RuntimeId::for_call),
+            tool: self.tool,
+            arguments,
+            agent_id: RuntimeId::optional("agent_id", self.agent_id)?,
+            session_id: RuntimeId::optional("session_id", self.session_id)?,
+            end_user_id: RuntimeId::optional("end_user_id", self.end_user_id)?,
+            variables: trusted_object("variables", self.variables)?,
+            test: false,
+        };
+        Ok(Call { invocation, arguments_fault, timeout })
+    }
+}
+
+/// An object from the runtime, `{}` if absent.
+pub fn trusted_object(field: &str, given: Option<Raw>) -> Result<Raw, Refusal> {
+    let Some(given) = given else { return Ok(Raw::empty_object()) };
+    check_object(&given).map_err(|problem| Refusal::invalid(field, problem))?;
+    Ok(given)
+}
+
+fn arguments_object(given: Option<Raw>) -> Result<Raw, String> {
+    let Some(mut arguments) = given else { return Ok(Raw::empty_object()) };
+    if arguments.text().starts_with('"') {
+        let text = arguments.document().root().as_str().ok_or("The arguments are not valid Unicode")?.into_owned();
+        if matches!(text.trim(), "" | "null") {
+            return Ok(Raw::empty_object());
+        }
+        arguments = Raw::parse(&text).map_err(|error| {
+            format!("The arguments must be one complete JSON object, but are not valid JSON: {error}")
+        })?;
+    }
+    check_object(&arguments).map_err(|problem| format!("The arguments {problem}"))?;
+    Ok(arguments)
+}
+
+fn check_object(value: &Raw) -> Result<(), String> {
+    let document = value.document();
+    match document.root().kind() {
+        Kind::Object => {
+            document.root().check_unambiguous().map_err(|fault| format!("must be unambiguous, but {fault}"))
+        }
+        other => Err(format!("must be a JSON object, not {}", other.with_article())),
+    }
+}

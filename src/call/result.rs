@@ -1,0 +1,59 @@
+//! A call's result as a runtime receives it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::id::RuntimeId;
+use crate::json::Raw;
+use crate::outcome::{Outcome, Reach, Report};
+
+pub struct Finished {
+    pub call_id: RuntimeId,
+    pub report: Arc<Report>,
+    pub replayed: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct CallResult<'a> {
+    pub call_id: &'a str,
+    pub ok: bool,
+    pub outcome: Outcome,
+    /// The endpoint's HTTP status, if one came.
+    pub status: Option<u16>,
+    pub duration_ms: u64,
+    /// The answer: JSON, else text, else null.
+    #[schema(value_type = Value)]
+    pub result: Option<&'a Raw>,
+    pub truncated: bool,
+    /// One sentence that a model can act on.
+    pub error: Option<&'a str>,
+    /// The request may have reached the endpoint, and its answer was lost.
+    pub maybe_delivered: bool,
+    /// This is the result of an earlier request with the same ids.
+    pub replayed: bool,
+}
+
+impl Finished {
+    pub fn view(&self) -> CallResult<'_> {
+        let report = &*self.report;
+        CallResult {
+            call_id: &self.call_id,
+            ok: report.is_ok(),
+            outcome: report.outcome,
+            status: report.status,
+            duration_ms: report.duration_ms,
+            result: report.result.as_ref(),
+            truncated: report.truncated,
+            error: report.error.as_deref(),
+            maybe_delivered: report.reach == Reach::MaybeDelivered,
+            replayed: self.replayed,
+        }
+    }
+
+    pub fn to_json(&self) -> bytes::Bytes {
+        let result_bytes = self.report.result.as_ref().map_or(0, |result| result.text().len());
+        crate::json::to_bytes(&self.view(), result_bytes + 256)
+    }
+}

@@ -1,0 +1,103 @@
+//! One organisation's tools and agents, and its share of the gateway.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::Tool;
+use crate::account::OrgRecord;
+use crate::budget::Budget;
+use crate::config::Limits;
+use crate::tool::ID_PREFIX;
+
+pub struct Org {
+    pub id: String,
+    pub in_flight: Arc<Budget>,
+    pub(super) record: RwLock<OrgRecord>,
+    pub(super) library: RwLock<Library>,
+}
+
+#[derive(Default)]
+pub(super) struct Library {
+    by_id: HashMap<String, Arc<Tool>>,
+    by_name: HashMap<String, Arc<Tool>>,
+    tools_of_agent: HashMap<String, Vec<String>>,
+    agents_of_tool: HashMap<String, BTreeSet<String>>,
+}
+
+impl Org {
+    pub(super) fn new(record: OrgRecord, limits: &Limits) -> Self {
+        Self {
+            id: record.id.clone(),
+            in_flight: Budget::new(limits.org_in_flight),
+            record: RwLock::new(record),
+            library: RwLock::default(),
+        }
+    }
+
+    pub fn record(&self) -> OrgRecord {
+        self.record.read().clone()
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.record.read().suspended
+    }
+
+    pub fn tool(&self, id: &str) -> Option<Arc<Tool>> {
+        self.library.read().by_id.get(id).cloned()
+    }
+
+    /// The tool that a call names, if the agent, when there is one, has it.
+    pub fn callable(&self, name_or_id: &str, agent_id: Option<&str>) -> Option<Arc<Tool>> {
+        let library = self.library.read();
+        let index = if name_or_id.starts_with(ID_PREFIX) { &library.by_id } else { &library.by_name };
+        let tool = index.get(name_or_id)?;
+        let has_it = |agent| library.tools_of_agent.get(agent).is_some_and(|ids| ids.contains(&tool.record.id));
+        agent_id.is_none_or(has_it).then(|| Arc::clone(tool))
+    }
+
+    pub fn agents_with(&self, tool_id: &str) -> Vec<String> {
+        self.library.read().agents_of_tool.get(tool_id).into_iter().flatten().cloned().collect()
+    }
+}
+
+impl Library {
+    pub fn put_tool(&mut self, tool: Arc<Tool>) {
+        self.unlist(&tool.record.id);
+        self.by_name.insert(tool.record.definition.name.clone(), Arc::clone(&tool));
+        self.by_id.insert(tool.record.id.clone(), tool);
+    }
+
+    pub fn remove_tool(&mut self, id: &str) {
+        self.unlist(id);
+        for agent_id in self.agents_of_tool.remove(id).into_iter().flatten() {
+            let mut rest = self.tools_of_agent.get(&agent_id).cloned().unwrap_or_default();
+            rest.retain(|other| other != id);
+            self.set_agent(&agent_id, rest);
+        }
+    }
+
+    pub fn set_agent(&mut self, agent_id: &str, tool_ids: Vec<String>) {
+        for tool_id in self.tools_of_agent.remove(agent_id).into_iter().flatten() {
+            if let Some(agents) = self.agents_of_tool.get_mut(&tool_id) {
+                agents.remove(agent_id);
+            }
+        }
+        for tool_id in &tool_ids {
+            self.agents_of_tool.entry(tool_id.clone()).or_default().insert(agent_id.to_owned());
+        }
+        if !tool_ids.is_empty() {
+            self.tools_of_agent.insert(agent_id.to_owned(), tool_ids);
+        }
+    }
+
+    fn unlist(&mut self, id: &str) {
+        let Some(old) = self.by_id.remove(id) else { return };
+        // Within one batch of changes, another tool may already have taken the name.
+        let name = &old.record.definition.name;
+        if self.by_name.get(name).is_some_and(|named| named.record.id == id) {
+            self.by_name.remove(name);
+        }
+    }
+}

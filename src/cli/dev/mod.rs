@@ -1,0 +1,86 @@
+//! `toolgate serve --dev`: the same service, with everything needed to try it on a laptop.
+
+mod receiver;
+
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+
+use serde_json::json;
+
+use super::Failure;
+use crate::account::{self, DEFAULT_ORG};
+use crate::config::{Cidr, Config, ConfigError, Secrets};
+use crate::control::{self, ToolFields};
+use crate::gateway::Gateway;
+use crate::refusal::Refusal;
+use crate::seal::{Keyring, SealingKey};
+use crate::server::{Server, StartError};
+use receiver::Receiver;
+
+const FOLDER: &str = "data/dev";
+const ECHO: &str = "echo";
+
+pub async fn serve(mut config: Config) -> Result<(), Failure> {
+    adapt(&mut config)?;
+    let in_folder = |error| StartError(format!("cannot keep the keys in {FOLDER}: {error}"));
+    let admin_key = kept("admin.key", account::generate_key).map_err(in_folder)?;
+    let Some(sealing_key) = SealingKey::parse(&kept("secret.key", SealingKey::generate).map_err(in_folder)?) else {
+        return Err(ConfigError(format!("{FOLDER}/secret.key is not the base64 of 32 bytes")).into());
+    };
+    let keyring = Keyring { current: Some(sealing_key), previous: None };
+    let secrets = Secrets { keyring, admin_key: Some(admin_key.as_str().into()) };
+
+    let receiver = Receiver::bind()?;
+    let server = Server::prepare(config, secrets, vec![receiver.certificate.clone()]).await?;
+    save_echo(&server.gateway, &receiver.url()).await.map_err(StartError::from)?;
+    tokio::spawn(receiver.serve(server.gateway.clone()));
+    let call = json!({"tool": ECHO, "arguments": {"message": "hello"}});
+    let api = server.gateway.config.server.listen;
+    println!("Call the built-in tool from another terminal:\n");
+    println!("curl http://{api}/v1/calls -H 'Authorization: Bearer {admin_key}' -d '{call}'\n");
+    Ok(server.run().await?)
+}
+
+fn adapt(config: &mut Config) -> Result<(), ConfigError> {
+    if config.store != Config::default().store {
+        return Err(ConfigError(format!("store.url: --dev keeps its own store in {FOLDER}; remove the setting")));
+    }
+    for (key, address) in [("server.listen", config.server.listen), ("server.ops_listen", config.server.ops_listen)] {
+        if !address.ip().is_loopback() {
+            return Err(ConfigError(format!("{key}: --dev listens on loopback only, not on {address}")));
+        }
+    }
+    config.store.url = format!("sqlite://{FOLDER}/toolgate.db");
+    config.egress.allow.extend(["127.0.0.0/8", "::1/128"].map(|range| Cidr(range.parse().expect("a valid CIDR"))));
+    config.egress.allow_orgs = vec!["*".into()];
+    config.egress.allow_http = true;
+    Ok(())
+}
+
+/// The contents of a private file, generated the first time.
+fn kept(name: &str, generate: fn() -> String) -> io::Result<String> {
+    DirBuilder::new().recursive(true).mode(0o700).create(FOLDER)?;
+    let path = format!("{FOLDER}/{name}");
+    if !fs::exists(&path)? {
+        writeln!(OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?, "{}", generate())?;
+    }
+    Ok(fs::read_to_string(path)?.trim().to_owned())
+}
+
+/// The receiver's port changes with each start, so an existing tool is pointed at it again.
+async fn save_echo(gateway: &Gateway, url: &str) -> Result<(), Refusal> {
+    let org = gateway.catalog.org(DEFAULT_ORG).ok_or_else(Refusal::internal)?;
+    let fields = |fields: serde_json::Value| crate::json::decode::<ToolFields>(fields.to_string().as_bytes());
+    if let Some(tool) = org.callable(ECHO, None) {
+        return control::tools::patch(gateway, &org, &tool.record.id, fields(json!({"url": url}))?).await.map(drop);
+    }
+    let tool = json!({
+        "name": ECHO,
+        "description": "Verifies the call's signature and answers with its arguments.",
+        "kind": "webhook",
+        "url": url,
+        "parameters": {"type": "object", "properties": {"message": {"type": "string"}}},
+    });
+    control::tools::create(gateway, &org, fields(tool)?).await.map(drop)
+}

@@ -1,0 +1,78 @@
+//! A webhook receiver that does what a customer's should: it checks the signature first.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use rustls::pki_types::CertificateDer;
+use serde::Serialize;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use crate::account::DEFAULT_ORG;
+use crate::gateway::Gateway;
+use crate::invocation::Invocation;
+use crate::json::{self, Raw};
+use crate::server::{Connections, Handler, Listener, StartError};
+use crate::tool::SigningSecrets;
+use crate::{clock, crypto, webhook};
+
+pub struct Receiver {
+    pub certificate: CertificateDer<'static>,
+    listener: Listener,
+    tls: TlsAcceptor,
+}
+
+struct Echo(Arc<Gateway>);
+
+#[derive(Serialize)]
+struct Answer {
+    signature_verified: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<Raw>,
+}
+
+impl Receiver {
+    pub fn bind() -> Result<Self, StartError> {
+        let identity = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
+        let certificate = identity.cert.der().clone();
+        let config = crypto::server(vec![certificate.clone()], identity.signing_key.into())?;
+        let listener = Listener::bind("the built-in receiver", (Ipv4Addr::LOCALHOST, 0).into(), 1024)?;
+        Ok(Self { certificate, listener, tls: config.into() })
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}/echo", self.listener.address)
+    }
+
+    pub async fn serve(self, gateway: Arc<Gateway>) {
+        let connections =
+            Connections::new(Echo(Arc::clone(&gateway)), &gateway.config.server, CancellationToken::new());
+        loop {
+            connections.spawn(self.listener.accept().await, Some(self.tls.clone()));
+        }
+    }
+}
+
+impl Handler for Echo {
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
+        let arguments = self.verified(request).await.map(|invocation| invocation.arguments);
+        let status = if arguments.is_some() { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
+        (status, axum::Json(Answer { signature_verified: arguments.is_some(), arguments })).into_response()
+    }
+}
+
+impl Echo {
+    async fn verified(&self, request: Request<Incoming>) -> Option<Invocation> {
+        let (head, body) = request.into_parts();
+        let body = axum::body::to_bytes(Body::new(body), self.0.config.limits.request_max_bytes * 2).await.ok()?;
+        let tool = self.0.catalog.org(DEFAULT_ORG)?.callable(super::ECHO, None)?;
+        let sealed = tool.record.sealed_secret.as_ref()?;
+        let secrets: SigningSecrets = self.0.keyring.open(tool.record.secret_place(), sealed).ok()?;
+        let signature = head.headers.get(webhook::SIGNATURE)?.to_str().ok()?;
+        webhook::sign::verify(&secrets.current, signature, &body, clock::now()).then(|| json::decode_own(&body).ok())?
+    }
+}

@@ -1,0 +1,17 @@
+//! Wall-clock time, as milliseconds since the Unix epoch.
+
+use std::time::Duration;
+
+pub type Millis = i64;
+
+pub fn now() -> Millis {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub fn millis(duration: Duration) -> Millis {
+    duration.as_millis().try_into().unwrap_or(Millis::MAX)
+}
+
+pub fn rfc3339(at: Millis) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(at).unwrap_or_default())
+}

@@ -1,0 +1,122 @@
+//! The settings and their defaults. `config.toml` explains each one.
+
+mod load;
+mod rules;
+mod secrets;
+mod values;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+pub use load::{ConfigError, load};
+pub use secrets::Secrets;
+pub use values::{Cidr, Period, Seconds};
+
+use crate::host::HostPattern;
+
+/// Declares each section as a struct whose every key is optional, with its default beside it.
+macro_rules! sections {
+    ($($section:ident: $name:ident { $($key:ident: $type:ty = $default:expr,)* })*) => {
+        #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Config { $(pub $section: $name,)* }
+
+        $(
+            #[derive(Clone, PartialEq, Serialize, Deserialize)]
+            #[serde(default, deny_unknown_fields, expecting = "a table")]
+            pub struct $name { $(pub $key: $type,)* }
+
+            impl Default for $name {
+                fn default() -> Self {
+                    Self { $($key: $default,)* }
+                }
+            }
+        )*
+    };
+}
+
+sections! {
+    server: Server {
+        listen: SocketAddr = (Ipv4Addr::LOCALHOST, 8080).into(),
+        ops_listen: SocketAddr = (Ipv4Addr::LOCALHOST, 9464).into(),
+        workers: usize = 0,
+        max_connections: usize = 20_000,
+        header_timeout_secs: Seconds = Period(10.0),
+        body_timeout_secs: Seconds = Period(10.0),
+        idle_timeout_secs: Seconds = Period(75.0),
+    }
+    store: Store {
+        url: String = "sqlite://data/toolgate.db".into(),
+    }
+    egress: Egress {
+        allow: Vec<Cidr> = vec![],
+        allow_orgs: Vec<String> = vec!["default".into()],
+        deny: Vec<Cidr> = vec![],
+        allow_hosts: Vec<HostPattern> = vec![],
+        deny_hosts: Vec<HostPattern> = vec![],
+        own_hosts: Vec<HostPattern> = vec![],
+        allow_http: bool = false,
+        ca_files: Vec<String> = vec![],
+        nat64_prefixes: Vec<Cidr> = vec![],
+    }
+    dns: Dns {
+        nameservers: Vec<SocketAddr> = vec![],
+    }
+    pool: Pool {
+        max_idle: usize = 2048,
+        max_idle_per_origin: usize = 256,
+        idle_timeout_secs: Seconds = Period(30.0),
+        max_age_secs: Seconds = Period(300.0),
+    }
+    limits: Limits {
+        org_tools: usize = 100,
+        result_max_bytes: usize = 16_384,
+        request_max_bytes: usize = 1 << 20,
+        response_max_bytes: usize = 2 << 20,
+        in_flight: usize = 10_000,
+        org_in_flight: usize = 1000,
+        buffered_bytes: usize = 512 << 20,
+    }
+    log: Log {
+        level: LogLevel = LogLevel::Info,
+        format: LogFormat = LogFormat::Json,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shipped_file_lists_every_key_at_its_default() {
+        let text = include_str!("../../config.toml");
+        let defaults = toml::Table::try_from(Config::default()).unwrap();
+        let parsed: Config = toml::from_str(text).unwrap();
+        assert_eq!(toml::Table::try_from(parsed).unwrap(), defaults);
+
+        let keys = |table: &toml::Table| -> std::collections::BTreeSet<String> {
+            let keys_of = |(name, section): (&String, &toml::Value)| -> Vec<String> {
+                section.as_table().unwrap().keys().map(|key| format!("{name}.{key}")).collect()
+            };
+            table.iter().flat_map(keys_of).collect()
+        };
+        assert_eq!(keys(&text.parse().unwrap()), keys(&defaults));
+    }
+}

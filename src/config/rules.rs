@@ -1,0 +1,81 @@
+//! What the types alone cannot say about a configuration.
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::Config;
+use crate::host::Host;
+
+/// The key at fault and what is wrong with it.
+pub type Fault = (&'static str, String);
+
+const GIB: usize = 1 << 30;
+
+impl Config {
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        self.check_ranges()?;
+        if !["sqlite:", "postgres://", "postgresql://"].iter().any(|scheme| self.store.url.starts_with(scheme)) {
+            return Err(("store.url", "must start with sqlite:// or postgres://".into()));
+        }
+        if let Some(prefix) = self.egress.nat64_prefixes.iter().find(|prefix| prefix.0.prefix_len() != 96) {
+            return Err(("egress.nat64_prefixes", format!("{} is not an IPv6 /96", prefix.0)));
+        }
+        self.egress.extra_roots().map(drop)
+    }
+
+    fn check_ranges(&self) -> Result<(), Fault> {
+        let (server, limits) = (&self.server, &self.limits);
+        let counts = [
+            ("server.workers", server.workers, 0..=1024),
+            ("server.max_connections", server.max_connections, 1..=GIB),
+            ("limits.request_max_bytes", limits.request_max_bytes, 1..=GIB),
+            ("limits.response_max_bytes", limits.response_max_bytes, 1..=GIB),
+            ("limits.result_max_bytes", limits.result_max_bytes, 1..=limits.response_max_bytes),
+            ("limits.in_flight", limits.in_flight, 1..=GIB),
+            ("limits.org_in_flight", limits.org_in_flight, 1..=GIB),
+            ("limits.buffered_bytes", limits.buffered_bytes, 1..=1024 * GIB),
+        ];
+        if let Some((key, value, range)) = counts.iter().find(|(_, value, range)| !range.contains(value)) {
+            return Err((key, format!("must be from {} to {}, not {value}", range.start(), range.end())));
+        }
+        let periods = [
+            ("server.header_timeout_secs", server.header_timeout_secs.get()),
+            ("server.body_timeout_secs", server.body_timeout_secs.get()),
+            ("server.idle_timeout_secs", server.idle_timeout_secs.get()),
+        ];
+        match periods.iter().find(|(_, period)| period.as_millis() == 0) {
+            Some((key, _)) => Err((key, "must be at least a millisecond".into())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl super::Egress {
+    pub fn extra_roots(&self) -> Result<Vec<CertificateDer<'static>>, Fault> {
+        let files = self.ca_files.iter().map(|path| read_certificates("egress.ca_files", path));
+        Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+}
+
+fn read_certificates(key: &'static str, path: &str) -> Result<Vec<CertificateDer<'static>>, Fault> {
+    let unusable = |error: &dyn std::fmt::Display| (key, format!("cannot use {path}: {error}"));
+    let text = super::load::read_text(path.as_ref()).map_err(|error| unusable(&error))?;
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
+    match certificates {
+        Ok(certificates) if certificates.is_empty() => Err(unusable(&"it holds no PEM certificate")),
+        other => other.map_err(|error| unusable(&error)),
+    }
+}
+
+impl Config {
+    /// The host and port of each server that the gateway itself relies on.
+    pub fn remote_services(&self) -> Vec<(Host, u16)> {
+        let mut services = Vec::new();
+        if !self.store.url.starts_with("sqlite:")
+            && let Ok(options) = self.store.url.parse::<sqlx::postgres::PgConnectOptions>()
+        {
+            services.extend(Host::parse(options.get_host()).map(|host| (host, options.get_port())));
+        }
+        services
+    }
+}

@@ -1,0 +1,94 @@
+//! Why a request got no answer, and whether the endpoint may have acted on it.
+
+use std::error::Error;
+use std::io;
+
+use rustls::{AlertDescription, CertificateError};
+
+use super::Rule;
+
+/// Each message continues "The tool's endpoint", and names no address.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum SendError {
+    #[error("is not allowed: its URL {} (rule {})", .0.explanation(), .0.name())]
+    Blocked(Rule),
+    #[error("has a host name that does not resolve")]
+    NoSuchHost,
+    #[error("has a host name whose DNS lookup failed")]
+    DnsFailed,
+    #[error("refused the connection")]
+    Refused,
+    #[error("could not be connected to")]
+    NoRoute,
+    #[error("failed the TLS handshake: {0}")]
+    Tls(&'static str),
+    /// The connection ended before the request was written, or HTTP/2 said it was not processed.
+    #[error("kept turning the request away unprocessed")]
+    Unprocessed,
+    #[error("closed the connection without answering")]
+    Lost,
+    #[error("sent something that is not a valid HTTP answer")]
+    Malformed,
+}
+
+impl SendError {
+    pub fn may_have_been_processed(self) -> bool {
+        matches!(self, Self::Lost | Self::Malformed)
+    }
+
+    pub(super) fn connecting(error: &io::Error) -> Self {
+        if error.kind() == io::ErrorKind::ConnectionRefused { Self::Refused } else { Self::NoRoute }
+    }
+
+    pub(super) fn handshaking(error: &io::Error) -> Self {
+        Self::Tls(match tls_cause(error) {
+            Some(rustls::Error::InvalidCertificate(fault)) => match fault {
+                CertificateError::Expired | CertificateError::ExpiredContext { .. } => "its certificate has expired",
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+                    "its certificate is for another host name"
+                }
+                _ => "its certificate is not trusted",
+            },
+            Some(rustls::Error::InvalidMessage(_)) => "it does not speak TLS",
+            Some(_) => "the two sides could not agree",
+            None => "it closed the connection",
+        })
+    }
+
+    pub(super) fn http1(error: &hyper::Error) -> Self {
+        if error.is_parse() {
+            return Self::Malformed;
+        }
+        error.source().and_then(|source| source.downcast_ref()).map_or(Self::Lost, Self::transport)
+    }
+
+    pub(super) fn http2(error: &h2::Error) -> Self {
+        let turned_away = match error.reason() {
+            Some(h2::Reason::REFUSED_STREAM) => true,
+            // h2 gives this to the streams past the last one that the peer will process.
+            Some(h2::Reason::NO_ERROR) => error.is_go_away(),
+            _ => false,
+        };
+        match error.get_io() {
+            Some(error) => Self::transport(error),
+            None if turned_away && error.is_remote() => Self::Unprocessed,
+            None if error.is_library() => Self::Malformed,
+            None => Self::Lost,
+        }
+    }
+
+    /// Under TLS 1.3 a server's verdict on our certificate arrives in place of the first answer.
+    fn transport(error: &io::Error) -> Self {
+        use AlertDescription::{BadCertificate, CertificateExpired, CertificateRequired, UnknownCA};
+        match tls_cause(error) {
+            Some(rustls::Error::AlertReceived(
+                CertificateRequired | BadCertificate | CertificateExpired | UnknownCA,
+            )) => Self::Tls("it wants a client certificate that it trusts"),
+            _ => Self::Lost,
+        }
+    }
+}
+
+fn tls_cause(error: &io::Error) -> Option<&rustls::Error> {
+    error.get_ref()?.downcast_ref()
+}

@@ -1,0 +1,69 @@
+//! The only way out: URL, policy, DNS, dial, TLS and pool.
+
+mod client;
+mod connection;
+mod dial;
+mod dns;
+mod error;
+mod own;
+mod policy;
+mod pool;
+mod ranges;
+mod rule;
+mod tls;
+mod url;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use futures_util::StreamExt;
+
+pub use self::client::{Client, Outbound};
+pub use self::dns::Dns;
+pub use self::error::SendError;
+pub use self::own::own_services;
+pub use self::policy::{OwnServices, Permit, Policy};
+pub use self::rule::Rule;
+pub use self::tls::Tls;
+pub use self::url::{Origin, ToolUrl, UrlError};
+
+/// A name that takes longer than this to resolve counts as not resolving yet.
+const PREVIEW_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What all workers share of the way out.
+pub struct Egress {
+    policy: ArcSwap<Policy>,
+    tls: ArcSwap<Tls>,
+    dns: Dns,
+}
+
+impl Egress {
+    pub fn new(policy: Policy, tls: Tls, dns: Dns) -> Self {
+        Self { policy: ArcSwap::from_pointee(policy), tls: ArcSwap::from_pointee(tls), dns }
+    }
+
+    /// Called from one thread only.
+    pub fn change_policy(&self, change: impl FnOnce(&Policy) -> Policy) {
+        self.policy.store(Arc::new(change(&self.policy.load())));
+    }
+
+    pub async fn preview(&self, origin: &Origin, org: &str) -> Result<(), Rule> {
+        preview(&self.policy.load_full(), Some(&self.dns), origin, org).await
+    }
+}
+
+/// What dialling would decide now, without connecting: refused only if every address is.
+/// A name without addresses passes, as every ordinary name does without `dns`.
+pub async fn preview(policy: &Policy, dns: Option<&Dns>, origin: &Origin, org: &str) -> Result<(), Rule> {
+    policy.check_origin(origin, org)?;
+    let addresses = match (policy::fixed_addresses(&origin.host), dns) {
+        (None, Some(dns)) => {
+            let answers = dns.lookups(&origin.host).take_until(tokio::time::sleep(PREVIEW_TIMEOUT));
+            answers.map(Result::unwrap_or_default).concat().await
+        }
+        (fixed, _) => fixed.unwrap_or_default(),
+    };
+    let verdicts = addresses.into_iter().map(|address| policy.permit(origin, address, org).map(drop));
+    verdicts.reduce(|first, next| if next.is_ok() { next } else { first }).unwrap_or(Ok(()))
+}

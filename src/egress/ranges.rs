@@ -1,0 +1,67 @@
+//! The destinations refused by default: IANA's special-purpose registries and cloud services.
+
+use std::cmp::Reverse;
+use std::net::IpAddr;
+use std::sync::LazyLock;
+
+use ipnet::IpNet;
+
+use super::Rule::{self, LinkLocal, Loopback, Metadata, Multicast, Private, Reserved};
+
+const REFUSED: &[(&str, Rule)] = &[
+    ("0.0.0.0/8", Reserved),
+    ("10.0.0.0/8", Private),
+    ("100.64.0.0/10", Private), // shared address space
+    ("127.0.0.0/8", Loopback),
+    ("169.254.0.0/16", LinkLocal),
+    ("172.16.0.0/12", Private),
+    ("192.0.0.0/24", Reserved),
+    ("192.0.2.0/24", Reserved),    // documentation
+    ("192.31.196.0/24", Reserved), // AS112
+    ("192.52.193.0/24", Reserved), // AMT
+    ("192.88.99.0/24", Reserved),  // 6to4 relay
+    ("192.168.0.0/16", Private),
+    ("192.175.48.0/24", Reserved), // AS112
+    ("198.18.0.0/15", Reserved),   // benchmarking
+    ("198.51.100.0/24", Reserved), // documentation
+    ("203.0.113.0/24", Reserved),  // documentation
+    ("224.0.0.0/4", Multicast),
+    ("240.0.0.0/4", Reserved),
+    ("161.26.0.0/16", Private),       // IBM Cloud service network
+    ("166.8.0.0/14", Private),        // IBM Cloud service endpoints
+    ("169.254.169.254/32", Metadata), // cloud instance metadata
+    ("169.254.170.2/32", Metadata),   // AWS ECS task metadata
+    ("100.100.100.200/32", Metadata), // Alibaba Cloud metadata
+    ("168.63.129.16/32", Metadata),   // Azure platform address
+    ("fd00:ec2::254/128", Metadata),  // AWS instance metadata
+    ("169.254.170.23/32", Metadata),  // AWS EKS pod identity
+    ("fd00:ec2::23/128", Metadata),   // AWS EKS pod identity
+    ("fd20:ce::254/128", Metadata),   // Google Cloud metadata
+    ("::1/128", Loopback),
+    ("::/96", Reserved),             // unspecified and IPv4-compatible
+    ("64:ff9b:1::/48", Private),     // local-use NAT64
+    ("2001::/23", Reserved),         // with Teredo
+    ("2001:db8::/32", Reserved),     // documentation
+    ("2002::/16", Reserved),         // 6to4
+    ("2620:4f:8000::/48", Reserved), // AS112
+    ("3fff::/20", Reserved),         // documentation
+    ("fc00::/7", Private),
+    ("fe80::/10", LinkLocal),
+    ("fec0::/10", Private), // site-local, deprecated
+    ("ff00::/8", Multicast),
+    // Everything outside 2000::/3, the global unicast space.
+    ("::/3", Reserved),
+    ("4000::/2", Reserved),
+    ("8000::/1", Reserved),
+];
+
+static MOST_SPECIFIC_FIRST: LazyLock<Vec<(IpNet, Rule)>> = LazyLock::new(|| {
+    let mut ranges: Vec<(IpNet, Rule)> =
+        REFUSED.iter().map(|(range, rule)| (range.parse().expect("a valid CIDR"), *rule)).collect();
+    ranges.sort_by_key(|(range, _)| Reverse(range.prefix_len()));
+    ranges
+});
+
+pub fn refusing(address: IpAddr) -> Option<Rule> {
+    MOST_SPECIFIC_FIRST.iter().find(|(range, _)| range.contains(&address)).map(|(_, rule)| *rule)
+}

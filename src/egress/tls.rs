@@ -1,0 +1,86 @@
+//! TLS towards endpoints: always verified, with sessions resumed.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use rustls::ClientConfig;
+use rustls::client::Resumption;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls_platform_verifier::Verifier;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use super::SendError;
+use crate::crypto;
+use crate::host::Host;
+use crate::metrics::METRICS;
+
+pub struct Tls {
+    anonymous: Arc<ClientConfig>,
+}
+
+impl Tls {
+    pub fn new(extra_roots: Vec<CertificateDer<'static>>) -> Result<Self, String> {
+        let builder = crypto::client_builder();
+        let verifier = Verifier::new_with_extra_roots(extra_roots, Arc::clone(builder.crypto_provider()))
+            .map_err(|error| format!("cannot load the trusted roots ({error}); see egress.ca_files"))?;
+        // "Dangerous" is rustls' name for any verifier but its own; this one is the platform's.
+        let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+        config.alpn_protocols = crypto::http_protocols();
+        config.resumption = Resumption::in_memory_sessions(4096);
+        Ok(Self { anonymous: Arc::new(config) })
+    }
+
+    pub(super) async fn handshake(&self, host: &Host, tcp: TcpStream) -> Result<Transport, SendError> {
+        let name = match host {
+            Host::Name(name) => ServerName::try_from(name.clone()).expect("a `Host` holds a valid DNS name"),
+            Host::Address(address) => ServerName::from(address.to_canonical()),
+        };
+        let started = Instant::now();
+        let connecting = TlsConnector::from(Arc::clone(&self.anonymous)).connect(name, tcp);
+        let stream = connecting.await.map_err(|error| SendError::handshaking(&error))?;
+        METRICS.tls_duration.observe(started.elapsed().as_secs_f64());
+        let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        Ok(Transport { stream: Box::new(AbruptCloseIsEof(stream)), http2 })
+    }
+}
+
+pub(super) struct Transport {
+    pub stream: Box<dyn Stream>,
+    pub http2: bool,
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+/// Many servers close without `close_notify`. HTTP's own framing still catches a short body.
+struct AbruptCloseIsEof(TlsStream<TcpStream>);
+
+impl AsyncRead for AbruptCloseIsEof {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        Poll::Ready(match ready!(Pin::new(&mut self.0).poll_read(context, buffer)) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+            other => other,
+        })
+    }
+}
+
+impl AsyncWrite for AbruptCloseIsEof {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,62 @@
+//! The state that every door and worker shares.
+
+use std::sync::Arc;
+
+use crate::account::KeyRecord;
+use crate::budget::Budget;
+use crate::catalog::Catalog;
+use crate::config::Config;
+use crate::egress::{Client, Egress};
+use crate::seal::Keyring;
+use crate::store::{self, Store};
+
+pub struct Gateway {
+    pub config: Config,
+    pub store: Store,
+    pub catalog: Catalog,
+    pub keyring: Arc<Keyring>,
+    pub egress: Arc<Egress>,
+    /// From the environment, so never stored.
+    pub admin_key: Option<Arc<KeyRecord>>,
+    pub in_flight: Arc<Budget>,
+    pub memory: Arc<Budget>,
+}
+
+/// The gateway as one thread uses it: workers own connections, not state.
+pub struct Worker {
+    pub gateway: Arc<Gateway>,
+    pub client: Client,
+}
+
+impl Gateway {
+    pub async fn new(
+        config: Config,
+        store: Store,
+        keyring: Keyring,
+        admin_key: Option<KeyRecord>,
+        egress: Egress,
+    ) -> store::Result<Arc<Self>> {
+        let keyring = Arc::new(keyring);
+        Ok(Arc::new(Self {
+            catalog: Catalog::load(store.clone(), Arc::clone(&keyring), config.limits.clone()).await?,
+            in_flight: Budget::new(config.limits.in_flight),
+            memory: Budget::new(config.limits.buffered_bytes),
+            admin_key: admin_key.map(Arc::new),
+            egress: Arc::new(egress),
+            config,
+            store,
+            keyring,
+        }))
+    }
+}
+
+impl Worker {
+    /// Call it on the runtime that will use the worker.
+    pub fn start(gateway: Arc<Gateway>) -> Arc<Self> {
+        let client = Client::new(Arc::clone(&gateway.egress), gateway.config.pool.clone());
+        let worker = Arc::new(Self { gateway, client });
+        let sweeping = Arc::clone(&worker);
+        tokio::spawn(async move { sweeping.client.sweep_forever().await });
+        worker
+    }
+}

@@ -1,0 +1,86 @@
+//! Reading requests within their limits of size and time, and writing JSON.
+
+use axum::extract::{FromRequestParts, Path};
+use axum::response::Response;
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::error::Rejection;
+use crate::budget::Share;
+use crate::gateway::Gateway;
+use crate::refusal::{Code, Refusal};
+use crate::{json, offload};
+
+pub type Reply = Result<Response, Rejection>;
+
+/// The bytes, and the share of the gateway's memory that they took as they came.
+pub async fn read(gateway: &Gateway, mut body: impl Body<Data = Bytes> + Unpin) -> Result<(Vec<u8>, Share), Rejection> {
+    let limit = gateway.config.limits.request_max_bytes;
+    let too_large = || Refusal::new(Code::TooLarge, format!("The body is over request_max_bytes = {limit}."));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large().into());
+    }
+    let reading = async {
+        let (mut bytes, mut memory) = (Vec::new(), gateway.memory.empty_share());
+        while !body.is_end_stream()
+            && let Some(frame) = body.frame().await
+        {
+            let frame =
+                frame.map_err(|_| Refusal::new(Code::MalformedJson, "The body ended before it was complete."))?;
+            let chunk = frame.into_data().unwrap_or_default();
+            if bytes.len() + chunk.len() > limit {
+                return Err(too_large());
+            }
+            memory.reserve(chunk.len())?;
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok((bytes, memory))
+    };
+    let timeout = gateway.config.server.body_timeout_secs;
+    match tokio::time::timeout(timeout.get(), reading).await {
+        Ok(read) => Ok(read?),
+        Err(_) => {
+            let message = format!("The body did not arrive within body_timeout_secs = {}.", timeout.0);
+            Err(Rejection(StatusCode::REQUEST_TIMEOUT, Refusal::new(Code::Validation, message)))
+        }
+    }
+}
+
+pub async fn read_json<T: DeserializeOwned + Send + 'static>(
+    gateway: &Gateway,
+    body: axum::body::Body,
+) -> Result<T, Rejection> {
+    decode(read(gateway, body).await?.0).await
+}
+
+async fn decode<T: DeserializeOwned + Send + 'static>(bytes: Vec<u8>) -> Result<T, Rejection> {
+    Ok(offload::sized(bytes.len(), move || json::decode(&bytes)).await.map_err(Refusal::from)?)
+}
+
+pub fn reply(status: StatusCode, value: &impl Serialize) -> Reply {
+    Ok(json_response(status, json::to_bytes(value, 1024)))
+}
+
+pub fn json_response(status: StatusCode, body: Bytes) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// The one parameter in a route's path, percent-decoded.
+pub struct PathId(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for PathId {
+    type Rejection = std::convert::Infallible;
+
+    /// What is not UTF-8 becomes an id that nothing has, so that the key is still checked first.
+    async fn from_request_parts(parts: &mut http::request::Parts, state: &S) -> Result<Self, Self::Rejection> {
+        Ok(Self(Path::from_request_parts(parts, state).await.map(|Path(id)| id).unwrap_or_default()))
+    }
+}

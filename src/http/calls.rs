@@ -1,0 +1,20 @@
+//! `/v1/calls`.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use http::StatusCode;
+
+use super::body::{self, Reply, json_response};
+use crate::account::Scope;
+use crate::call::{self, CallRequest};
+use crate::gateway::Worker;
+use crate::{json, offload};
+
+pub async fn create(State(worker): State<Arc<Worker>>, request: Request) -> Reply {
+    let caller = worker.gateway.authorize(request.headers(), &[Scope::Call])?;
+    let (bytes, memory) = body::read(&worker.gateway, request.into_body()).await?;
+    let call = offload::sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse()).await?;
+    let finished = call::run(&worker, caller.org, call, memory).await?;
+    Ok(json_response(StatusCode::OK, finished.to_json()))
+}

@@ -1,0 +1,52 @@
+//! Identifiers: those we generate and those a runtime brings.
+
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+
+use crate::refusal::Refusal;
+
+/// `prefix` and 128 random bits.
+pub fn generate(prefix: &str) -> String {
+    with_hex(prefix, rand::random())
+}
+
+pub fn with_hex(prefix: &str, bytes: [u8; 16]) -> String {
+    let mut digits = [0; 32];
+    hex::encode_to_slice(bytes, &mut digits).expect("two digits a byte");
+    [prefix, str::from_utf8(&digits).expect("hex is ASCII")].concat()
+}
+
+/// A call, agent, session or end-user id: safe in a header and as one path segment.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RuntimeId(String);
+
+impl RuntimeId {
+    pub const MAX_LEN: usize = 256;
+
+    pub fn parse(field: &str, text: String) -> Result<Self, Refusal> {
+        let fits = (1..=Self::MAX_LEN).contains(&text.len());
+        if fits && text.bytes().all(|byte| byte.is_ascii_graphic()) && text != "." && text != ".." {
+            return Ok(Self(text));
+        }
+        let rule = format!("must be 1 to {} visible ASCII characters, and not . or ..", Self::MAX_LEN);
+        Err(Refusal::invalid(field, rule))
+    }
+
+    /// An empty id is an absent one.
+    pub fn optional(field: &str, text: Option<String>) -> Result<Option<Self>, Refusal> {
+        text.filter(|text| !text.is_empty()).map(|text| Self::parse(field, text)).transpose()
+    }
+
+    pub fn for_call() -> Self {
+        Self(generate("call_"))
+    }
+}
+
+impl Deref for RuntimeId {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}

@@ -1,0 +1,38 @@
+//! Toolgate, the egress gateway for AI agents. The binary is the product: this library offers no interface.
+
+#![forbid(unsafe_code)]
+
+mod access;
+mod account;
+mod bounded;
+mod budget;
+mod call;
+mod catalog;
+mod cli;
+mod clock;
+mod config;
+mod control;
+mod crypto;
+mod egress;
+mod gateway;
+mod host;
+mod http;
+mod id;
+mod invocation;
+mod json;
+mod metrics;
+mod named;
+mod offload;
+mod outcome;
+mod refusal;
+mod seal;
+mod server;
+mod shape;
+mod store;
+mod tool;
+mod webhook;
+
+#[doc(hidden)]
+pub use cli::main;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");

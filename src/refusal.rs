@@ -1,0 +1,119 @@
+//! Why a request was turned away. A refusal always means that the request sent nothing.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::json::{DecodeError, FieldError};
+use crate::metrics::METRICS;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub code: Code,
+    pub message: String,
+    pub field: Option<String>,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    MalformedJson,
+    Validation,
+    InvalidToolUrl,
+    PrivateAddress,
+    InvalidToolParams,
+    InvalidToolHeaders,
+    Unauthorized,
+    Forbidden,
+    AccountSuspended,
+    NotFound,
+    Conflict,
+    TooLarge,
+    RateLimited,
+    SecretUnreadable,
+    SealingUnavailable,
+    Overloaded,
+    StoreUnavailable,
+    InternalError,
+}
+
+/// Who has to act.
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Request,
+    Account,
+    Busy,
+    Service,
+}
+
+impl Refusal {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), field: None, retry_after: None }
+    }
+
+    /// `problem` continues a sentence whose subject is the field.
+    pub fn at(code: Code, field: &str, problem: impl Display) -> Self {
+        Self { field: Some(field.to_owned()), ..Self::new(code, format!("{field} {problem}.")) }
+    }
+
+    pub fn invalid(field: &str, problem: impl Display) -> Self {
+        Self::at(Code::Validation, field, problem)
+    }
+
+    pub fn not_found(what: &str) -> Self {
+        Self::new(Code::NotFound, format!("There is no such {what}."))
+    }
+
+    /// `limit` is the setting's name, which is also the metric's label.
+    pub fn rate_limited(limit: &'static str, value: impl Display, wait: Duration) -> Self {
+        Self { code: Code::RateLimited, retry_after: Some(wait), ..Self::overloaded(limit, value) }
+    }
+
+    pub fn overloaded(limit: &'static str, value: impl Display) -> Self {
+        METRICS.rate_limited.with_label_values(&[limit]).inc();
+        let message = format!("The limit {limit} = {value} is reached; try again shortly.");
+        Self { retry_after: Some(Duration::from_secs(1)), ..Self::new(Code::Overloaded, message) }
+    }
+
+    pub fn internal() -> Self {
+        Self::new(Code::InternalError, "The gateway failed; its log has the cause.")
+    }
+}
+
+impl Code {
+    pub fn cause(self) -> Cause {
+        match self {
+            Self::AccountSuspended => Cause::Account,
+            Self::RateLimited | Self::Overloaded => Cause::Busy,
+            Self::SecretUnreadable | Self::SealingUnavailable | Self::StoreUnavailable | Self::InternalError => {
+                Cause::Service
+            }
+            _ => Cause::Request,
+        }
+    }
+}
+
+impl From<FieldError> for Refusal {
+    fn from(error: FieldError) -> Self {
+        if error.path.is_empty() {
+            return Self::new(Code::Validation, format!("The body {}.", error.problem));
+        }
+        Self::invalid(&error.path, error.problem)
+    }
+}
+
+impl From<DecodeError> for Refusal {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::Field(error) => error.into(),
+            DecodeError::Syntax(error) => {
+                Self::new(Code::MalformedJson, format!("The body cannot be read as JSON: {error}."))
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Serves one connection, in either HTTP version.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::Response;
+use http::Request;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::activity::{Activity, Overdue};
+use super::listener::Accepted;
+use super::socket::Socket;
+use crate::config;
+
+const MAX_HEADER_BYTES: usize = 64 << 10;
+const MAX_STREAMS: u32 = 1000;
+
+pub trait Handler: Send + Sync + 'static {
+    fn handle(self: Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Response> + Send;
+}
+
+/// What the connections of one listener on one thread share.
+pub struct Connections<H> {
+    handler: Arc<H>,
+    builder: auto::Builder<TokioExecutor>,
+    header_timeout: Duration,
+    idle_timeout: Duration,
+    closing: CancellationToken,
+}
+
+impl<H: Handler> Connections<H> {
+    pub fn new(handler: H, settings: &config::Server, closing: CancellationToken) -> Arc<Self> {
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().max_buf_size(MAX_HEADER_BYTES).header_read_timeout(None);
+        builder
+            .http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(Duration::from_secs(30))
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_header_list_size(MAX_HEADER_BYTES as u32);
+        Arc::new(Self {
+            handler: Arc::new(handler),
+            builder,
+            header_timeout: settings.header_timeout_secs.get(),
+            idle_timeout: settings.idle_timeout_secs.get(),
+            closing,
+        })
+    }
+
+    pub fn spawn(self: &Arc<Self>, accepted: Accepted, tls: Option<TlsAcceptor>) {
+        let Ok(tcp) = tokio::net::TcpStream::from_std(accepted.tcp) else { return };
+        let (this, activity) = (Arc::clone(self), Arc::<Activity>::default());
+        let socket = Socket::new(tcp, Arc::clone(&activity), accepted.slot);
+        match tls {
+            None => tokio::spawn(this.serve(socket, activity)),
+            Some(tls) => tokio::spawn(async move {
+                if let Ok(Ok(stream)) = tokio::time::timeout(this.header_timeout, tls.accept(socket)).await {
+                    this.serve(stream, activity).await;
+                }
+            }),
+        };
+    }
+
+    async fn serve(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        activity: Arc<Activity>,
+    ) {
+        let service = service_fn(|request: Request<Incoming>| {
+            let (busy, handler) = (activity.begin(request.version()), Arc::clone(&self.handler));
+            async move {
+                let _busy = busy;
+                Ok::<_, Infallible>(handler.handle(request).await)
+            }
+        });
+        let mut connection = pin!(self.builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+        // A token of its own, so that polling it takes no lock shared with other connections.
+        let closing = self.closing.child_token();
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = closing.cancelled() => {}
+            overdue = activity.overdue(self.header_timeout, self.idle_timeout) => if overdue == Overdue::Headers {
+                return;
+            },
+        }
+        connection.as_mut().graceful_shutdown();
+        tokio::select! {
+            _ = connection => {}
+            _ = activity.overdue(self.header_timeout, self.header_timeout) => {}
+        }
+    }
+}

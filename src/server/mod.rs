@@ -1,0 +1,138 @@
+//! The running process: start, listeners, background chores and drain.
+
+mod activity;
+mod connection;
+mod listener;
+mod socket;
+mod workers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::pki_types::CertificateDer;
+use secrecy::ExposeSecret;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+pub use connection::{Connections, Handler};
+pub use listener::Listener;
+use workers::Workers;
+pub use workers::runtime;
+
+use crate::account::KeyRecord;
+use crate::config::{Config, Secrets};
+use crate::egress::{self, Dns, Egress, Policy, Rule, Tls};
+use crate::gateway::{Gateway, Worker};
+use crate::http::{Control, Ops};
+use crate::metrics::{METRICS, Metrics};
+use crate::store::Store;
+use crate::tool::MAX_TIMEOUT_MS;
+
+/// The longest call, and time to record and deliver its result.
+const DRAIN_DEADLINE: Duration = Duration::from_millis(MAX_TIMEOUT_MS as u64 + 5000);
+const OPS_CONNECTIONS: usize = 64;
+
+/// One line that says why the service cannot run.
+#[derive(Debug)]
+pub struct StartError(pub String);
+
+impl<E: std::error::Error> From<E> for StartError {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+pub struct Server {
+    pub gateway: Arc<Gateway>,
+    api: Listener,
+    ops: Listener,
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Server {
+    /// Does all that can fail. `more_roots` are trusted beside the configured ones.
+    pub async fn prepare(
+        mut config: Config,
+        secrets: Secrets,
+        more_roots: Vec<CertificateDer<'static>>,
+    ) -> Result<Self, StartError> {
+        // Half is left for connections to endpoints.
+        let open_files = usize::try_from(rlimit::increase_nofile_limit(u64::MAX)? / 2).unwrap_or(usize::MAX);
+        let api = Listener::bind("server.listen", config.server.listen, config.server.max_connections.min(open_files))?;
+        let ops = Listener::bind("server.ops_listen", config.server.ops_listen, OPS_CONNECTIONS)?;
+        (config.server.listen, config.server.ops_listen) = (api.address, ops.address);
+
+        let roots = config.egress.extra_roots().map_err(|(key, problem)| StartError(format!("{key}: {problem}")))?;
+        let egress = Egress::new(
+            Policy::new(config.egress.clone(), egress::own_services(&config, false).await?),
+            Tls::new([roots, more_roots].concat()).map_err(StartError)?,
+            Dns::new(&config.dns).map_err(StartError)?,
+        );
+        let store = Store::open(&config.store.url).await?;
+        let admin_key = secrets.admin_key.map(|key| KeyRecord::admin(key.expose_secret()));
+        let gateway = Gateway::new(config, store, secrets.keyring, admin_key, egress).await?;
+        Metrics::declare(&METRICS.egress_blocked, Rule::ALL.iter().map(|rule| rule.name()));
+        Metrics::declare(&METRICS.rate_limited, ["in_flight", "org_in_flight", "buffered_bytes"]);
+        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        Ok(Self { gateway, api, ops, terminate, interrupt })
+    }
+
+    pub async fn run(self) -> Result<(), StartError> {
+        let Self { gateway, api, ops, mut terminate, mut interrupt } = self;
+        let draining = CancellationToken::new();
+        let mut workers = Workers::start(&gateway, &Control::new(Worker::start(Arc::clone(&gateway))), &draining)?;
+        if gateway.keyring.current.is_none() {
+            tracing::warn!("TOOL_SECRET_KEY is not set: webhook tools cannot be saved or called");
+        }
+        tracing::info!(api = %api.address, ops = %ops.address, version = crate::VERSION, "listening");
+        tokio::spawn(serve_ops(ops, Arc::clone(&gateway), draining.clone()));
+        tokio::spawn(run_chores(Arc::clone(&gateway)));
+        loop {
+            tokio::select! {
+                accepted = api.accept() => workers.assign(accepted),
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+            }
+        }
+
+        let connections_open = api.close();
+        draining.cancel();
+        tracing::info!(calls = gateway.in_flight.used(), "draining");
+        let drained = async {
+            while connections_open() || gateway.in_flight.used() > 0 {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::select! {
+            _ = tokio::time::timeout(DRAIN_DEADLINE, drained) => {}
+            // A person who presses Ctrl-C again means it.
+            _ = interrupt.recv() => {}
+        }
+        let _ = tokio::time::timeout(Duration::from_secs(2), gateway.store.close()).await;
+        tracing::info!(abandoned_calls = gateway.in_flight.used(), "stopped");
+        Ok(())
+    }
+}
+
+async fn serve_ops(listener: Listener, gateway: Arc<Gateway>, draining: CancellationToken) {
+    let ops = Ops { gateway: Arc::clone(&gateway), draining };
+    let connections = Connections::new(ops, &gateway.config.server, CancellationToken::new());
+    loop {
+        connections.spawn(listener.accept().await, None);
+    }
+}
+
+async fn run_chores(gateway: Arc<Gateway>) {
+    tokio::join!(gateway.catalog.sync_forever(), follow_own_services(&gateway));
+}
+
+/// The store may move to another address, as in a failover, and the guard has to move with it.
+async fn follow_own_services(gateway: &Gateway) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(30)).await;
+        if let Ok(found) = egress::own_services(&gateway.config, false).await {
+            gateway.egress.change_policy(|policy| policy.with_own_services(found));
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The threads that serve the API, each with a runtime and a pool of its own.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::StartError;
+use super::connection::Connections;
+use super::listener::Accepted;
+use crate::gateway::{Gateway, Worker};
+use crate::http::{Api, Control};
+use crate::offload;
+
+pub struct Workers {
+    /// Bounded by the listener's slots.
+    inboxes: Vec<mpsc::UnboundedSender<Accepted>>,
+    next: usize,
+}
+
+impl Workers {
+    pub fn start(gateway: &Arc<Gateway>, control: &Control, closing: &CancellationToken) -> Result<Self, StartError> {
+        let count = std::num::NonZero::new(gateway.config.server.workers).map_or_else(offload::cores, usize::from);
+        let start = |index| {
+            let (inbox, mut connections_in) = mpsc::unbounded_channel();
+            let (gateway, control, closing) = (Arc::clone(gateway), control.clone(), closing.clone());
+            spawn_thread(format!("worker-{index}"), async move {
+                let api = Api::new(Worker::start(Arc::clone(&gateway)), control);
+                let connections = Connections::new(api, &gateway.config.server, closing);
+                while let Some(accepted) = connections_in.recv().await {
+                    connections.spawn(accepted, None);
+                }
+            })?;
+            Ok(inbox)
+        };
+        Ok(Self { inboxes: (0..count).map(start).collect::<Result<_, StartError>>()?, next: 0 })
+    }
+
+    /// In turn. `SO_REUSEPORT` would spread them less evenly, and let a second gateway share the port.
+    pub fn assign(&mut self, accepted: Accepted) {
+        self.next = (self.next + 1) % self.inboxes.len();
+        let _ = self.inboxes[self.next].send(accepted);
+    }
+}
+
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+pub fn spawn_thread(name: String, work: impl Future<Output = ()> + Send + 'static) -> Result<(), StartError> {
+    let spawned =
+        runtime().and_then(|runtime| std::thread::Builder::new().name(name).spawn(move || runtime.block_on(work)));
+    spawned.map(drop).map_err(|error| StartError(format!("cannot start a thread: {error}")))
+}

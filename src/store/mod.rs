@@ -1,0 +1,91 @@
+//! All SQL: one set of queries for SQLite and PostgreSQL.
+
+pub mod accounts;
+pub mod changes;
+mod open;
+pub mod tools;
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use sqlx::any::AnyRow;
+use sqlx::pool::PoolConnection;
+use sqlx::{Any, AnyPool, Row};
+use tokio::runtime::Handle;
+
+use crate::json;
+use crate::refusal::{Code, Refusal};
+
+pub use sqlx::AnyConnection as Connection;
+pub type Transaction = sqlx::Transaction<'static, Any>;
+pub type Result<T> = std::result::Result<T, sqlx::Error>;
+
+/// A store that takes longer than this over one piece of work counts as down.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Connections belong to the runtime that opened the store; other threads go through [`Self::run`].
+#[derive(Clone)]
+pub struct Store {
+    engine: Engine,
+    /// On SQLite, one connection: writers queue here instead of on the file lock.
+    writer: AnyPool,
+    reader: AnyPool,
+    runtime: Handle,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Engine {
+    Sqlite,
+    Postgres,
+}
+
+impl Store {
+    pub async fn begin(&self) -> Result<Transaction> {
+        match self.engine {
+            // Taking the lock up front lets `busy_timeout` apply, should another process hold it.
+            Engine::Sqlite => self.writer.begin_with("BEGIN IMMEDIATE").await,
+            Engine::Postgres => self.writer.begin().await,
+        }
+    }
+
+    pub async fn read(&self) -> Result<PoolConnection<Any>> {
+        self.reader.acquire().await
+    }
+
+    /// Runs `work` on the store's own thread, to its end even if the caller leaves.
+    pub async fn run<T, E>(
+        &self,
+        work: impl Future<Output = std::result::Result<T, E>> + Send + 'static,
+    ) -> std::result::Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<sqlx::Error> + Send + 'static,
+    {
+        let finished = self.runtime.spawn(within_timeout(work)).await;
+        finished.unwrap_or_else(|_| Err(sqlx::Error::WorkerCrashed.into()))
+    }
+
+    pub async fn close(&self) {
+        self.reader.close().await;
+        self.writer.close().await;
+    }
+}
+
+pub async fn within_timeout<T, E: From<sqlx::Error>>(
+    work: impl Future<Output = std::result::Result<T, E>>,
+) -> std::result::Result<T, E> {
+    let timed_out = |_| Err(sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()).into());
+    tokio::time::timeout(TIMEOUT, work).await.unwrap_or_else(timed_out)
+}
+
+impl From<sqlx::Error> for Refusal {
+    fn from(error: sqlx::Error) -> Self {
+        tracing::warn!(%error, "the store failed");
+        Self::new(Code::StoreUnavailable, "The store is not answering; try again shortly.")
+    }
+}
+
+fn json_column<T: DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
+    let text: String = row.try_get(column)?;
+    json::decode_own(text.as_bytes()).map_err(|error| sqlx::Error::Decode(error.into()))
+}

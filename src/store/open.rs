@@ -1,0 +1,87 @@
+//! Connects to the store and brings its tables up to date.
+
+use std::fs::{self, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::migrate::MigrateError;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{AnyPool, ConnectOptions, Connection as _};
+
+use super::{Connection, Engine, Store};
+
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
+const POSTGRES_CONNECTIONS: u32 = 10;
+const SQLITE_READERS: u32 = 2;
+const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("cannot open the store: {0}")]
+    Connect(#[from] sqlx::Error),
+    #[error("cannot open the store at {}: {}", .0.display(), .1)]
+    File(PathBuf, std::io::Error),
+    #[error("the store is newer than this binary (it has migration {0}); run a later toolgate")]
+    Newer(i64),
+    #[error("cannot migrate the store: {0}")]
+    Migrate(MigrateError),
+}
+
+impl Store {
+    pub async fn open(url: &str) -> Result<Self, OpenError> {
+        sqlx::any::install_default_drivers();
+        let runtime = tokio::runtime::Handle::current();
+        let store = match Self::sqlite_path(url)? {
+            Some(path) => {
+                create_private(&path).map_err(|error| OpenError::File(path.clone(), error))?;
+                let options = migrated(url, SQLITE_SETTINGS).await?;
+                let pool = |size| pool(&options, size, SQLITE_SETTINGS);
+                Self { engine: Engine::Sqlite, writer: pool(1), reader: pool(SQLITE_READERS), runtime }
+            }
+            None => {
+                // A replica that freezes mid-write must not hold the others' lock for ever.
+                let settings = "SET idle_in_transaction_session_timeout = '15s'";
+                let pool = pool(&migrated(url, settings).await?, POSTGRES_CONNECTIONS, settings);
+                Self { engine: Engine::Postgres, writer: pool.clone(), reader: pool, runtime }
+            }
+        };
+        Ok(store)
+    }
+
+    pub fn sqlite_path(url: &str) -> Result<Option<PathBuf>, sqlx::Error> {
+        let options = url.starts_with("sqlite:").then(|| url.parse::<SqliteConnectOptions>()).transpose()?;
+        Ok(options.map(|options| options.get_filename().to_owned()))
+    }
+}
+
+/// Migrates over a connection of its own, whose failure names its cause where a pool would only time out.
+async fn migrated(url: &str, settings: &'static str) -> Result<AnyConnectOptions, OpenError> {
+    let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
+    let mut connection = super::within_timeout(Connection::connect_with(&options)).await?;
+    sqlx::raw_sql(settings).execute(&mut connection).await?;
+    sqlx::migrate!().run(&mut connection).await.map_err(|error| match error {
+        MigrateError::VersionMissing(version) => OpenError::Newer(version),
+        other => OpenError::Migrate(other),
+    })?;
+    connection.close().await?;
+    Ok(options)
+}
+
+fn pool(options: &AnyConnectOptions, size: u32, settings: &'static str) -> AnyPool {
+    AnyPoolOptions::new()
+        .max_connections(size)
+        .acquire_timeout(ACQUIRE_TIMEOUT)
+        .after_connect(move |connection, _| {
+            Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+        })
+        .connect_lazy_with(options.clone())
+}
+
+fn create_private(path: &Path) -> std::io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path).map(drop)
+}

@@ -1,0 +1,180 @@
+//! The `basic` dialect: the small part of JSON Schema that every model provider takes.
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Deserialize;
+
+use crate::json::{FieldError, Kind, Node, quoted};
+
+/// How many of the allowed values an error lists.
+const LISTED: usize = 20;
+
+pub struct BasicSchema(Properties);
+
+enum Shape {
+    String(Option<IndexSet<String>>),
+    Number,
+    Integer,
+    Boolean,
+    Array(Box<Shape>),
+    Object(Properties),
+}
+
+struct Properties {
+    declared: IndexMap<String, Shape>,
+    required: IndexSet<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Type {
+    String,
+    Number,
+    Integer,
+    Boolean,
+    Array,
+    Object,
+}
+
+impl BasicSchema {
+    pub fn compile(schema: Node) -> Result<Self, FieldError> {
+        match Shape::compile(schema)? {
+            Shape::Object(properties) => Ok(Self(properties)),
+            _ => Err(FieldError::new("type", "must be \"object\"")),
+        }
+    }
+
+    pub fn check(&self, arguments: Node) -> Result<(), FieldError> {
+        let declared = &self.0.declared;
+        if let Some((name, _)) = arguments.entries().find(|(name, _)| !declared.contains_key(name.as_ref())) {
+            let takes = if declared.is_empty() { "none".to_owned() } else { list(declared.keys()) };
+            return Err(FieldError::new(name, format!("is not one that this tool takes; it takes {takes}")));
+        }
+        self.0.check(arguments)
+    }
+}
+
+impl Shape {
+    fn compile(schema: Node) -> Result<Self, FieldError> {
+        if schema.kind() != Kind::Object {
+            return Err(FieldError::new("", "must be an object"));
+        }
+        let declared_type = schema.get("type").and_then(Node::as_str).and_then(|name| Type::from_name(&name));
+        for (keyword, _) in schema.entries() {
+            let fits = |only_for| declared_type.is_none_or(|declared| declared == only_for);
+            match keyword.as_ref() {
+                "type" | "description" => {}
+                "enum" if fits(Type::String) => {}
+                "items" if fits(Type::Array) => {}
+                "properties" | "required" if fits(Type::Object) => {}
+                _ => return Err(outside_dialect(&keyword, "is not enforced here by the basic dialect")),
+            }
+        }
+        keyword::<String>(schema, "description")?;
+        Ok(match declared_type {
+            None => return Err(outside_dialect("type", "must be string, number, integer, boolean, array or object")),
+            Some(Type::Number) => Self::Number,
+            Some(Type::Integer) => Self::Integer,
+            Some(Type::Boolean) => Self::Boolean,
+            Some(Type::Object) => Self::Object(Properties::compile(schema)?),
+            Some(Type::String) => match keyword::<IndexSet<String>>(schema, "enum")? {
+                Some(values) if values.is_empty() => return Err(FieldError::new("enum", "must not be empty")),
+                values => Self::String(values),
+            },
+            Some(Type::Array) => {
+                let items = schema.get("items").ok_or_else(|| FieldError::new("items", "is required for an array"))?;
+                Self::Array(Box::new(Self::compile(items).map_err(|error| error.under("items"))?))
+            }
+        })
+    }
+
+    fn check(&self, value: Node) -> Result<(), FieldError> {
+        let expected = match (self, value.kind()) {
+            (Self::String(Some(allowed)), Kind::String) => {
+                let listed = value.as_str().is_some_and(|text| allowed.contains(text.as_ref()));
+                let unlisted = || FieldError::new("", format!("must be one of {}", list(allowed.iter())));
+                return listed.then_some(()).ok_or_else(unlisted);
+            }
+            (Self::String(None), Kind::String) | (Self::Number, Kind::Number) | (Self::Boolean, Kind::Boolean) => {
+                return Ok(());
+            }
+            (Self::Integer, _) if value.is_integer() => return Ok(()),
+            (Self::Integer, Kind::Number) => return Err(FieldError::new("", "must be an integer, without a fraction")),
+            (Self::Object(properties), Kind::Object) => return properties.check(value),
+            (Self::Array(shape), Kind::Array) => {
+                let check = |(index, item)| shape.check(item).map_err(|error| error.under(&format!("[{index}]")));
+                return value.items().enumerate().try_for_each(check);
+            }
+            (Self::String(_), _) => "a string",
+            (Self::Number, _) => "a number",
+            (Self::Integer, _) => "an integer",
+            (Self::Boolean, _) => "a boolean",
+            (Self::Array(_), _) => "an array",
+            (Self::Object(_), _) => "an object",
+        };
+        Err(FieldError::new("", format!("must be {expected}, not {}", value.kind().with_article())))
+    }
+}
+
+impl Properties {
+    fn compile(schema: Node) -> Result<Self, FieldError> {
+        let mut declared = IndexMap::new();
+        if let Some(properties) = schema.get("properties") {
+            if properties.kind() != Kind::Object {
+                return Err(FieldError::new("properties", "must be an object"));
+            }
+            for (name, property) in properties.entries() {
+                let shape = Shape::compile(property).map_err(|error| error.under(&name).under("properties"))?;
+                declared.insert(name.into_owned(), shape);
+            }
+        }
+        let required: IndexSet<String> = keyword(schema, "required")?.unwrap_or_default();
+        if let Some(name) = required.iter().find(|name| !declared.contains_key(*name)) {
+            return Err(FieldError::new("required", format!("names {}, which is not in properties", quoted(name))));
+        }
+        Ok(Self { declared, required })
+    }
+
+    fn check(&self, object: Node) -> Result<(), FieldError> {
+        let mut required_seen = 0;
+        for (name, value) in object.entries() {
+            if let Some(shape) = self.declared.get(name.as_ref()) {
+                shape.check(value).map_err(|error| error.under(&name))?;
+                required_seen += usize::from(self.required.contains(name.as_ref()));
+            }
+        }
+        if required_seen == self.required.len() {
+            return Ok(());
+        }
+        let given: IndexSet<_> = object.entries().map(|(name, _)| name).collect();
+        let missing = self.required.iter().find(|name| !given.contains(name.as_str()));
+        missing.map_or(Ok(()), |name| Err(FieldError::new(name, "is required but missing")))
+    }
+}
+
+impl Type {
+    /// Exact: the schema is passed on to providers as it was written.
+    fn from_name(name: &str) -> Option<Self> {
+        Some(match name {
+            "string" => Self::String,
+            "number" => Self::Number,
+            "integer" => Self::Integer,
+            "boolean" => Self::Boolean,
+            "array" => Self::Array,
+            "object" => Self::Object,
+            _ => return None,
+        })
+    }
+}
+
+fn keyword<T: for<'de> Deserialize<'de>>(schema: Node, name: &str) -> Result<Option<T>, FieldError> {
+    schema.get(name).map(Node::decode).transpose().map_err(|error| error.under(name))
+}
+
+fn outside_dialect(keyword: &str, problem: &str) -> FieldError {
+    FieldError::new("", format!("{problem}; for all of JSON Schema, set parameters_dialect to \"json_schema\""))
+        .under(keyword)
+}
+
+fn list<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> String {
+    let more = if names.len() > LISTED { ", …" } else { "" };
+    names.take(LISTED).map(|name| quoted(name)).collect::<Vec<_>>().join(", ") + more
+}

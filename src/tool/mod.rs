@@ -1,0 +1,105 @@
+//! What a tool is: plain types and pure rules.
+
+mod basic_schema;
+pub mod headers;
+mod name;
+mod parameters;
+mod secret;
+
+use serde::{Deserialize, Serialize};
+
+pub use name::ToolName;
+pub use parameters::{Parameters, no_parameters};
+pub use secret::SigningSecrets;
+
+use crate::clock::Millis;
+use crate::json::Raw;
+use crate::named::named_enum;
+use crate::seal::{Place, Sealed};
+
+pub const ID_PREFIX: &str = "tl_";
+pub const DEFAULT_TIMEOUT_MS: u32 = 10_000;
+pub const MAX_TIMEOUT_MS: u32 = 30_000;
+
+named_enum! {
+    pub enum ToolKind {
+        Webhook = "webhook",
+        App = "app",
+    }
+}
+
+/// A tool as it is stored.
+#[derive(Clone)]
+pub struct ToolRecord {
+    pub id: String,
+    pub org_id: String,
+    pub definition: Definition,
+    pub sealed_secret: Option<Sealed>,
+    pub sealed_headers: Option<Sealed>,
+    pub sealed_auth: Option<Sealed>,
+    pub version: i64,
+    pub created_at: Millis,
+    pub updated_at: Millis,
+    pub failures: Failures,
+}
+
+/// All of a tool that may be shown. It is stored as this JSON, so a new field needs a default,
+/// and it holds plain types, so that a stricter rule cannot make a stored tool unreadable.
+#[derive(Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Definition {
+    pub name: String,
+    pub description: String,
+    pub kind: ToolKind,
+    /// The arguments that the tool takes, as a JSON Schema.
+    #[schema(value_type = Object)]
+    pub parameters: Raw,
+    /// Null for an app tool.
+    pub url: Option<String>,
+    pub timeout_ms: u32,
+    pub ask_first: bool,
+    pub action_only: bool,
+    pub filler: Option<String>,
+    /// The tool's own headers. Their values are never shown.
+    pub header_names: Vec<String>,
+    /// The last four characters of the signing secret.
+    pub secret_hint: Option<String>,
+}
+
+/// A tool's failed calls, stored as this JSON.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failures {
+    pub window_started_at: Millis,
+    pub in_window: u64,
+    pub last_at: Option<Millis>,
+    pub last_error: Option<String>,
+    pub mailed_at: Option<Millis>,
+}
+
+impl Definition {
+    pub fn blank(kind: ToolKind) -> Self {
+        Self {
+            name: String::new(),
+            description: String::new(),
+            kind,
+            parameters: no_parameters(),
+            url: None,
+            timeout_ms: DEFAULT_TIMEOUT_MS,
+            ask_first: false,
+            action_only: false,
+            filler: None,
+            header_names: Vec::new(),
+            secret_hint: None,
+        }
+    }
+}
+
+impl ToolRecord {
+    pub fn secret_place(&self) -> Place<'_> {
+        Place { column: "tools.sealed_secret", row: &self.id }
+    }
+
+    pub fn headers_place(&self) -> Place<'_> {
+        Place { column: "tools.sealed_headers", row: &self.id }
+    }
+}

@@ -1,0 +1,120 @@
+//! One request and its answer under one deadline. Calls, tests and jobs all come through here.
+
+use http::StatusCode;
+use http::response::Parts;
+use tokio::time::{Instant, timeout_at};
+
+use super::media::Media;
+use super::read::{BodyText, ReadError, ReadLimits, read_text};
+use crate::budget::Share;
+use crate::egress::{Client, Outbound, SendError};
+use crate::json::Raw;
+use crate::offload;
+use crate::outcome::{Outcome, Reach, Report};
+use crate::shape::Shaping;
+
+pub struct Exchange<'a> {
+    pub client: &'a Client,
+    pub deadline: Instant,
+    pub response_max_bytes: usize,
+    /// Covers `reserved` bytes of answer already.
+    pub memory: &'a mut Share,
+    pub reserved: usize,
+}
+
+pub struct Answer {
+    pub head: Parts,
+    pub body: BodyText,
+    media: Media,
+}
+
+impl Exchange<'_> {
+    /// Sends `request` and reads up to `text_bytes` of its answer. The error is ready for the model.
+    pub async fn fetch(&mut self, request: &Outbound<'_>, text_bytes: usize) -> Result<Answer, Report> {
+        let (mut in_doubt, mut status) = (false, None);
+        let limits = ReadLimits {
+            text_bytes,
+            body_bytes: self.response_max_bytes,
+            reserved: self.reserved,
+            memory: self.memory,
+        };
+        let exchange = async {
+            let (head, body) = self.client.send(request, &mut in_doubt).await?.into_parts();
+            status = Some(head.status.as_u16());
+            let media = Media::of(&head.headers);
+            let body = read_text(&head.headers, media.charset(), body, limits).await?;
+            Ok(Answer { head, body, media })
+        };
+        let failure: Report = match timeout_at(self.deadline, exchange).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(failure)) => failure,
+            Err(_) if in_doubt => {
+                Report::failed(Outcome::Timeout, Reach::MaybeDelivered, "The tool's endpoint did not answer in time")
+            }
+            Err(_) => {
+                Report::not_sent(Outcome::Timeout, "The tool's endpoint could not be reached in time; nothing was sent")
+            }
+        };
+        Err(Report { status, ..failure })
+    }
+
+    pub async fn run(&mut self, request: &Outbound<'_>, shaping: Shaping) -> Report {
+        match self.fetch(request, shaping.max_bytes).await {
+            Ok(answer) => offload::sized(answer.body.text.len(), move || answer.into_report(&shaping)).await,
+            Err(failure) => failure,
+        }
+    }
+}
+
+impl Answer {
+    pub fn describe_binary(&self) -> Option<String> {
+        self.media.describe_binary(&self.head.headers, &self.body)
+    }
+
+    pub fn into_report(self, shaping: &Shaping) -> Report {
+        let mut shaped = shaping.apply(&self.body.text, self.body.complete);
+        if shaped.result.is_some()
+            && !shaped.is_json
+            && let Some(description) = self.describe_binary()
+        {
+            (shaped.result, shaped.truncated) = (Some(Raw::of(&description)), false);
+        }
+        let status = self.head.status;
+        let report = match status_problem(status) {
+            Some(problem) => Report::failed(Outcome::HttpError, Reach::Answered, problem),
+            None => Report::ok(None),
+        };
+        Report { status: Some(status.as_u16()), result: shaped.result, truncated: shaped.truncated, ..report }
+    }
+}
+
+pub fn status_problem(status: StatusCode) -> Option<String> {
+    let answered = || {
+        let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
+        format!("The tool's endpoint answered HTTP {}{reason}", status.as_u16())
+    };
+    match status {
+        _ if status.is_success() => None,
+        _ if status.is_redirection() => Some(format!("{}, and redirects are not followed", answered())),
+        _ => Some(answered()),
+    }
+}
+
+impl From<SendError> for Report {
+    fn from(error: SendError) -> Self {
+        let outcome = match error {
+            SendError::Blocked(_) => Outcome::Blocked,
+            SendError::Tls(_) => Outcome::TlsError,
+            SendError::Malformed => Outcome::BadResponse,
+            _ => Outcome::Unreachable,
+        };
+        let reach = if error.may_have_been_processed() { Reach::MaybeDelivered } else { Reach::NotSent };
+        Self::failed(outcome, reach, format_args!("The tool's endpoint {error}"))
+    }
+}
+
+impl From<ReadError> for Report {
+    fn from(error: ReadError) -> Self {
+        Self::failed(Outcome::BadResponse, Reach::MaybeDelivered, format_args!("The tool's answer {error}"))
+    }
+}
