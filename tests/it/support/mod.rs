@@ -13,6 +13,7 @@ mod process;
 pub mod reply;
 mod seen;
 mod site;
+pub mod smtp;
 mod wait;
 mod wire;
 
