@@ -1,0 +1,39 @@
+"""Loaded by schemathesis: steers some requests to real ids, and records which got a 2xx."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import schemathesis
+from schemathesis import Case, HookContext, Response
+
+_SEEDED = json.loads(os.environ["SEEDED"])
+_SUCCESSES = Path(os.environ["SUCCESSES"])
+
+
+@schemathesis.hook
+def before_call(context: HookContext, case: Case[Any], kwargs: dict[str, object]) -> None:
+    # Decided by the case's content, so that a replay is steered the same way.
+    content = (case.path_parameters, case.query, case.headers, case.body)
+    draw = zlib.crc32(ascii(content).encode())
+    steer = draw % 2 == 0
+    if steer:
+        case.headers.pop("Toolgate-Org", None)
+    if draw % 8 == 0 and case.media_type and case.operation.label in _SEEDED["bodies"]:
+        case.body = _SEEDED["bodies"][case.operation.label]
+
+    for name, value in case.path_parameters.items():
+        kept, spare = _SEEDED["ids"][case.path.split("/")[2]]
+        # Suspending `default`, or deleting what is kept, would blind the rest of the run.
+        protected = value == kept or (value == "default" and case.method != "GET")
+        if steer or protected:
+            case.path_parameters[name] = spare if case.method == "DELETE" else kept
+
+
+@schemathesis.hook
+def after_call(context: HookContext, case: Case[Any], response: Response) -> None:
+    if 200 <= response.status_code < 300:
+        with _SUCCESSES.open("a") as successes:
+            print(case.operation.label, file=successes)

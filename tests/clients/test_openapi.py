@@ -1,0 +1,96 @@
+"""schemathesis holds the gateway to its own OpenAPI document. Run by `.ci/run test_openapi`."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.loopback_only
+
+SEED = os.environ.get("SCHEMATHESIS_SEED", "1")
+CHECKS = [
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_headers_conformance",
+    "response_schema_conformance",
+]
+
+
+@pytest.fixture
+def settings():
+    # Generated URLs can name any host, and the test routes call them.
+    interfaces = [name for _, name in socket.if_nameindex()]
+    assert interfaces == ["lo"], "this must run under .ci/loopback-only"
+    return {
+        "limits.api_requests_per_minute": 0,
+        "limits.tests_per_minute": 10_000,
+        "limits.org_tools": 1000,
+    }
+
+
+def seed(gateway, origin):
+    """Real ids for each collection: the first is kept, and the second may be deleted."""
+
+    def create(path, body):
+        return gateway.request("POST", path, body, expect=201)["id"]
+
+    names = ["kept", "spare"]
+    tools = [gateway.create_webhook(name, origin.url)["id"] for name in names]
+    orgs = [create("/v1/orgs", {"name": name}) for name in names]
+    keys = [create("/v1/keys", {"org_id": orgs[0], "scopes": ["agent"]}) for _ in names]
+    gateway.request("PUT", "/v1/agents/kept/tools", {"tool_ids": tools})
+    gateway.call("kept", agent_id="kept", session_id="s1")
+    # Generated bodies seldom name a real id or a reachable URL.
+    bodies = {
+        "POST /v1/calls": {"tool": tools[0]},
+        "POST /v1/keys": {"org_id": orgs[0], "scopes": ["call"]},
+        "POST /v1/tools": {"name": "made", "description": "A test tool.", "kind": "app"},
+        "POST /v1/tools/test": {"label": "Look up", "url": origin.url, "method": "GET"},
+        "PUT /v1/agents/{agent_id}/tools": {"tool_ids": tools[:1]},
+    }
+    return {"ids": {"tools": tools, "orgs": orgs, "keys": keys, "agents": names}, "bodies": bodies}
+
+
+def test_every_response_fits_the_document(gateway, origin, tmp_path):
+    successes = tmp_path / "successes"
+    run = subprocess.run(
+        [
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"http://{gateway.api}/openapi.json",
+            f"--header=Authorization: Bearer {gateway.key}",
+            f"--checks={','.join(CHECKS)}",
+            f"--seed={SEED}",
+            "--max-examples=25",
+            "--generation-database=none",
+            "--generation-with-security-parameters=false",
+            "--suppress-health-check=all",
+            "--request-timeout=40",
+        ],
+        cwd=tmp_path,
+        env={
+            "PYTHONPATH": str(Path(__file__).parent),
+            "PYTHONHASHSEED": "0",
+            "SCHEMATHESIS_HOOKS": "harness.schemathesis_hooks",
+            "SEEDED": json.dumps(seed(gateway, origin)),
+            "SUCCESSES": str(successes),
+        },
+        timeout=600,
+        check=False,
+    )
+
+    assert run.returncode == 0, "schemathesis found faults: see its output"
+    # A run that had locked itself out, or met only refusals, would have passed too.
+    gateway.request("GET", "/v1/tools")
+    operations = {
+        f"{method.upper()} {path}"
+        for path, methods in gateway.request("GET", "/openapi.json")["paths"].items()
+        for method in methods
+    }
+    never_succeeded = operations - set(successes.read_text().splitlines())
+    assert not never_succeeded
