@@ -202,6 +202,15 @@ function response(status, message) {
   return disclosure("details.response", el("summary", ...title), content, success);
 }
 
+/** The refusals are much the same on every route, so they fold into one line. @param {Record<string, Message>} all */
+function responses(all) {
+  const row = (/** @type {string} */ status) => response(status, resolve(all[status]));
+  const successes = Object.keys(all).filter((status) => status.startsWith("2"));
+  const refusals = Object.keys(all).filter((status) => !successes.includes(status));
+  const summary = el("summary", el("b.refusal", "Refusals"), refusals.join(", "));
+  return [...successes.map(row), disclosure("details.response", summary, () => refusals.map(row))];
+}
+
 /** @param {Route} route */
 function signature({ method, path }) {
   return [el(`span.method.${method}`, method), el("code", path)];
@@ -211,7 +220,7 @@ function signature({ method, path }) {
 function operation(route) {
   const article = el("article", el("h3", ...signature(route)));
   article.id = route.id;
-  article.append(...paragraphs(route.summary), ...paragraphs(route.description));
+  article.append(el("p.purpose", ...inline(route.summary ?? "")), ...paragraphs(route.description));
   if (route.parameters?.length) {
     article.append(el("h4", "Parameters"), ...route.parameters.map(resolve).map(parameterRow));
   }
@@ -220,8 +229,7 @@ function operation(route) {
     const title = el("h4", request.required ? "Body" : "Body (optional)");
     article.append(title, ...paragraphs(request.description), ...body(request));
   }
-  const responses = Object.entries(route.responses ?? {});
-  article.append(el("h4", "Responses"), ...responses.map(([status, message]) => response(status, resolve(message))));
+  article.append(el("h4", "Responses"), ...responses(route.responses ?? {}));
   return article;
 }
 
