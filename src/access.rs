@@ -20,27 +20,29 @@ pub struct Caller {
 impl Gateway {
     /// Admits a key with any one of `scopes`, acting for an organisation in good standing.
     pub fn authorize(&self, headers: &HeaderMap, scopes: &[Scope]) -> Result<Caller, Refusal> {
-        let key = self.authenticate(headers, scopes)?;
+        let key = self.authenticate(headers)?;
         let mut named = headers.get_all(ORG_HEADER).iter().map(|value| value.to_str().unwrap_or("").trim());
         let own = key.org_id.as_deref();
         let org_id = named.next().or(own).unwrap_or(DEFAULT_ORG);
         let consistent = named.chain(own).all(|other| other == org_id);
         let org = self.catalog.org(org_id).filter(|_| consistent).ok_or_else(|| Refusal::not_found("organisation"))?;
-        org.check_standing()?;
-        Ok(Caller { key, org })
-    }
-
-    pub fn authenticate(&self, headers: &HeaderMap, scopes: &[Scope]) -> Result<Arc<KeyRecord>, Refusal> {
-        let unauthorized = |message| Refusal::new(Code::Unauthorized, message);
-        let token = bearer_token(headers).ok_or_else(|| unauthorized("Send a key as `Authorization: Bearer tg_…`."))?;
-        let hash = hash_key(token.as_bytes());
-        let admin_key = self.admin_key.as_ref().filter(|key| key.hash == hash).cloned();
-        let key = admin_key.or_else(|| self.catalog.key(&hash)).ok_or_else(|| unauthorized("The key is not valid."))?;
+        // An admin has to be able to lift a suspension, even that of `default`.
+        if !(scopes == [Scope::Admin] && key.grants(Scope::Admin)) {
+            org.check_standing()?;
+        }
         if !scopes.iter().any(|scope| key.grants(*scope)) {
             let needed: Vec<_> = scopes.iter().map(|scope| scope.name()).collect();
             return Err(Refusal::new(Code::Forbidden, format!("The key lacks the scope {}.", needed.join(" or "))));
         }
-        Ok(key)
+        Ok(Caller { key, org })
+    }
+
+    fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<KeyRecord>, Refusal> {
+        let unauthorized = |message| Refusal::new(Code::Unauthorized, message);
+        let token = bearer_token(headers).ok_or_else(|| unauthorized("Send a key as `Authorization: Bearer tg_…`."))?;
+        let hash = hash_key(token.as_bytes());
+        let admin_key = self.admin_key.as_ref().filter(|key| key.hash == hash).cloned();
+        admin_key.or_else(|| self.catalog.key(&hash)).ok_or_else(|| unauthorized("The key is not valid."))
     }
 }
 

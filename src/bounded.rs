@@ -42,3 +42,22 @@ impl<const MIN: u32, const MAX: u32> Number<MIN, MAX> {
         self.0
     }
 }
+
+/// A name for people to read: one line of 1 to 200 characters.
+#[derive(Deserialize)]
+#[serde(try_from = "Text<1, 200>")]
+pub struct Label(String);
+
+impl TryFrom<Text<1, 200>> for Label {
+    type Error = &'static str;
+
+    fn try_from(Text(text): Text<1, 200>) -> Result<Self, Self::Error> {
+        if text.contains(char::is_control) { Err("must not hold control characters") } else { Ok(Self(text)) }
+    }
+}
+
+impl From<Label> for String {
+    fn from(label: Label) -> Self {
+        label.0
+    }
+}

@@ -15,3 +15,7 @@ pub fn millis(duration: Duration) -> Millis {
 pub fn rfc3339(at: Millis) -> String {
     format!("{:.3}", jiff::Timestamp::from_millisecond(at).unwrap_or_default())
 }
+
+pub fn now_micros() -> i64 {
+    jiff::Timestamp::now().as_microsecond()
+}

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use governor::Quota;
+
 use crate::account::KeyRecord;
 use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::egress::{Client, Egress};
+use crate::history::History;
+use crate::rate::Rate;
 use crate::seal::Keyring;
 use crate::store::{self, Store};
 
@@ -20,6 +24,10 @@ pub struct Gateway {
     pub admin_key: Option<Arc<KeyRecord>>,
     pub in_flight: Arc<Budget>,
     pub memory: Arc<Budget>,
+    /// By key and organisation.
+    pub api_rate: Rate<(String, String)>,
+    pub call_rate: Rate<String>,
+    pub history: History,
 }
 
 /// The gateway as one thread uses it: workers own connections, not state.
@@ -41,6 +49,9 @@ impl Gateway {
             catalog: Catalog::load(store.clone(), Arc::clone(&keyring), config.limits.clone()).await?,
             in_flight: Budget::new(config.limits.in_flight),
             memory: Budget::new(config.limits.buffered_bytes),
+            api_rate: Rate::new("api_requests_per_minute", config.limits.api_requests_per_minute, Quota::per_minute),
+            call_rate: Rate::new("calls_per_second", config.limits.calls_per_second, Quota::per_second),
+            history: History::new(config.call_log.enabled),
             admin_key: admin_key.map(Arc::new),
             egress: Arc::new(egress),
             config,

@@ -27,6 +27,8 @@ pub struct Metrics {
     pub connections_opened: IntCounter,
     pub connections_reused: IntCounter,
     pub api_requests: IntCounterVec,
+    pub log_rows_dropped: IntCounterVec,
+    pub mails: IntCounterVec,
     pub catalog_age: prometheus::Gauge,
 }
 
@@ -52,6 +54,8 @@ impl Metrics {
             connections_opened: counter("connections_opened_total", "Connections opened to endpoints."),
             connections_reused: counter("connections_reused_total", "Requests sent on a pooled connection."),
             api_requests: counters("api_requests_total", "API requests answered.", &["route", "status"]),
+            log_rows_dropped: counters("call_log_dropped_total", "Calls left out of the call log.", &["reason"]),
+            mails: counters("mails_total", "Mails about failing tools.", &["result"]),
             catalog_age: registered(prometheus::Gauge::new(
                 "toolgate_catalog_age_seconds",
                 "Time since the catalog last agreed with the store.",

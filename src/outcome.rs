@@ -41,6 +41,21 @@ pub enum Reach {
     Answered,
 }
 
+impl Outcome {
+    /// Whether it counts among a tool's failures. The model's own mistakes do not.
+    pub fn is_the_tools_fault(self) -> bool {
+        match self {
+            Self::HttpError
+            | Self::Timeout
+            | Self::Unreachable
+            | Self::TlsError
+            | Self::BadResponse
+            | Self::Blocked => true,
+            Self::Ok | Self::UnknownTool | Self::InvalidArguments => false,
+        }
+    }
+}
+
 impl Report {
     pub fn ok(result: Option<Raw>) -> Self {
         Self {

@@ -1,11 +1,14 @@
 //! The limits that a call passes before anything is done for it.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use crate::budget::Share;
 use crate::catalog::Org;
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Worker};
 use crate::refusal::Refusal;
+use crate::webhook::Exchange;
 
 /// A call's place among those in flight, held until it ends.
 pub struct Admission {
@@ -22,15 +25,24 @@ impl Gateway {
             return Err(Refusal::overloaded("in_flight", self.in_flight.limit()));
         };
         let Some(org_slot) = org.in_flight.take(1) else {
-            return Err(Refusal::rate_limited(
-                "org_in_flight",
-                org.in_flight.limit(),
-                std::time::Duration::from_secs(1),
-            ));
+            return Err(Refusal::rate_limited("org_in_flight", org.in_flight.limit(), Duration::from_secs(1)));
         };
         // Reserved now, because once the request is sent the call can no longer be refused.
         memory.reserve(self.config.limits.result_max_bytes)?;
         Ok(Admission { at: Instant::now(), memory, _slots: [slot, org_slot] })
+    }
+}
+
+impl Admission {
+    pub fn exchange<'a>(&'a mut self, worker: &'a Worker, timeout: Duration) -> Exchange<'a> {
+        let limits = &worker.gateway.config.limits;
+        Exchange {
+            client: &worker.client,
+            deadline: self.at + timeout,
+            response_max_bytes: limits.response_max_bytes,
+            memory: &mut self.memory,
+            reserved: limits.result_max_bytes,
+        }
     }
 }
 

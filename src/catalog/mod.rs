@@ -55,6 +55,14 @@ impl Catalog {
         self.orgs.read().get(id).cloned()
     }
 
+    pub fn orgs(&self) -> Vec<Arc<Org>> {
+        self.orgs.read().values().cloned().collect()
+    }
+
+    pub fn keys(&self) -> Vec<Arc<KeyRecord>> {
+        self.keys.read().by_hash.values().cloned().collect()
+    }
+
     pub fn key(&self, hash: &KeyHash) -> Option<Arc<KeyRecord>> {
         self.keys.read().by_hash.get(hash).cloned()
     }

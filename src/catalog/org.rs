@@ -57,6 +57,25 @@ impl Org {
         agent_id.is_none_or(has_it).then(|| Arc::clone(tool))
     }
 
+    /// Newest first.
+    pub fn tools(&self) -> Vec<Arc<Tool>> {
+        let mut tools: Vec<_> = self.library.read().by_id.values().cloned().collect();
+        tools.sort_by(|a, b| (b.record.created_at, &b.record.id).cmp(&(a.record.created_at, &a.record.id)));
+        tools
+    }
+
+    pub fn agent_tools(&self, agent_id: &str) -> Vec<Arc<Tool>> {
+        let library = self.library.read();
+        library
+            .tools_of_agent
+            .get(agent_id)
+            .into_iter()
+            .flatten()
+            .filter_map(|id| library.by_id.get(id))
+            .cloned()
+            .collect()
+    }
+
     pub fn agents_with(&self, tool_id: &str) -> Vec<String> {
         self.library.read().agents_of_tool.get(tool_id).into_iter().flatten().cloned().collect()
     }

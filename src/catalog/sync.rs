@@ -123,7 +123,7 @@ impl Catalog {
 
     fn make_ready(&self, record: crate::tool::ToolRecord) -> Arc<Tool> {
         let known = self.org(&record.org_id).and_then(|org| org.tool(&record.id));
-        Arc::new(Tool::new(record, known.as_deref(), &self.keyring))
+        Arc::new(Tool::new(record, known.as_deref(), &self.keyring, &self.limits))
     }
 
     fn apply(&self, updates: Vec<Update>) {

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::config::Limits;
 use crate::refusal::Refusal;
 use crate::seal::Keyring;
+use crate::shape::Shaping;
 use crate::tool::{Parameters, ToolKind, ToolRecord};
 use crate::webhook::Endpoint;
 
@@ -16,6 +18,7 @@ pub struct Tool {
 pub struct Ready {
     pub parameters: Parameters,
     pub target: Target,
+    pub shaping: Shaping,
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly every tool is a webhook")]
@@ -26,23 +29,27 @@ pub enum Target {
 
 impl Tool {
     /// `known` is this tool as last loaded. If only its failure count moved, its state is kept.
-    pub(super) fn new(record: ToolRecord, known: Option<&Tool>, keyring: &Keyring) -> Self {
+    pub(super) fn new(record: ToolRecord, known: Option<&Tool>, keyring: &Keyring, limits: &Limits) -> Self {
         let unchanged = known
             .filter(|known| (known.record.version, known.record.updated_at) == (record.version, record.updated_at));
         let ready = match unchanged.map(|known| &known.ready) {
             Some(Ok(ready)) => Ok(Arc::clone(ready)),
-            _ => Ready::new(&record, keyring).map(Arc::new),
+            _ => Ready::new(&record, keyring, limits).map(Arc::new),
         };
         Self { record, ready }
     }
 }
 
 impl Ready {
-    fn new(record: &ToolRecord, keyring: &Keyring) -> Result<Self, Refusal> {
+    fn new(record: &ToolRecord, keyring: &Keyring, limits: &Limits) -> Result<Self, Refusal> {
         let target = match record.definition.kind {
             ToolKind::Webhook => Target::Webhook(Endpoint::new(record, keyring)?),
             ToolKind::App => Target::App,
         };
-        Ok(Self { parameters: Parameters::compile(&record.definition.parameters)?, target })
+        Ok(Self {
+            parameters: Parameters::compile(&record.definition.parameters)?,
+            target,
+            shaping: Shaping { max_bytes: limits.result_max_bytes },
+        })
     }
 }

@@ -91,7 +91,7 @@ impl Command {
 
 async fn serve(config: Config) -> Result<(), Failure> {
     let server = Server::prepare(config, Secrets::from_environment()?, Vec::new()).await?;
-    if let Some(key) = control::accounts::bootstrap(&server.gateway).await.map_err(StartError::from)? {
+    if let Some(key) = control::keys::bootstrap(&server.gateway).await.map_err(StartError::from)? {
         // On standard output, apart from the log.
         println!("Admin key, shown only this once: {key}");
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use load::{ConfigError, load};
 pub use secrets::Secrets;
-pub use values::{Cidr, Period, Seconds};
+pub use values::{Cidr, Hours, Minutes, Period, Seconds};
 
 use crate::host::HostPattern;
 
@@ -58,6 +58,7 @@ sections! {
         own_hosts: Vec<HostPattern> = vec![],
         allow_http: bool = false,
         ca_files: Vec<String> = vec![],
+        pin_headers_to_origin: bool = false,
         nat64_prefixes: Vec<Cidr> = vec![],
     }
     dns: Dns {
@@ -71,12 +72,29 @@ sections! {
     }
     limits: Limits {
         org_tools: usize = 100,
+        agent_tools: usize = 20,
         result_max_bytes: usize = 16_384,
         request_max_bytes: usize = 1 << 20,
         response_max_bytes: usize = 2 << 20,
+        tests_per_minute: usize = 10,
+        api_requests_per_minute: u32 = 6000,
+        calls_per_second: u32 = 0,
         in_flight: usize = 10_000,
         org_in_flight: usize = 1000,
         buffered_bytes: usize = 512 << 20,
+    }
+    failures: Failures {
+        failure_window_minutes: Minutes = Period(15.0),
+        report_every_minutes: Minutes = Period(1.0),
+        failures_to_mail: usize = 10,
+        mail_every_hours: Hours = Period(24.0),
+    }
+    mail: Mail {
+        smtp_url: String = String::new(),
+        from: String = String::new(),
+    }
+    call_log: CallLog {
+        enabled: bool = true,
     }
     log: Log {
         level: LogLevel = LogLevel::Info,

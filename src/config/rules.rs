@@ -1,5 +1,6 @@
 //! What the types alone cannot say about a configuration.
 
+use lettre::{AsyncSmtpTransport, Tokio1Executor};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -20,6 +21,7 @@ impl Config {
         if let Some(prefix) = self.egress.nat64_prefixes.iter().find(|prefix| prefix.0.prefix_len() != 96) {
             return Err(("egress.nat64_prefixes", format!("{} is not an IPv6 /96", prefix.0)));
         }
+        self.mail.check()?;
         self.egress.extra_roots().map(drop)
     }
 
@@ -31,6 +33,8 @@ impl Config {
             ("limits.request_max_bytes", limits.request_max_bytes, 1..=GIB),
             ("limits.response_max_bytes", limits.response_max_bytes, 1..=GIB),
             ("limits.result_max_bytes", limits.result_max_bytes, 1..=limits.response_max_bytes),
+            ("limits.tests_per_minute", limits.tests_per_minute, 1..=GIB),
+            ("failures.failures_to_mail", self.failures.failures_to_mail, 1..=GIB),
             ("limits.in_flight", limits.in_flight, 1..=GIB),
             ("limits.org_in_flight", limits.org_in_flight, 1..=GIB),
             ("limits.buffered_bytes", limits.buffered_bytes, 1..=1024 * GIB),
@@ -42,6 +46,8 @@ impl Config {
             ("server.header_timeout_secs", server.header_timeout_secs.get()),
             ("server.body_timeout_secs", server.body_timeout_secs.get()),
             ("server.idle_timeout_secs", server.idle_timeout_secs.get()),
+            ("failures.failure_window_minutes", self.failures.failure_window_minutes.get()),
+            ("failures.report_every_minutes", self.failures.report_every_minutes.get()),
         ];
         match periods.iter().find(|(_, period)| period.as_millis() == 0) {
             Some((key, _)) => Err((key, "must be at least a millisecond".into())),
@@ -76,6 +82,26 @@ impl Config {
         {
             services.extend(Host::parse(options.get_host()).map(|host| (host, options.get_port())));
         }
+        if let Ok(url) = url::Url::parse(&self.mail.smtp_url) {
+            let usual_ports = if url.scheme() == "smtps" { vec![465] } else { vec![25, 587] };
+            let ports = url.port().map_or(usual_ports, |port| vec![port]);
+            services.extend(ports.into_iter().filter_map(|port| Some((Host::parse(url.host_str()?)?, port))));
+        }
         services
+    }
+}
+
+impl super::Mail {
+    pub fn transport(&self) -> Result<AsyncSmtpTransport<Tokio1Executor>, lettre::transport::smtp::Error> {
+        Ok(AsyncSmtpTransport::<Tokio1Executor>::from_url(&self.smtp_url)?.build())
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        if self.smtp_url.is_empty() {
+            return Ok(());
+        }
+        self.transport().map_err(|_| ("mail.smtp_url", "must be like smtps://user:password@host".into()))?;
+        let sender = self.from.parse::<lettre::message::Mailbox>();
+        sender.map(drop).map_err(|_| ("mail.from", "must be a mail address when mail.smtp_url is set".into()))
     }
 }

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub struct Period<const UNIT_SECS: u32>(pub f64);
 
 pub type Seconds = Period<1>;
+pub type Minutes = Period<60>;
+pub type Hours = Period<3600>;
 
 impl<const UNIT_SECS: u32> Period<UNIT_SECS> {
     const TEN_YEARS: f64 = 3650.0 * 86400.0;

@@ -1,9 +1,11 @@
 //! A tool as the API shows it.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::catalog::Org;
+use crate::catalog::{Org, Tool};
 use crate::clock::rfc3339;
 use crate::gateway::Gateway;
 use crate::tool::{Definition, ToolRecord};
@@ -12,7 +14,6 @@ use crate::tool::{Definition, ToolRecord};
 pub struct ToolInfo {
     pub id: String,
     #[serde(flatten)]
-    #[schema(inline)]
     pub definition: Definition,
     /// The agents that have this tool.
     pub agent_ids: Vec<String>,
@@ -39,7 +40,11 @@ pub struct ToolWithSecret {
 }
 
 impl ToolInfo {
-    pub fn new(_gateway: &Gateway, org: &Org, tool: &ToolRecord) -> Self {
+    pub fn all(gateway: &Gateway, org: &Org, tools: &[Arc<Tool>]) -> Vec<Self> {
+        tools.iter().map(|tool| Self::new(gateway, org, &tool.record)).collect()
+    }
+
+    pub fn new(gateway: &Gateway, org: &Org, tool: &ToolRecord) -> Self {
         Self {
             id: tool.id.clone(),
             definition: tool.definition.clone(),
@@ -47,7 +52,7 @@ impl ToolInfo {
             version: tool.version,
             created_at: rfc3339(tool.created_at),
             updated_at: rfc3339(tool.updated_at),
-            recent_failures: tool.failures.in_window,
+            recent_failures: tool.failures.recent(&gateway.config.failures),
             last_failed_at: tool.failures.last_at.map(rfc3339),
             last_error: tool.failures.last_error.clone(),
         }

@@ -2,15 +2,27 @@
 
 use std::sync::Arc;
 
-use super::{ToolFields, ToolInfo, ToolWithSecret};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{ToolFields, ToolInfo, ToolWithSecret, orgs};
+use crate::bounded::Number;
 use crate::catalog::{Org, Tool, Write};
 use crate::gateway::Gateway;
 use crate::json::quoted;
 use crate::refusal::{Code, Refusal};
 use crate::store::changes::Entity;
-use crate::store::{accounts, tools};
+use crate::store::tools;
 use crate::tool::{Definition, Failures, ID_PREFIX, SigningSecrets, ToolKind, ToolRecord};
 use crate::{clock, id, webhook};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rotation {
+    /// For how long calls also carry a signature under the old secret; 0 by default.
+    #[schema(value_type = Option<u32>, maximum = 604_800)]
+    overlap_secs: Option<Number<0, 604_800>>,
+}
 
 pub fn find(org: &Org, id: &str) -> Result<Arc<Tool>, Refusal> {
     org.tool(id).ok_or_else(|| Refusal::not_found("tool"))
@@ -42,8 +54,7 @@ pub async fn create(gateway: &Gateway, org: &Org, fields: ToolFields) -> Result<
     let secret = (kind == ToolKind::Webhook).then(|| give_secret(gateway, &mut tool, SigningSecrets::generate()));
     let secret = secret.transpose()?;
 
-    let mut write = gateway.catalog.write().await?;
-    accounts::org(&mut write.db, &org.id).await?.ok_or_else(|| Refusal::not_found("organisation"))?;
+    let (mut write, _) = orgs::lock(gateway, &org.id).await?;
     let limit = gateway.config.limits.org_tools;
     if tools::count(&mut write.db, &org.id).await? >= limit as i64 {
         return Err(Refusal::new(Code::Conflict, format!("The library is full: limits.org.tools is {limit}.")));
@@ -62,8 +73,46 @@ pub async fn patch(gateway: &Gateway, org: &Org, id: &str, fields: ToolFields) -
         let problem = format!("is {expected}, but the tool is now at version {}", tool.version);
         return Err(Refusal::at(Code::Conflict, "expected_version", problem));
     }
+    check_move(gateway, &tool, &fields)?;
     fields.apply(&mut tool, &gateway.keyring)?;
     save(gateway, org, write, tool).await
+}
+
+pub async fn delete(gateway: &Gateway, org: &Org, id: &str) -> Result<(), Refusal> {
+    let (mut write, _) = lock(gateway, org, id).await?;
+    tools::delete(&mut write.db, id).await?;
+    write.touch(Entity::Tool, &org.id, id).await?;
+    Ok(write.commit().await?)
+}
+
+pub async fn rotate(gateway: &Gateway, org: &Org, id: &str, rotation: Rotation) -> Result<ToolWithSecret, Refusal> {
+    let (write, mut tool) = lock(gateway, org, id).await?;
+    let sealed = tool.sealed_secret.as_ref().ok_or_else(|| webhook_only("given a secret"))?;
+    let mut secrets = SigningSecrets::generate();
+    // A secret that cannot be opened has no overlap to give: rotating is how such a tool recovers.
+    if let Some(overlap) = rotation.overlap_secs.map(Number::get).filter(|secs| *secs > 0)
+        && let Ok(old) = gateway.keyring.open::<SigningSecrets>(tool.secret_place(), sealed)
+    {
+        (secrets.previous, secrets.previous_until) = (Some(old.current), clock::now() + i64::from(overlap) * 1000);
+    }
+    let secret = give_secret(gateway, &mut tool, secrets)?;
+    Ok(ToolWithSecret { tool: save(gateway, org, write, tool).await?, secret: Some(secret) })
+}
+
+pub fn webhook_only(action: &str) -> Refusal {
+    Refusal::new(Code::Validation, format!("Only a webhook tool can be {action}, and this is an app tool."))
+}
+
+/// Whoever may edit a tool could otherwise learn its sealed values by pointing it at their own server.
+fn check_move(gateway: &Gateway, tool: &ToolRecord, fields: &ToolFields) -> Result<(), Refusal> {
+    let (Some(from), Some(Some(to))) = (&tool.definition.url, &fields.url) else { return Ok(()) };
+    let origin = |url: &str| webhook::parse_url("url", url.trim()).ok().map(|url| url.origin);
+    let pinned_headers = gateway.config.egress.pin_headers_to_origin && tool.sealed_headers.is_some();
+    let left_behind = [("headers", pinned_headers && fields.headers.is_none())];
+    match left_behind.iter().find(|(_, is_left)| *is_left && origin(from) != origin(to)) {
+        Some((field, _)) => Err(Refusal::invalid(field, "must be sent again when url moves to another origin")),
+        None => Ok(()),
+    }
 }
 
 /// The tool as stored, which no other writer can change until the write ends.

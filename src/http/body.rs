@@ -1,7 +1,6 @@
 //! Reading requests within their limits of size and time, and writing JSON.
 
-use axum::extract::{FromRequestParts, Path};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
@@ -9,6 +8,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use utoipa::ToSchema;
 
 use super::error::Rejection;
 use crate::budget::Share;
@@ -58,6 +58,15 @@ pub async fn read_json<T: DeserializeOwned + Send + 'static>(
     decode(read(gateway, body).await?.0).await
 }
 
+/// No body at all is read as `{}`.
+pub async fn read_optional_json<T: DeserializeOwned + Send + 'static>(
+    gateway: &Gateway,
+    body: axum::body::Body,
+) -> Result<T, Rejection> {
+    let (bytes, _memory) = read(gateway, body).await?;
+    decode(if bytes.trim_ascii().is_empty() { b"{}".into() } else { bytes }).await
+}
+
 async fn decode<T: DeserializeOwned + Send + 'static>(bytes: Vec<u8>) -> Result<T, Rejection> {
     Ok(offload::sized(bytes.len(), move || json::decode(&bytes)).await.map_err(Refusal::from)?)
 }
@@ -73,14 +82,21 @@ pub fn json_response(status: StatusCode, body: Bytes) -> Response {
     response
 }
 
-/// The one parameter in a route's path, percent-decoded.
-pub struct PathId(pub String);
+pub fn no_content(done: Result<(), Refusal>) -> Reply {
+    done?;
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
 
-impl<S: Send + Sync> FromRequestParts<S> for PathId {
-    type Rejection = std::convert::Infallible;
+#[derive(Serialize, ToSchema)]
+pub struct Page<T> {
+    pub data: Vec<T>,
+    /// Pass it as `cursor` for the next page; null on the last.
+    pub next_cursor: Option<String>,
+}
 
-    /// What is not UTF-8 becomes an id that nothing has, so that the key is still checked first.
-    async fn from_request_parts(parts: &mut http::request::Parts, state: &S) -> Result<Self, Self::Rejection> {
-        Ok(Self(Path::from_request_parts(parts, state).await.map(|Path(id)| id).unwrap_or_default()))
+impl<T: Serialize> Page<T> {
+    /// The only page.
+    pub fn reply(data: Vec<T>) -> Reply {
+        reply(StatusCode::OK, &Self { data, next_cursor: None })
     }
 }

@@ -1,9 +1,14 @@
 //! The HTTP door: decodes, authenticates and encodes. No rules live here.
 
+mod agents;
 mod body;
 mod calls;
 mod error;
+mod extract;
+mod openapi;
 mod ops;
+mod platform;
+mod routes;
 mod tools;
 
 use std::sync::Arc;
@@ -12,7 +17,6 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::{MatchedPath, State};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
 use http::{HeaderName, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use prometheus::IntCounter;
@@ -48,14 +52,7 @@ pub struct Control {
 impl Control {
     /// Call it on the store's runtime, with that runtime's worker.
     pub fn new(worker: Arc<Worker>) -> Self {
-        let router = Router::new()
-            .route(CALLS, post(calls::create))
-            .route("/v1/tools", post(tools::create))
-            .route("/v1/tools/{tool_id}", get(tools::read))
-            .fallback(error::unknown_route)
-            .method_not_allowed_fallback(error::unknown_method)
-            .layer(axum::middleware::from_fn(count_by_route))
-            .with_state(worker);
+        let router = routes::all().layer(axum::middleware::from_fn(count_by_route)).with_state(worker);
         Self { router, runtime: Handle::current() }
     }
 
@@ -74,7 +71,7 @@ impl Api {
 
     /// The hot path, which skips the router.
     async fn call(&self, request: Request<Body>) -> Response {
-        let response = calls::create(State(Arc::clone(&self.worker)), request).await.into_response();
+        let response = calls::create_call(State(Arc::clone(&self.worker)), request).await.into_response();
         match response.status() {
             StatusCode::OK => self.calls_answered.inc(),
             status => requests(CALLS, status).inc(),

@@ -63,7 +63,7 @@ impl<'a> Document<'a> {
     }
 
     /// `text` is well-formed and, by the limits on bodies, shorter than 4 GiB.
-    pub(super) fn index(text: &'a str) -> Self {
+    pub fn index(text: &'a str) -> Self {
         let bytes = text.as_bytes();
         let mut spans: Vec<Span> = Vec::with_capacity(32);
         let mut open = Vec::new();

@@ -72,3 +72,20 @@ pub fn quoted_within(text: &str, max_chars: usize) -> String {
         None => to_string(text),
     }
 }
+
+/// `sentence` with each [`quoted`] part blanked, for places that must hold no argument or answer.
+pub fn without_quoted(sentence: &str) -> String {
+    let (mut kept, mut chars) = (String::new(), sentence.chars());
+    while let Some(next) = chars.next() {
+        kept.push(next);
+        if next == '"' {
+            while let Some(inside) = chars.next().filter(|inside| *inside != '"') {
+                if inside == '\\' {
+                    chars.next();
+                }
+            }
+            kept.push_str("…\"");
+        }
+    }
+    kept
+}

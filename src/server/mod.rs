@@ -1,6 +1,7 @@
 //! The running process: start, listeners, background chores and drain.
 
 mod activity;
+mod chores;
 mod connection;
 mod listener;
 mod socket;
@@ -74,6 +75,9 @@ impl Server {
         let gateway = Gateway::new(config, store, secrets.keyring, admin_key, egress).await?;
         Metrics::declare(&METRICS.egress_blocked, Rule::ALL.iter().map(|rule| rule.name()));
         Metrics::declare(&METRICS.rate_limited, ["in_flight", "org_in_flight", "buffered_bytes"]);
+        Metrics::declare(&METRICS.rate_limited, ["tests_per_minute", "api_requests_per_minute", "calls_per_second"]);
+        Metrics::declare(&METRICS.log_rows_dropped, ["sampled", "store"]);
+        Metrics::declare(&METRICS.mails, ["sent", "failed"]);
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         Ok(Self { gateway, api, ops, terminate, interrupt })
     }
@@ -87,7 +91,7 @@ impl Server {
         }
         tracing::info!(api = %api.address, ops = %ops.address, version = crate::VERSION, "listening");
         tokio::spawn(serve_ops(ops, Arc::clone(&gateway), draining.clone()));
-        tokio::spawn(run_chores(Arc::clone(&gateway)));
+        chores::spawn(&gateway);
         loop {
             tokio::select! {
                 accepted = api.accept() => workers.assign(accepted),
@@ -109,7 +113,7 @@ impl Server {
             // A person who presses Ctrl-C again means it.
             _ = interrupt.recv() => {}
         }
-        let _ = tokio::time::timeout(Duration::from_secs(2), gateway.store.close()).await;
+        let _ = tokio::time::timeout(Duration::from_secs(5), chores::finish(&gateway)).await;
         tracing::info!(abandoned_calls = gateway.in_flight.used(), "stopped");
         Ok(())
     }
@@ -120,19 +124,5 @@ async fn serve_ops(listener: Listener, gateway: Arc<Gateway>, draining: Cancella
     let connections = Connections::new(ops, &gateway.config.server, CancellationToken::new());
     loop {
         connections.spawn(listener.accept().await, None);
-    }
-}
-
-async fn run_chores(gateway: Arc<Gateway>) {
-    tokio::join!(gateway.catalog.sync_forever(), follow_own_services(&gateway));
-}
-
-/// The store may move to another address, as in a failover, and the guard has to move with it.
-async fn follow_own_services(gateway: &Gateway) {
-    loop {
-        tokio::time::sleep(Duration::from_secs(30)).await;
-        if let Ok(found) = egress::own_services(&gateway.config, false).await {
-            gateway.egress.change_policy(|policy| policy.with_own_services(found));
-        }
     }
 }

@@ -31,6 +31,19 @@ pub async fn save_org(db: &mut Connection, org: &OrgRecord) -> Result<()> {
     .map(drop)
 }
 
+/// Holds the organisation's row until the transaction ends, as a lock on what is counted per organisation.
+pub async fn lock_org(db: &mut Connection, id: &str) -> Result<()> {
+    query("UPDATE orgs SET name = name WHERE id = $1").bind(id).execute(db).await.map(drop)
+}
+
+pub async fn delete_org(db: &mut Connection, id: &str) -> Result<()> {
+    query("DELETE FROM orgs WHERE id = $1").bind(id).execute(db).await.map(drop)
+}
+
+pub async fn delete_key(db: &mut Connection, id: &str) -> Result<bool> {
+    Ok(query("DELETE FROM api_keys WHERE id = $1").bind(id).execute(db).await?.rows_affected() > 0)
+}
+
 pub async fn all_keys(db: &mut Connection) -> Result<Vec<KeyRecord>> {
     query("SELECT * FROM api_keys").try_map(key_from).fetch_all(db).await
 }

@@ -1,8 +1,11 @@
 //! All SQL: one set of queries for SQLite and PostgreSQL.
 
 pub mod accounts;
+pub mod call_log;
 pub mod changes;
 mod open;
+mod rows;
+pub mod test_sends;
 pub mod tools;
 
 use std::time::Duration;

@@ -57,6 +57,27 @@ pub async fn save(db: &mut Connection, tool: &ToolRecord) -> Result<()> {
     .map(drop)
 }
 
+pub async fn delete(db: &mut Connection, id: &str) -> Result<()> {
+    query("DELETE FROM tools WHERE id = $1").bind(id).execute(db).await.map(drop)
+}
+
+pub async fn ids(db: &mut Connection, org_id: &str) -> Result<Vec<String>> {
+    query_scalar("SELECT id FROM tools WHERE org_id = $1").bind(org_id).fetch_all(db).await
+}
+
+pub async fn set_agent_tools(db: &mut Connection, org_id: &str, agent_id: &str, tool_ids: Vec<String>) -> Result<()> {
+    query("DELETE FROM agent_tools WHERE org_id = $1 AND agent_id = $2")
+        .bind(org_id)
+        .bind(agent_id)
+        .execute(&mut *db)
+        .await?;
+    for (position, tool_id) in (0_i64..).zip(tool_ids) {
+        let insert = query("INSERT INTO agent_tools (org_id, agent_id, tool_id, position) VALUES ($1, $2, $3, $4)");
+        insert.bind(org_id).bind(agent_id).bind(tool_id).bind(position).execute(&mut *db).await?;
+    }
+    Ok(())
+}
+
 /// Organisation, agent and tool, with each agent's rows together and in order.
 pub async fn all_agent_tools(db: &mut Connection) -> Result<Vec<(String, String, String)>> {
     query_as("SELECT org_id, agent_id, tool_id FROM agent_tools ORDER BY org_id, agent_id, position")

@@ -4,6 +4,7 @@ mod basic_schema;
 pub mod headers;
 mod name;
 mod parameters;
+pub mod request_map;
 mod secret;
 
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,10 @@ pub struct Failures {
 }
 
 impl Definition {
+    pub fn timeout(&self) -> std::time::Duration {
+        std::time::Duration::from_millis(self.timeout_ms.into())
+    }
+
     pub fn blank(kind: ToolKind) -> Self {
         Self {
             name: String::new(),

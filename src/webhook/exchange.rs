@@ -58,8 +58,8 @@ impl Exchange<'_> {
         Err(Report { status, ..failure })
     }
 
-    pub async fn run(&mut self, request: &Outbound<'_>, shaping: Shaping) -> Report {
-        match self.fetch(request, shaping.max_bytes).await {
+    pub async fn run(&mut self, _endpoint: &super::Endpoint, request: Outbound<'_>, shaping: Shaping) -> Report {
+        match self.fetch(&request, shaping.max_bytes).await {
             Ok(answer) => offload::sized(answer.body.text.len(), move || answer.into_report(&shaping)).await,
             Err(failure) => failure,
         }

@@ -1,15 +1,19 @@
 //! Webhook tools: build the request, sign it, send it, shape the answer.
 
 mod exchange;
+mod mapped;
 mod media;
 mod read;
 pub mod sign;
+mod template;
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
-pub use exchange::Exchange;
+pub use exchange::{Exchange, status_problem};
+use mapped::Filled;
 use sign::Signer;
+pub use template::{Template, placeholders};
 
 use crate::clock;
 use crate::egress::{Outbound, ToolUrl};
@@ -19,16 +23,21 @@ use crate::seal::{Keyring, SealError};
 use crate::tool::ToolRecord;
 use crate::tool::headers::{self, Headers, Sending};
 
+pub const CALLER_NUMBER: &str = "caller_number";
+pub const CALLED_NUMBER: &str = "called_number";
 pub const SIGNATURE: HeaderName = HeaderName::from_static("x-tool-signature");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const TEST: HeaderName = HeaderName::from_static("x-tool-test");
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const OUR_USER_AGENT: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
 
 /// All that sending to one tool needs, prepared when the tool is loaded.
 pub struct Endpoint {
     url: ToolUrl,
     own_headers: Vec<(HeaderName, HeaderValue)>,
-    signer: Signer,
+    /// Without one, the envelope is sent.
+    template: Option<Box<Template>>,
+    signer: Option<Signer>,
 }
 
 impl Endpoint {
@@ -36,31 +45,45 @@ impl Endpoint {
         let secrets = keyring.open(tool.secret_place(), tool.sealed_secret.as_ref().ok_or(SealError::Unreadable)?)?;
         let own_headers: Option<Headers> =
             tool.sealed_headers.as_ref().map(|sealed| keyring.open(tool.headers_place(), sealed)).transpose()?;
-        let own_headers = headers::parse(&own_headers.unwrap_or_default(), Sending::Mapped)?;
         Ok(Self {
             url: parse_url("url", tool.definition.url.as_deref().unwrap_or_default())?,
-            own_headers: own_headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
-            signer: Signer::new(&secrets),
+            own_headers: listed(&headers::parse(&own_headers.unwrap_or_default(), Sending::Mapped)?),
+            template: None,
+            signer: Some(Signer::new(&secrets)),
         })
     }
 
-    pub fn request<'a>(&'a self, org: &'a str, invocation: &Invocation, key: CallKey) -> Outbound<'a> {
-        let body = invocation.envelope();
-        let mut headers = common_headers(invocation.test);
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    /// For a tool that is not saved, and so has no secret yet.
+    pub fn unsigned(url: ToolUrl, own_headers: &HeaderMap, template: Template) -> Self {
+        Self { url, own_headers: listed(own_headers), template: Some(Box::new(template)), signer: None }
+    }
+
+    /// The error is a sentence for the model, without its full stop.
+    pub fn request<'a>(&'a self, org: &'a str, invocation: &Invocation, key: CallKey) -> Result<Outbound<'a>, String> {
+        let mut headers = common_headers();
         headers.insert(IDEMPOTENCY_KEY, key.to_hex().parse().expect("hex digits"));
-        headers.insert(SIGNATURE, self.signer.sign(clock::now(), &[&body]));
+        if invocation.test {
+            headers.insert(TEST, HeaderValue::from_static("true"));
+        }
         for (name, value) in &self.own_headers {
             headers.insert(name, value.clone());
         }
-        Outbound {
-            org,
-            origin: &self.url.origin,
-            method: Method::POST,
-            target: self.url.target.clone(),
-            headers,
-            body: Some(body),
-        }
+        let Filled { method, target, body } = match &self.template {
+            Some(template) => template.fill(invocation, &mut headers)?,
+            None => {
+                headers.insert(CONTENT_TYPE, JSON);
+                Filled { method: Method::POST, target: self.url.target.clone(), body: Some(invocation.envelope()) }
+            }
+        };
+        let mut request = Outbound { org, origin: &self.url.origin, method, target, headers, body };
+        self.sign(&mut request);
+        Ok(request)
+    }
+
+    fn sign(&self, request: &mut Outbound) {
+        let Some(signer) = &self.signer else { return };
+        let body = request.body.as_deref().unwrap_or_default();
+        request.headers.insert(SIGNATURE, signer.sign(clock::now(), &[body]));
     }
 }
 
@@ -68,13 +91,15 @@ pub fn parse_url(field: &str, text: &str) -> Result<ToolUrl, Refusal> {
     ToolUrl::parse(text).map_err(|error| Refusal::at(Code::InvalidToolUrl, field, error))
 }
 
-fn common_headers(test: bool) -> HeaderMap {
+/// A list is a fraction of a `HeaderMap`'s size, and every tool is held in memory.
+fn listed(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
+    headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+fn common_headers() -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(12);
     headers.insert(USER_AGENT, HeaderValue::from_static(OUR_USER_AGENT));
     headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*;q=0.8"));
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate"));
-    if test {
-        headers.insert(TEST, HeaderValue::from_static("true"));
-    }
     headers
 }
