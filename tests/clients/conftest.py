@@ -7,6 +7,7 @@ import pytest
 import trustme
 
 from harness.gateway import Gateway, Settings, run_gateway
+from harness.grpc_client import GrpcClient, connect_grpc
 from harness.origin import Origin, run_origin
 
 
@@ -31,3 +32,9 @@ def gateway(tmp_path: Path, ca: trustme.CA, settings: Settings) -> Iterator[Gate
 def origin(ca: trustme.CA) -> Iterator[Origin]:
     with run_origin(ca) as running:
         yield running
+
+
+@pytest.fixture
+def rpc(gateway: Gateway) -> Iterator[GrpcClient]:
+    with connect_grpc(gateway) as client:
+        yield client

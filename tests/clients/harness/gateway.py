@@ -46,6 +46,16 @@ class Gateway:
         tool = {"name": name, "description": "A test tool.", "kind": "webhook", "url": url}
         return self.request("POST", "/v1/tools", tool | fields, expect=201)
 
+    def give_agent(self, agent_id: str, *tools: Any) -> None:
+        ids = [tool["id"] for tool in tools]
+        self.request("PUT", f"/v1/agents/{agent_id}/tools", {"tool_ids": ids})
+
+    def create_key(self, *scopes: str) -> tuple[str, str]:
+        """A new organisation's id, and a key of its own."""
+        org = self.request("POST", "/v1/orgs", {"name": "other"}, expect=201)["id"]
+        key = self.request("POST", "/v1/keys", {"org_id": org, "scopes": scopes}, expect=201)
+        return org, key["key"]
+
     def call(self, tool: str, **fields: object) -> Any:
         return self.request("POST", "/v1/calls", {"tool": tool, **fields})
 

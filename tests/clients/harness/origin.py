@@ -4,7 +4,7 @@ import json
 import ssl
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,9 +22,11 @@ class Received:
 
 @dataclass
 class Origin:
-    """Gives every request a 200 with `answer` as JSON."""
+    """Gives every request `status` and `answer`: bytes as they are, anything else as JSON."""
 
     url: str = ""
+    status: int = 200
+    silent: bool = False
     answer: object = field(default_factory=lambda: {"state": "shipped"})
     received: list[Received] = field(default_factory=list)
 
@@ -54,8 +56,15 @@ def _handler_for(origin: Origin) -> type[BaseHTTPRequestHandler]:
         def record_and_answer(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             origin.received.append(Received(self.command, self.path, self.headers, body))
-            answer = json.dumps(origin.answer).encode()
-            self.send_response(200)
+            if origin.silent:
+                self.close_connection = True
+                with suppress(OSError):
+                    self.rfile.read()
+                return
+            answer = origin.answer
+            if not isinstance(answer, bytes):
+                answer = json.dumps(answer).encode()
+            self.send_response(origin.status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(answer)))
             self.end_headers()
