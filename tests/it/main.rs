@@ -17,6 +17,7 @@ mod cli;
 mod connections;
 mod control;
 mod dev;
+mod doors;
 mod envelope;
 mod guard;
 mod history;

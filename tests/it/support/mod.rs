@@ -2,9 +2,11 @@
 //! a [`Gateway`], whose [`Tool`]s point at an [`Origin`]. Nothing here leaves loopback.
 
 mod api;
+mod app;
 mod ca;
 mod dns;
 mod gateway;
+pub mod grpc;
 mod metrics;
 pub mod net;
 mod origin;
@@ -18,8 +20,10 @@ mod wait;
 mod wire;
 
 pub use api::{Api, Reply, Tool, tool_body};
+pub use app::App;
 pub use ca::{Ca, Identity};
 pub use gateway::Gateway;
+pub use grpc::Grpc;
 pub use origin::{Origin, Protocol};
 pub use process::Exit;
 pub use seen::Seen;

@@ -1,0 +1,150 @@
+//! Who may open a socket, and which sockets the gateway closes.
+
+use std::time::Duration;
+
+use futures_util::SinkExt;
+use http::Method;
+use serde_json::json;
+use tokio::join;
+use tokio_tungstenite::tungstenite::Message;
+
+use super::{app_tool, assert_serves, call, new_key, new_org, patch, text};
+use crate::support::{ADMIN_KEY, App, Gateway, Reply, Site, eventually};
+
+async fn wait_for_sockets(gateway: &Gateway, count: f64) {
+    eventually("the count of sockets", async || gateway.metrics().await.sum("toolgate_app_sockets", &[]) == count)
+        .await;
+}
+
+#[tokio::test]
+async fn a_token_opens_its_socket_on_any_replica_and_nothing_else() {
+    let gateway = Gateway::start().await;
+    app_tool(&gateway, "show", json!({})).await;
+    let path = "/v1/sessions/a%2Fb/app-token";
+    let granted = gateway.post_raw(path, "").await.expect(201).json;
+    let token = text(&granted["token"]);
+    assert!(text(&granted["expires_at"]).parse::<jiff::Timestamp>().unwrap() > jiff::Timestamp::now());
+
+    let writer = new_key(&gateway, "default", &["agent:write"]).await;
+    gateway.with_key(Some(&writer)).post_raw(path, "").await.refusal(403, "forbidden");
+    gateway.with_key(Some(&token)).post_raw(path, "").await.refusal(401, "unauthorized");
+    gateway.post_raw("/v1/sessions/a%20b/app-token", "").await.refusal(422, "validation");
+    gateway.get(&format!("/v1/app?token={token}")).await.refusal(422, "validation");
+    for bad in ["", "tga_", "tga_%FF", ADMIN_KEY, &token[..token.len() - 4]] {
+        assert_eq!(App::open(&gateway, bad).await.err(), Some(401), "{bad}");
+    }
+    for gateway in [&gateway, &gateway.site.start().await] {
+        assert_serves(gateway, &mut App::open(gateway, &token).await.unwrap(), "a/b").await;
+        assert!(!gateway.process.stderr().contains(&token));
+    }
+}
+
+#[tokio::test]
+async fn a_token_expires_but_an_open_socket_stays() {
+    let gateway = Site::new().await.set("app.token_ttl_minutes", 0.05).start().await;
+    app_tool(&gateway, "show", json!({})).await;
+    let token = App::token(&gateway, "s1").await;
+    let mut app = App::open(&gateway, &token).await.unwrap();
+    eventually("the token to expire", async || gateway.get(&format!("/v1/app?token={token}")).await.status == 401)
+        .await;
+    assert_serves(&gateway, &mut app, "s1").await;
+}
+
+#[tokio::test]
+async fn a_token_is_no_better_than_its_organisation() {
+    let gateway = Gateway::start().await;
+    let token = App::token(&new_org(&gateway, "acme").await, "s1").await;
+    patch(&gateway, "/v1/orgs/acme", json!({"suspended": true})).await.expect(200);
+    assert_eq!(App::open(&gateway, &token).await.err(), Some(403));
+    Reply::to(gateway.request(Method::DELETE, "/v1/orgs/acme")).await.expect(204);
+    assert_eq!(App::open(&gateway, &token).await.err(), Some(401));
+    new_org(&gateway, "acme").await;
+    assert_eq!(App::open(&gateway, &token).await.err(), Some(401));
+}
+
+#[tokio::test]
+async fn sockets_are_limited_for_each_organisation() {
+    let gateway = Site::new().await.set("app.org_sockets", 1).start().await;
+    let first = App::connect(&gateway, "s1").await;
+    let token = App::token(&gateway, "s2").await;
+    assert_eq!(App::open(&gateway, &token).await.err(), Some(429));
+    let _other = App::connect(&new_org(&gateway, "acme").await, "s2").await;
+    wait_for_sockets(&gateway, 2.0).await;
+    drop(first);
+    eventually("a free place", async || App::open(&gateway, &token).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_bad_frame_closes_that_socket_alone() {
+    let gateway = Site::new().await.set("limits.response_max_bytes", 65_536).start().await;
+    app_tool(&gateway, "show", json!({})).await;
+    let mut bystander = App::connect(&gateway, "good").await;
+    let answer = |result: String| json!({"type": "tool_result", "call_id": "nobody", "result": result}).to_string();
+    let cases: [(Vec<Message>, u16, &str); 8] = [
+        (vec![Message::binary(answer(String::new()))], 1003, "text"),
+        (vec!["{\"type\":".into()], 1007, "JSON"),
+        (vec![r#"{"type":"hello","call_id":"c"}"#.into()], 1008, "type"),
+        (vec![r#"{"type":"tool_result"}"#.into()], 1008, "call_id"),
+        (vec![json!({"type": "tool_result", "call_id": "c", "é".repeat(200): 1}).to_string().into()], 1008, "é"),
+        (vec![answer("x".repeat(65_536)).into()], 1009, "65536"),
+        (vec![answer(String::new()).into(); 1000], 1008, "frames a second"),
+        (vec![Message::Pong("".into()); 1000], 1008, "frames a second"),
+    ];
+    for (messages, code, reason) in cases {
+        let mut app = App::connect(&gateway, "bad").await;
+        let (waiting, closed) = join!(call(&gateway, "show", "bad"), async {
+            app.frame().await;
+            for message in messages {
+                app.socket.feed(message).await.unwrap();
+            }
+            app.socket.flush().await.unwrap();
+            app.closed().await
+        });
+        assert!(closed.0 == code && closed.1.contains(reason), "expected {code} with {reason}, got {closed:?}");
+        waiting.failure("app_unavailable", true);
+        assert_serves(&gateway, &mut bystander, "good").await;
+    }
+}
+
+#[tokio::test]
+async fn pings_keep_a_live_app_and_find_a_silent_one() {
+    let gateway = Site::new().await.set("app.ping_every_secs", 2).start().await;
+    app_tool(&gateway, "show", json!({})).await;
+    let mut live = App::connect(&gateway, "live").await;
+    let _silent = App::connect(&gateway, "silent").await;
+    let (waiting, ()) = join!(call(&gateway, "show", "silent"), async {
+        for _ in 0..3 {
+            assert!(live.message().await.is_ping());
+        }
+    });
+    waiting.failure("app_unavailable", true);
+    assert_serves(&gateway, &mut live, "live").await;
+    wait_for_sockets(&gateway, 1.0).await;
+}
+
+#[tokio::test]
+async fn an_app_that_talks_but_never_reads_is_closed() {
+    let gateway = Site::new().await.set("app.ping_every_secs", 2).start().await;
+    app_tool(&gateway, "show", json!({})).await;
+    app_tool(&gateway, "paint", json!({"action_only": true})).await;
+    let mut slow = App::connect(&gateway, "slow").await;
+    tokio::spawn(async move {
+        while slow.socket.send(Message::Pong("".into())).await.is_ok() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    });
+    let mut bystander = App::connect(&gateway, "good").await;
+    let body = json!({"tool": "paint", "session_id": "slow", "arguments": {"x": "x".repeat(900_000)}}).to_string();
+    let fill_its_buffers = async {
+        for _ in 0..100 {
+            let reply = gateway.post_raw("/v1/calls", body.clone()).await;
+            if reply.json["ok"] != true {
+                reply.failure("app_unavailable", true);
+                return call(&gateway, "show", "good").await;
+            }
+        }
+        panic!("90 MB were taken for an app that reads nothing");
+    };
+    join!(fill_its_buffers, bystander.echo()).0.outcome("ok");
+    wait_for_sockets(&gateway, 1.0).await;
+}

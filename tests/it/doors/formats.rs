@@ -1,0 +1,65 @@
+//! An agent's tools as each model provider takes them.
+
+use serde_json::{Value, json};
+
+use super::{URL, assign, full_schema, text};
+use crate::support::{Gateway, tool_body};
+
+async fn exported(gateway: &Gateway, agent: &str, format: &str) -> Value {
+    gateway.get(&format!("/v1/agents/{agent}/tools?format={format}")).await.expect(200).json
+}
+
+/// Zod writes both `$schema`, which providers refuse, and `additionalProperties`, which Gemini's `parameters` does.
+#[tokio::test]
+async fn a_zod_schema_is_kept_whole_and_exported_without_its_dialect() {
+    let gateway = Gateway::start().await;
+    let schema =
+        json!({"type": "object", "properties": {"$schema": {"type": "string"}}, "additionalProperties": false});
+    let mut from_zod = schema.clone();
+    from_zod["$schema"] = json!("https://json-schema.org/draft/2020-12/schema");
+    let mut fields = full_schema(from_zod.clone());
+    (fields["ask_first"], fields["filler"]) = (json!(true), json!("One moment."));
+    let tool = gateway.tool_with(URL, fields).await;
+    assign(&gateway, "a1", &[&tool]).await;
+    assert_eq!(gateway.get("/v1/agents/a1/tools").await.json["data"][0]["parameters"], from_zod);
+
+    let (name, about) = (&tool.name, "A tool under test.");
+    let expected = json!({
+        "openai": {"type": "function", "function": {"name": name, "description": about, "parameters": schema}},
+        "openai_responses":
+            {"type": "function", "name": name, "description": about, "parameters": schema, "strict": false},
+        "anthropic": {"name": name, "description": about, "input_schema": schema},
+        "gemini": {"functionDeclarations": [{"name": name, "description": about, "parametersJsonSchema": schema}]},
+    });
+    for (format, tool) in expected.as_object().unwrap() {
+        assert_eq!(exported(&gateway, "a1", format).await, json!({"tools": [tool]}));
+        assert_eq!(exported(&gateway, "idle", format).await, json!({"tools": []}));
+    }
+}
+
+#[tokio::test]
+async fn exports_keep_order_and_digits_and_always_have_properties() {
+    const LIMIT: &str = "123456789012345678901234567890";
+    let gateway = Gateway::start().await;
+    let (plain, open) = (gateway.tool(URL).await, gateway.tool_with(URL, full_schema(json!({"type": "object"}))).await);
+    let body = tool_body(URL, full_schema(json!({"type": "object", "properties": {"n": {"maximum": "LIMIT"}}})));
+    let saved = gateway.post_raw("/v1/tools", body.to_string().replace("\"LIMIT\"", LIMIT)).await.expect(201).json;
+    let mut bounded = plain.clone();
+    (bounded.id, bounded.name) = (text(&saved["id"]), text(&saved["name"]));
+    assign(&gateway, "a1", &[&open, &bounded, &plain]).await;
+
+    let reply = gateway.get("/v1/agents/a1/tools?format=gemini").await.expect(200);
+    assert!(reply.text.contains(LIMIT), "{}", reply.text);
+    let declared = reply.json["tools"][0]["functionDeclarations"].as_array().unwrap();
+    let names: Vec<_> = declared.iter().map(|tool| text(&tool["name"])).collect();
+    assert_eq!(names, [open.name, bounded.name, plain.name]);
+    assert!(declared.iter().all(|tool| tool["parametersJsonSchema"]["properties"].is_object()));
+}
+
+#[tokio::test]
+async fn an_unknown_format_is_refused_with_the_known_ones() {
+    let gateway = Gateway::start().await;
+    let error = gateway.get("/v1/agents/a1/tools?format=cohere").await.refusal(422, "validation");
+    assert_eq!(error["field"], "format");
+    assert!(text(&error["message"]).contains("openai, openai_responses, anthropic, gemini"), "{error}");
+}
