@@ -37,6 +37,10 @@ impl Gateway {
         Ok(Caller { key, org })
     }
 
+    pub fn check_api_rate(&self, caller: &Caller) -> Result<(), Refusal> {
+        self.api_rate.check(&(caller.key.id.clone(), caller.org.id.clone()))
+    }
+
     fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<KeyRecord>, Refusal> {
         let unauthorized = |message| Refusal::new(Code::Unauthorized, message);
         let token = bearer_token(headers).ok_or_else(|| unauthorized("Send a key as `Authorization: Bearer tg_…`."))?;

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use governor::Quota;
+use tokio_util::sync::CancellationToken;
 
 use crate::account::KeyRecord;
+use crate::app::Sockets;
 use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::config::Config;
@@ -28,6 +30,11 @@ pub struct Gateway {
     pub api_rate: Rate<(String, String)>,
     pub call_rate: Rate<String>,
     pub history: History,
+    pub sockets: Sockets,
+    /// Seals app tokens: `keyring`, or without one a key that lasts as long as the process.
+    pub token_keyring: Arc<Keyring>,
+    /// Cancelled when the process begins to stop.
+    pub draining: CancellationToken,
 }
 
 /// The gateway as one thread uses it: workers own connections, not state.
@@ -46,12 +53,19 @@ impl Gateway {
     ) -> store::Result<Arc<Self>> {
         let keyring = Arc::new(keyring);
         Ok(Arc::new(Self {
-            catalog: Catalog::load(store.clone(), Arc::clone(&keyring), config.limits.clone()).await?,
+            catalog: Catalog::load(store.clone(), Arc::clone(&keyring), config.clone()).await?,
             in_flight: Budget::new(config.limits.in_flight),
             memory: Budget::new(config.limits.buffered_bytes),
             api_rate: Rate::new("api_requests_per_minute", config.limits.api_requests_per_minute, Quota::per_minute),
             call_rate: Rate::new("calls_per_second", config.limits.calls_per_second, Quota::per_second),
             history: History::new(config.call_log.enabled),
+            sockets: Sockets::default(),
+            token_keyring: if keyring.current.is_some() {
+                Arc::clone(&keyring)
+            } else {
+                Arc::new(Keyring::ephemeral())
+            },
+            draining: CancellationToken::new(),
             admin_key: admin_key.map(Arc::new),
             egress: Arc::new(egress),
             config,

@@ -33,6 +33,19 @@ impl Invocation {
         json::to_bytes(self, self.size() + 256)
     }
 
+    /// A hash of what a call asks for, apart from its tool and its id, however its JSON is written.
+    pub fn content_hash(&self) -> Sha256 {
+        let mut hash = Sha256::new();
+        for id in [&self.agent_id, &self.session_id, &self.end_user_id] {
+            hash.update(id.as_deref().unwrap_or_default());
+            hash.update("\n");
+        }
+        for value in [&self.arguments, &self.variables] {
+            value.document().root().hash_canonically(&mut hash);
+        }
+        hash
+    }
+
     pub fn key(&self, org_id: &str) -> CallKey {
         CallKey::new(org_id, self.session_id.as_deref(), &self.call_id)
     }

@@ -4,6 +4,7 @@
 
 mod access;
 mod account;
+mod app;
 mod bounded;
 mod budget;
 mod call;
@@ -15,12 +16,14 @@ mod control;
 mod crypto;
 mod egress;
 mod gateway;
+mod grpc;
 mod history;
 mod host;
 mod http;
 mod id;
 mod invocation;
 mod json;
+mod mcp;
 mod metrics;
 mod named;
 mod offload;

@@ -8,6 +8,9 @@ use tokio::sync::Semaphore;
 /// Work on fewer bytes than this costs less than the trip to another thread.
 pub const INLINE_BYTES: usize = 64 << 10;
 
+/// Of every thread. Only the pages that are touched cost memory.
+pub const STACK_BYTES: usize = 16 << 20;
+
 static THREADS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(cores()));
 
 pub fn cores() -> usize {
@@ -16,9 +19,10 @@ pub fn cores() -> usize {
 
 /// Runs `work`, whose cost is that of reading about `bytes`, where it does the least harm.
 pub async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    if bytes <= INLINE_BYTES {
-        return work();
-    }
+    if bytes <= INLINE_BYTES { work() } else { Box::pin(heavy(work)).await }
+}
+
+pub async fn heavy<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let permit = THREADS.acquire().await.expect("the semaphore is never closed");
     // The permit travels with the work, which goes on even if its caller leaves.
     match tokio::task::spawn_blocking(move || (work(), permit).0).await {

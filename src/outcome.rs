@@ -16,6 +16,9 @@ named_enum! {
         Blocked = "blocked",
         UnknownTool = "unknown_tool",
         InvalidArguments = "invalid_arguments",
+NeedsConfirmation = "needs_confirmation",
+AppUnavailable = "app_unavailable",
+AppError = "app_error",
     }
 }
 
@@ -41,6 +44,12 @@ pub enum Reach {
     Answered,
 }
 
+impl Reach {
+    pub fn unanswered(in_doubt: bool) -> Self {
+        if in_doubt { Self::MaybeDelivered } else { Self::NotSent }
+    }
+}
+
 impl Outcome {
     /// Whether it counts among a tool's failures. The model's own mistakes do not.
     pub fn is_the_tools_fault(self) -> bool {
@@ -50,8 +59,11 @@ impl Outcome {
             | Self::Unreachable
             | Self::TlsError
             | Self::BadResponse
-            | Self::Blocked => true,
-            Self::Ok | Self::UnknownTool | Self::InvalidArguments => false,
+            | Self::Blocked
+            | Self::AppError => true,
+            Self::Ok | Self::UnknownTool | Self::InvalidArguments | Self::NeedsConfirmation | Self::AppUnavailable => {
+                false
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use crate::json::{DecodeError, FieldError};
 use crate::metrics::METRICS;
+use crate::named::named_enum;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -18,27 +19,27 @@ pub struct Refusal {
     pub retry_after: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Code {
-    MalformedJson,
-    Validation,
-    InvalidToolUrl,
-    PrivateAddress,
-    InvalidToolParams,
-    InvalidToolHeaders,
-    Unauthorized,
-    Forbidden,
-    AccountSuspended,
-    NotFound,
-    Conflict,
-    TooLarge,
-    RateLimited,
-    SecretUnreadable,
-    SealingUnavailable,
-    Overloaded,
-    StoreUnavailable,
-    InternalError,
+named_enum! {
+    pub enum Code {
+        MalformedJson = "malformed_json",
+        Validation = "validation",
+        InvalidToolUrl = "invalid_tool_url",
+        PrivateAddress = "private_address",
+        InvalidToolParams = "invalid_tool_params",
+        InvalidToolHeaders = "invalid_tool_headers",
+        Unauthorized = "unauthorized",
+        Forbidden = "forbidden",
+        AccountSuspended = "account_suspended",
+        NotFound = "not_found",
+        Conflict = "conflict",
+        TooLarge = "too_large",
+        RateLimited = "rate_limited",
+        SecretUnreadable = "secret_unreadable",
+        SealingUnavailable = "sealing_unavailable",
+        Overloaded = "overloaded",
+        StoreUnavailable = "store_unavailable",
+        InternalError = "internal_error",
+    }
 }
 
 /// Who has to act.
@@ -78,6 +79,10 @@ impl Refusal {
         METRICS.rate_limited.with_label_values(&[limit]).inc();
         let message = format!("The limit {limit} = {value} is reached; try again shortly.");
         Self { retry_after: Some(Duration::from_secs(1)), ..Self::new(Code::Overloaded, message) }
+    }
+
+    pub fn retry_after_secs(&self) -> Option<u64> {
+        self.retry_after.map(|wait| wait.as_secs_f64().ceil().max(1.0) as u64)
     }
 
     pub fn internal() -> Self {

@@ -54,6 +54,10 @@ impl SealingKey {
 }
 
 impl Keyring {
+    pub fn ephemeral() -> Self {
+        Self { current: SealingKey::parse(&SealingKey::generate()), previous: None }
+    }
+
     pub fn sealing_key(&self) -> Result<&SealingKey, SealError> {
         self.current.as_ref().ok_or(SealError::NoKey)
     }

@@ -19,8 +19,7 @@ pub struct Admission {
 }
 
 impl Gateway {
-    /// `memory` is what the door already holds for the request's body.
-    pub fn admit(&self, org: &Org, mut memory: Share) -> Result<Admission, Refusal> {
+    pub fn admit(&self, org: &Org, request_bytes: usize) -> Result<Admission, Refusal> {
         let Some(slot) = self.in_flight.take(1) else {
             return Err(Refusal::overloaded("in_flight", self.in_flight.limit()));
         };
@@ -28,7 +27,8 @@ impl Gateway {
             return Err(Refusal::rate_limited("org_in_flight", org.in_flight.limit(), Duration::from_secs(1)));
         };
         // Reserved now, because once the request is sent the call can no longer be refused.
-        memory.reserve(self.config.limits.result_max_bytes)?;
+        let mut memory = self.memory.empty_share();
+        memory.reserve(request_bytes + self.config.limits.result_max_bytes)?;
         Ok(Admission { at: Instant::now(), memory, _slots: [slot, org_slot] })
     }
 }

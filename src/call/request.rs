@@ -30,6 +30,8 @@ pub struct CallRequest {
     /// Can only shorten the tool's timeout.
     #[schema(minimum = 1)]
     pub timeout_ms: Option<i64>,
+    /// From an earlier `needs_confirmation`, once the person has said yes.
+    pub confirmation_token: Option<String>,
 }
 
 /// A request whose form is sound. What the model got wrong in it is a result, not a refusal.
@@ -38,6 +40,13 @@ pub struct Call {
     pub invocation: Invocation,
     pub arguments_fault: Option<String>,
     pub timeout: Option<Duration>,
+    pub confirmation_token: Option<String>,
+}
+
+impl Call {
+    pub fn shorten(&mut self, timeout: Duration) {
+        self.timeout = Some(self.timeout.map_or(timeout, |own| own.min(timeout)));
+    }
 }
 
 impl CallRequest {
@@ -60,8 +69,14 @@ impl CallRequest {
             variables: trusted_object("variables", self.variables)?,
             test: false,
         };
-        Ok(Call { invocation, arguments_fault, timeout })
+        Ok(Call { invocation, arguments_fault, timeout, confirmation_token: self.confirmation_token })
     }
+}
+
+/// For the doors that carry variables as text.
+pub fn variables_from_text(field: &str, text: &str) -> Result<Option<Raw>, Refusal> {
+    let given = (!matches!(text.trim(), "" | "null")).then(|| Raw::parse(text)).transpose();
+    given.map_err(|error| Refusal::invalid(field, format!("cannot be read as JSON: {error}")))
 }
 
 /// An object from the runtime, `{}` if absent.

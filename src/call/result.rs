@@ -13,6 +13,7 @@ pub struct Finished {
     pub call_id: RuntimeId,
     pub report: Arc<Report>,
     pub replayed: bool,
+    pub confirmation_token: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -33,6 +34,9 @@ pub struct CallResult<'a> {
     pub maybe_delivered: bool,
     /// This is the result of an earlier request with the same ids.
     pub replayed: bool,
+    /// With `needs_confirmation`: send the same call again with it. For the runtime, never for the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmation_token: Option<&'a str>,
 }
 
 impl Finished {
@@ -49,6 +53,7 @@ impl Finished {
             error: report.error.as_deref(),
             maybe_delivered: report.reach == Reach::MaybeDelivered,
             replayed: self.replayed,
+            confirmation_token: self.confirmation_token.as_deref(),
         }
     }
 

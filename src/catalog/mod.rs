@@ -10,19 +10,19 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 
-pub use org::Org;
+pub use org::{Org, OrgSerial};
 pub use sync::Write;
 pub use tool::{Target, Tool};
 
 use crate::account::{KeyHash, KeyRecord};
-use crate::config::Limits;
+use crate::config::Config;
 use crate::seal::Keyring;
 use crate::store::Store;
 
 pub struct Catalog {
     store: Store,
     keyring: Arc<Keyring>,
-    limits: Limits,
+    config: Config,
     orgs: RwLock<HashMap<String, Arc<Org>>>,
     keys: RwLock<Keys>,
     /// The revision in memory. Held from reading a change to applying it, which keeps them in order.
@@ -37,11 +37,11 @@ struct Keys {
 }
 
 impl Catalog {
-    pub async fn load(store: Store, keyring: Arc<Keyring>, limits: Limits) -> crate::store::Result<Self> {
+    pub async fn load(store: Store, keyring: Arc<Keyring>, config: Config) -> crate::store::Result<Self> {
         let catalog = Self {
             store,
             keyring,
-            limits,
+            config,
             orgs: RwLock::default(),
             keys: RwLock::default(),
             revision: tokio::sync::Mutex::default(),

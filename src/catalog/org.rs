@@ -2,17 +2,25 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 
 use super::Tool;
 use crate::account::OrgRecord;
 use crate::budget::Budget;
-use crate::config::Limits;
+use crate::config::Config;
 use crate::tool::ID_PREFIX;
+
+/// Names an organisation in this process. Unlike its id, it is never given out again.
+pub type OrgSerial = u64;
+
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 pub struct Org {
     pub id: String,
+    pub serial: OrgSerial,
+    pub app_sockets: Arc<Budget>,
     pub in_flight: Arc<Budget>,
     pub(super) record: RwLock<OrgRecord>,
     pub(super) library: RwLock<Library>,
@@ -27,10 +35,12 @@ pub(super) struct Library {
 }
 
 impl Org {
-    pub(super) fn new(record: OrgRecord, limits: &Limits) -> Self {
+    pub(super) fn new(record: OrgRecord, config: &Config) -> Self {
         Self {
             id: record.id.clone(),
-            in_flight: Budget::new(limits.org_in_flight),
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            app_sockets: Budget::new(config.app.org_sockets),
+            in_flight: Budget::new(config.limits.org_in_flight),
             record: RwLock::new(record),
             library: RwLock::default(),
         }

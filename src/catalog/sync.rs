@@ -123,7 +123,7 @@ impl Catalog {
 
     fn make_ready(&self, record: crate::tool::ToolRecord) -> Arc<Tool> {
         let known = self.org(&record.org_id).and_then(|org| org.tool(&record.id));
-        Arc::new(Tool::new(record, known.as_deref(), &self.keyring, &self.limits))
+        Arc::new(Tool::new(record, known.as_deref(), &self.keyring, &self.config.limits))
     }
 
     fn apply(&self, updates: Vec<Update>) {
@@ -162,7 +162,7 @@ impl Catalog {
             Some(old) => self.remove_org(&old.id),
             None => {}
         }
-        let org = Arc::new(Org::new(record, &self.limits));
+        let org = Arc::new(Org::new(record, &self.config));
         self.orgs.write().insert(org.id.clone(), Arc::clone(&org));
         org
     }

@@ -47,7 +47,7 @@ impl Ready {
             ToolKind::App => Target::App,
         };
         Ok(Self {
-            parameters: Parameters::compile(&record.definition.parameters)?,
+            parameters: Parameters::compile(&record.definition.parameters, record.definition.parameters_dialect)?,
             target,
             shaping: Shaping { max_bytes: limits.result_max_bytes },
         })

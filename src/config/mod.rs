@@ -83,6 +83,11 @@ sections! {
         org_in_flight: usize = 1000,
         buffered_bytes: usize = 512 << 20,
     }
+    app: App {
+        token_ttl_minutes: Minutes = Period(60.0),
+        ping_every_secs: Seconds = Period(20.0),
+        org_sockets: usize = 5000,
+    }
     failures: Failures {
         failure_window_minutes: Minutes = Period(15.0),
         report_every_minutes: Minutes = Period(1.0),

@@ -46,6 +46,7 @@ impl Config {
             ("server.header_timeout_secs", server.header_timeout_secs.get()),
             ("server.body_timeout_secs", server.body_timeout_secs.get()),
             ("server.idle_timeout_secs", server.idle_timeout_secs.get()),
+            ("app.ping_every_secs", self.app.ping_every_secs.get()),
             ("failures.failure_window_minutes", self.failures.failure_window_minutes.get()),
             ("failures.report_every_minutes", self.failures.report_every_minutes.get()),
         ];

@@ -9,7 +9,7 @@ use crate::refusal::{Code, Refusal};
 use crate::seal::Keyring;
 use crate::tool::headers::{self, Headers, Sending};
 use crate::tool::{
-    DEFAULT_TIMEOUT_MS, Definition, MAX_TIMEOUT_MS, Parameters, ToolKind, ToolName, ToolRecord, no_parameters,
+    DEFAULT_TIMEOUT_MS, Definition, Dialect, MAX_TIMEOUT_MS, ToolKind, ToolName, ToolRecord, no_parameters,
 };
 
 /// `None` if omitted, `Some(None)` if null.
@@ -34,6 +34,10 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Object>)]
     pub parameters: Given<Raw>,
+    /// `basic`, the default, is a subset that every provider takes; `json_schema` is 2020-12 or draft-07.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Dialect>)]
+    pub parameters_dialect: Given<Dialect>,
     /// A webhook's public `https://` address.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>, max_length = 2048)]
@@ -63,24 +67,24 @@ pub struct ToolFields {
 }
 
 impl ToolFields {
-    /// Checks what needs no stored tool and may be slow, so it is done before the catalog is locked.
-    pub fn check_alone(&self) -> Result<(), Refusal> {
-        if let Some(Some(parameters)) = &self.parameters {
-            Parameters::compile(parameters).map(drop).or_else(|refusal| self.unless_empty(refusal))?;
-        }
-        Ok(())
-    }
-
-    fn unless_empty(&self, refusal: Refusal) -> Result<(), Refusal> {
-        if self.parameters.iter().flatten().all(is_empty_object) { Ok(()) } else { Err(refusal) }
+    /// The schema and dialect that `tool` would have, if these fields change either.
+    pub fn changed_schema(&self, tool: &Definition) -> Option<(Raw, Dialect)> {
+        let given = |schema: &Option<Raw>| {
+            schema.clone().filter(|schema| !is_empty_object(schema)).unwrap_or_else(no_parameters)
+        };
+        let schema = self.parameters.as_ref().map_or_else(|| tool.parameters.clone(), given);
+        let dialect = self.parameters_dialect.map_or(tool.parameters_dialect, Option::unwrap_or_default);
+        (self.parameters.is_some() || self.parameters_dialect.is_some()).then_some((schema, dialect))
     }
 
     pub fn apply(self, tool: &mut ToolRecord, keyring: &Keyring) -> Result<(), Refusal> {
         let definition = &mut tool.definition;
+        if let Some(changed) = self.changed_schema(definition) {
+            (definition.parameters, definition.parameters_dialect) = changed;
+        }
         set(&mut definition.name, self.name.map(Into::into));
         set(&mut definition.description, self.description.map(Into::into));
-        let parameters = self.parameters.map(|given| given.filter(|schema| !is_empty_object(schema)));
-        set(&mut definition.parameters, parameters.map(|given| given.unwrap_or_else(no_parameters)));
+
         set(&mut definition.url, self.url.map(|url| url.map(|url| url.trim().to_owned())));
         set(&mut definition.timeout_ms, self.timeout_ms.map(|ms| ms.map_or(DEFAULT_TIMEOUT_MS, Number::get)));
         set(&mut definition.ask_first, self.ask_first.map(Option::unwrap_or_default));
@@ -111,9 +115,6 @@ fn is_empty_object(value: &Raw) -> bool {
 }
 
 fn check_kind(definition: &Definition) -> Result<(), Refusal> {
-    if definition.ask_first {
-        return Err(Refusal::invalid("ask_first", "is not enforced by this version, so it cannot be set"));
-    }
     let foreign: &[(&str, bool)] = match definition.kind {
         ToolKind::Webhook if definition.url.is_none() => {
             return Err(Refusal::at(Code::Validation, "url", "is required for a webhook tool"));

@@ -13,8 +13,8 @@ use crate::json::quoted;
 use crate::refusal::{Code, Refusal};
 use crate::store::changes::Entity;
 use crate::store::tools;
-use crate::tool::{Definition, Failures, ID_PREFIX, SigningSecrets, ToolKind, ToolRecord};
-use crate::{clock, id, webhook};
+use crate::tool::{Definition, Failures, ID_PREFIX, Parameters, SigningSecrets, ToolKind, ToolRecord};
+use crate::{clock, id, offload, webhook};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -36,7 +36,8 @@ pub async fn create(gateway: &Gateway, org: &Org, fields: ToolFields) -> Result<
     if fields.expected_version.is_some() {
         return Err(Refusal::invalid("expected_version", "applies only to a patch"));
     }
-    check_before_locking(gateway, org, kind, &fields).await?;
+    check_before_locking(gateway, org, &Definition::blank(kind), &fields).await?;
+
     let now = clock::now();
     let mut tool = ToolRecord {
         id: id::generate(ID_PREFIX),
@@ -63,15 +64,19 @@ pub async fn create(gateway: &Gateway, org: &Org, fields: ToolFields) -> Result<
 }
 
 pub async fn patch(gateway: &Gateway, org: &Org, id: &str, fields: ToolFields) -> Result<ToolInfo, Refusal> {
-    let kind = find(org, id)?.record.definition.kind;
+    let known = find(org, id)?;
     if fields.kind.is_some() {
         return Err(Refusal::invalid("kind", "is fixed when a tool is created"));
     }
-    check_before_locking(gateway, org, kind, &fields).await?;
+    check_before_locking(gateway, org, &known.record.definition, &fields).await?;
     let (write, mut tool) = lock(gateway, org, id).await?;
     if let Some(expected) = fields.expected_version.filter(|expected| *expected != tool.version) {
         let problem = format!("is {expected}, but the tool is now at version {}", tool.version);
         return Err(Refusal::at(Code::Conflict, "expected_version", problem));
+    }
+    // Another write came between, and may have changed the dialect or the schema that was checked.
+    if tool.version != known.record.version {
+        check_schema(&tool.definition, &fields).await?;
     }
     check_move(gateway, &tool, &fields)?;
     fields.apply(&mut tool, &gateway.keyring)?;
@@ -126,17 +131,22 @@ async fn lock<'a>(gateway: &'a Gateway, org: &Org, id: &str) -> Result<(Write<'a
 async fn check_before_locking(
     gateway: &Gateway,
     org: &Org,
-    kind: ToolKind,
+    tool: &Definition,
     fields: &ToolFields,
 ) -> Result<(), Refusal> {
-    fields.check_alone()?;
-    if kind == ToolKind::Webhook {
+    check_schema(tool, fields).await?;
+    if tool.kind == ToolKind::Webhook {
         gateway.keyring.sealing_key()?;
         if let Some(Some(url)) = &fields.url {
             check_destination(gateway, org, "url", url).await?;
         }
     }
     Ok(())
+}
+
+async fn check_schema(tool: &Definition, fields: &ToolFields) -> Result<(), Refusal> {
+    let Some((schema, dialect)) = fields.changed_schema(tool) else { return Ok(()) };
+    offload::heavy(move || Parameters::compile(&schema, dialect).map(drop)).await
 }
 
 pub async fn check_destination(gateway: &Gateway, org: &Org, field: &str, url: &str) -> Result<(), Refusal> {

@@ -134,7 +134,7 @@ fn invocation(tool: &str, arguments: Raw, variables: Option<Raw>) -> Result<Invo
 /// Comes last before sending, so that a refused request uses none of the limit.
 async fn admit(worker: &Worker, org: &Org) -> Result<Admission, Refusal> {
     let gateway = &worker.gateway;
-    let mut admission = gateway.admit(org, gateway.memory.empty_share())?;
+    let mut admission = gateway.admit(org, 0)?;
     let limit = gateway.config.limits.tests_per_minute;
     if let Err(wait) = store::within_timeout(test_sends::claim(&gateway.store, &org.id, limit as i64)).await? {
         return Err(Refusal::rate_limited("tests_per_minute", limit, Duration::from_millis(wait.unsigned_abs())));

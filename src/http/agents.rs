@@ -1,19 +1,39 @@
 //! `/v1/agents`.
 
 use axum::body::Body;
+use http::{StatusCode, Uri};
 
-use super::body::{Page, Reply, read_json};
-use super::extract::{Access, CanReadOrCall, CanWrite, PathId};
+use super::body::{Page, Reply, read_json, reply};
+use super::extract::{Access, CanReadOrCall, CanWrite, PathId, query_value};
 use crate::control::ToolInfo;
 use crate::control::agents::{self, AgentTools};
+use crate::json::Raw;
+use crate::tool::export::Format;
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+#[serde(untagged)]
+enum Listing {
+    Plain(#[schema(inline)] Page<ToolInfo>),
+    Exported {
+        /// Ready to pass to the provider.
+        #[schema(value_type = Vec<Object>)]
+        tools: Raw,
+    },
+}
 
 /// An agent's tools
 ///
 /// Agents are the runtime's own ids and need no creating. Scope `agent` or `call`.
-#[utoipa::path(get, path = "/v1/agents/{agent_id}/tools", tag = "Agents", responses((status = 200, body = inline(Page<ToolInfo>))))]
-pub async fn agent_tools(access: Access<CanReadOrCall>, id: PathId) -> Reply {
+#[utoipa::path(get, path = "/v1/agents/{agent_id}/tools", tag = "Agents",
+    params(("format" = inline(Option<Format>), Query, description = "Gives `tools` as this provider takes them.")),
+    responses((status = 200, body = inline(Listing))))]
+pub async fn agent_tools(access: Access<CanReadOrCall>, id: PathId, uri: Uri) -> Reply {
     let tools = access.org.agent_tools(&id.runtime_id("agent_id")?);
-    Page::reply(ToolInfo::all(&access.gateway, &access.org, &tools))
+    let listing = match query_value(&uri, "format").as_deref().map(Format::parse).transpose()? {
+        Some(format) => Listing::Exported { tools: format.export(tools.iter().map(|tool| &tool.record.definition)) },
+        None => Listing::Plain(Page { data: ToolInfo::all(&access.gateway, &access.org, &tools), next_cursor: None }),
+    };
+    reply(StatusCode::OK, &listing)
 }
 
 /// Replace an agent's tools

@@ -19,6 +19,7 @@ pub async fn create_call(State(worker): State<Arc<Worker>>, request: Request) ->
     let caller = worker.gateway.authorize(request.headers(), &[Scope::Call])?;
     let (bytes, memory) = body::read(&worker.gateway, request.into_body()).await?;
     let call = offload::sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse()).await?;
-    let finished = call::run(&worker, caller.org, call, memory).await?;
+    drop(memory);
+    let finished = call::run(&worker, caller.org, call).await?;
     Ok(json_response(StatusCode::OK, finished.to_json()))
 }

@@ -69,14 +69,14 @@ impl IntoResponse for Refusal {
 
 pub fn render(mut response: Response, request_id: &str) -> Response {
     let Some(refusal) = response.extensions_mut().remove::<Refusal>() else { return response };
-    let Refusal { code, message, field, retry_after } = &refusal;
+    let Refusal { code, message, field, .. } = &refusal;
     let body =
         ErrorBody { error: Detail { code: *code, cause: code.cause(), message, field: field.as_deref(), request_id } };
     let mut rendered = json_response(response.status(), json::to_bytes(&body, 256));
     let headers = rendered.headers_mut();
     headers.extend(response.headers_mut().remove(http::header::ALLOW).map(|methods| (http::header::ALLOW, methods)));
-    if let Some(wait) = retry_after {
-        headers.insert(RETRY_AFTER, (wait.as_secs_f64().ceil().max(1.0) as u64).into());
+    if let Some(seconds) = refusal.retry_after_secs() {
+        headers.insert(RETRY_AFTER, seconds.into());
     }
     if *code == Code::Unauthorized {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

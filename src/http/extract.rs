@@ -45,8 +45,23 @@ impl<S: Scopes> FromRequestParts<Arc<Worker>> for Access<S> {
     async fn from_request_parts(parts: &mut Parts, worker: &Arc<Worker>) -> Result<Self, Refusal> {
         let gateway = Arc::clone(&worker.gateway);
         let caller = gateway.authorize(&parts.headers, S::ANY_OF)?;
-        gateway.api_rate.check(&(caller.key.id.clone(), caller.org.id.clone()))?;
+        gateway.check_api_rate(&caller)?;
         Ok(Self { worker: Arc::clone(worker), gateway, org: caller.org, scopes: PhantomData })
+    }
+}
+
+/// A runtime's request about its calls, to which the control API's rate limit does not apply.
+pub struct CallAccess {
+    pub gateway: Arc<Gateway>,
+    pub org: Arc<Org>,
+}
+
+impl FromRequestParts<Arc<Worker>> for CallAccess {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, worker: &Arc<Worker>) -> Result<Self, Refusal> {
+        let org = worker.gateway.authorize(&parts.headers, &[Scope::Call])?.org;
+        Ok(Self { gateway: Arc::clone(&worker.gateway), org })
     }
 }
 

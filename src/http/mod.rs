@@ -1,6 +1,7 @@
 //! The HTTP door: decodes, authenticates and encodes. No rules live here.
 
 mod agents;
+mod app;
 mod body;
 mod calls;
 mod error;
@@ -17,27 +18,32 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::{MatchedPath, State};
 use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
 use http::{HeaderName, Method, Request, StatusCode};
-use hyper::body::Incoming;
 use prometheus::IntCounter;
 use tokio::runtime::Handle;
 use tower::ServiceExt;
 
+pub use body::read as read_body;
+pub use error::Rejection;
+pub use extract::PathId;
 pub use ops::Ops;
 
 use crate::gateway::Worker;
 use crate::id;
 use crate::metrics::METRICS;
 use crate::refusal::Refusal;
-use crate::server::Handler;
 
 const CALLS: &str = "/v1/calls";
+const APP: &str = "/v1/app";
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// The API as one worker serves it.
 pub struct Api {
     worker: Arc<Worker>,
     control: Control,
+    /// The routes that hold a connection or a call, and so stay on the worker.
+    own_routes: Router,
     calls_answered: IntCounter,
 }
 
@@ -65,8 +71,12 @@ impl Control {
 }
 
 impl Api {
-    pub fn new(worker: Arc<Worker>, control: Control) -> Self {
-        Self { worker, control, calls_answered: requests(CALLS, StatusCode::OK) }
+    /// `mcp` serves `/v1/agents/{agent_id}/mcp`.
+    pub fn new(worker: Arc<Worker>, control: Control, mcp: MethodRouter<Arc<Worker>>) -> Self {
+        let own_routes = Router::new().route(APP, get(app::open_socket)).route("/v1/agents/{agent_id}/mcp", mcp);
+        let own_routes = own_routes.fallback(error::unknown_route).method_not_allowed_fallback(error::unknown_method);
+        let own_routes = own_routes.layer(axum::middleware::from_fn(count_by_route)).with_state(Arc::clone(&worker));
+        Self { worker, control, own_routes, calls_answered: requests(CALLS, StatusCode::OK) }
     }
 
     /// The hot path, which skips the router.
@@ -78,21 +88,20 @@ impl Api {
         }
         response
     }
-}
 
-impl Handler for Api {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
-        let request = request.map(Body::new);
-        let response = if request.method() == Method::POST && request.uri().path() == CALLS {
-            self.call(request).await
-        } else {
-            Box::pin(self.control.serve(request)).await
-        };
-        finish(response)
+    pub async fn serve(&self, request: Request<Body>) -> Response {
+        match request.uri().path() {
+            CALLS if request.method() == Method::POST => self.call(request).await,
+            path if path == APP || (path.starts_with("/v1/agents/") && path.ends_with("/mcp")) => {
+                Box::pin(self.own_routes.clone().oneshot(request)).await.into_response()
+            }
+            _ => Box::pin(self.control.serve(request)).await,
+        }
     }
 }
 
-fn finish(response: Response) -> Response {
+/// Gives a response its `X-Request-Id`, and a refusal its body.
+pub fn finish(response: Response) -> Response {
     let request_id = id::generate("req_");
     let mut response = error::render(response, &request_id);
     response.headers_mut().insert(REQUEST_ID, request_id.try_into().expect("a generated id is ASCII"));
@@ -106,6 +115,6 @@ async fn count_by_route(request: Request<Body>, next: axum::middleware::Next) ->
     response
 }
 
-fn requests(route: &str, status: StatusCode) -> IntCounter {
+pub fn requests(route: &str, status: StatusCode) -> IntCounter {
     METRICS.api_requests.with_label_values(&[route, status.as_str()])
 }

@@ -6,7 +6,6 @@ use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
-use tokio_util::sync::CancellationToken;
 
 use super::error;
 use crate::gateway::Gateway;
@@ -15,14 +14,13 @@ use crate::server::Handler;
 
 pub struct Ops {
     pub gateway: Arc<Gateway>,
-    pub draining: CancellationToken,
 }
 
 impl Handler for Ops {
     async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
         let response = match request.uri().path() {
             "/healthz" => "ok\n".into_response(),
-            "/readyz" if self.draining.is_cancelled() => {
+            "/readyz" if self.gateway.draining.is_cancelled() => {
                 (StatusCode::SERVICE_UNAVAILABLE, "draining\n").into_response()
             }
             "/readyz" => "ready\n".into_response(),
@@ -38,6 +36,7 @@ impl Ops {
         // Read at the scrape, so that a call pays for no second counter.
         METRICS.calls_in_flight.set(self.gateway.in_flight.used() as i64);
         METRICS.buffered_bytes.set(self.gateway.memory.used() as i64);
+        METRICS.app_sockets.set(self.gateway.sockets.count() as i64);
         METRICS.catalog_age.set(self.gateway.catalog.age().as_secs_f64());
         METRICS.render()
     }

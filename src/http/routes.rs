@@ -7,12 +7,13 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{agents, calls, error, openapi, platform, tools};
+use super::{agents, app, calls, error, openapi, platform, tools};
 use crate::gateway::Worker;
 
 pub fn all() -> Router<Arc<Worker>> {
     let (router, document) = OpenApiRouter::with_openapi(openapi::Base::openapi())
         .routes(routes!(calls::create_call))
+        .routes(routes!(app::create_app_token))
         .routes(routes!(tools::list_tools, tools::create_tool))
         .routes(routes!(tools::read_tool, tools::patch_tool, tools::delete_tool))
         .routes(routes!(tools::rotate_secret))

@@ -3,6 +3,7 @@
 //! `serde_json::Value` rounds numbers and drops repeated keys, so what it shows is not what would
 //! be signed and sent. Here `serde_json` checks the syntax and a [`Document`] indexes the text.
 
+mod convert;
 mod decode;
 mod document;
 
@@ -41,6 +42,12 @@ impl Raw {
 
     pub fn document(&self) -> Document<'_> {
         Document::index(self.text())
+    }
+}
+
+impl From<Node<'_>> for Raw {
+    fn from(node: Node<'_>) -> Self {
+        Self(RawValue::from_string(node.text().to_owned()).expect("a node is well-formed"))
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::egress;
 use crate::gateway::Gateway;
 use crate::history::{call_log, failures};
+use crate::store::confirmations;
 
 pub fn spawn(gateway: &Arc<Gateway>) {
     let syncing = Arc::clone(gateway);
@@ -17,6 +18,8 @@ pub fn spawn(gateway: &Arc<Gateway>) {
     every(Duration::from_secs(60), gateway, |gateway| async move {
         gateway.api_rate.forget_idle();
         gateway.call_rate.forget_idle();
+        // A failure is logged by the store, and the next round takes what this one left.
+        let _ = gateway.store.write(|db| Box::pin(confirmations::expire(db))).await;
     });
     every(Duration::from_secs(600), gateway, |gateway| async move {
         if let Err(error) = call_log::expire(&gateway.store).await {

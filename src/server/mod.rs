@@ -3,6 +3,7 @@
 mod activity;
 mod chores;
 mod connection;
+mod doors;
 mod listener;
 mod socket;
 mod workers;
@@ -74,7 +75,7 @@ impl Server {
         let admin_key = secrets.admin_key.map(|key| KeyRecord::admin(key.expose_secret()));
         let gateway = Gateway::new(config, store, secrets.keyring, admin_key, egress).await?;
         Metrics::declare(&METRICS.egress_blocked, Rule::ALL.iter().map(|rule| rule.name()));
-        Metrics::declare(&METRICS.rate_limited, ["in_flight", "org_in_flight", "buffered_bytes"]);
+        Metrics::declare(&METRICS.rate_limited, ["in_flight", "org_in_flight", "org_sockets", "buffered_bytes"]);
         Metrics::declare(&METRICS.rate_limited, ["tests_per_minute", "api_requests_per_minute", "calls_per_second"]);
         Metrics::declare(&METRICS.log_rows_dropped, ["sampled", "store"]);
         Metrics::declare(&METRICS.mails, ["sent", "failed"]);
@@ -84,13 +85,13 @@ impl Server {
 
     pub async fn run(self) -> Result<(), StartError> {
         let Self { gateway, api, ops, mut terminate, mut interrupt } = self;
-        let draining = CancellationToken::new();
-        let mut workers = Workers::start(&gateway, &Control::new(Worker::start(Arc::clone(&gateway))), &draining)?;
+        let draining = &gateway.draining;
+        let mut workers = Workers::start(&gateway, &Control::new(Worker::start(Arc::clone(&gateway))), draining)?;
         if gateway.keyring.current.is_none() {
             tracing::warn!("TOOL_SECRET_KEY is not set: webhook tools cannot be saved or called");
         }
         tracing::info!(api = %api.address, ops = %ops.address, version = crate::VERSION, "listening");
-        tokio::spawn(serve_ops(ops, Arc::clone(&gateway), draining.clone()));
+        tokio::spawn(serve_ops(ops, Arc::clone(&gateway)));
         chores::spawn(&gateway);
         loop {
             tokio::select! {
@@ -119,8 +120,8 @@ impl Server {
     }
 }
 
-async fn serve_ops(listener: Listener, gateway: Arc<Gateway>, draining: CancellationToken) {
-    let ops = Ops { gateway: Arc::clone(&gateway), draining };
+async fn serve_ops(listener: Listener, gateway: Arc<Gateway>) {
+    let ops = Ops { gateway: Arc::clone(&gateway) };
     let connections = Connections::new(ops, &gateway.config.server, CancellationToken::new());
     loop {
         connections.spawn(listener.accept().await, None);

@@ -7,9 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::StartError;
 use super::connection::Connections;
+use super::doors::Doors;
 use super::listener::Accepted;
 use crate::gateway::{Gateway, Worker};
-use crate::http::{Api, Control};
+use crate::http::Control;
 use crate::offload;
 
 pub struct Workers {
@@ -25,8 +26,8 @@ impl Workers {
             let (inbox, mut connections_in) = mpsc::unbounded_channel();
             let (gateway, control, closing) = (Arc::clone(gateway), control.clone(), closing.clone());
             spawn_thread(format!("worker-{index}"), async move {
-                let api = Api::new(Worker::start(Arc::clone(&gateway)), control);
-                let connections = Connections::new(api, &gateway.config.server, closing);
+                let doors = Doors::new(Worker::start(Arc::clone(&gateway)), control).await;
+                let connections = Connections::new(doors, &gateway.config.server, closing);
                 while let Some(accepted) = connections_in.recv().await {
                     connections.spawn(accepted, None);
                 }
@@ -44,11 +45,12 @@ impl Workers {
 }
 
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread().thread_stack_size(offload::STACK_BYTES).enable_all().build()
 }
 
 pub fn spawn_thread(name: String, work: impl Future<Output = ()> + Send + 'static) -> Result<(), StartError> {
-    let spawned =
-        runtime().and_then(|runtime| std::thread::Builder::new().name(name).spawn(move || runtime.block_on(work)));
+    let spawned = runtime().and_then(|runtime| {
+        std::thread::Builder::new().name(name).stack_size(offload::STACK_BYTES).spawn(move || runtime.block_on(work))
+    });
     spawned.map(drop).map_err(|error| StartError(format!("cannot start a thread: {error}")))
 }

@@ -3,6 +3,8 @@
 pub mod accounts;
 pub mod call_log;
 pub mod changes;
+pub mod confirmations;
+mod group;
 mod open;
 mod rows;
 pub mod test_sends;
@@ -26,7 +28,7 @@ pub type Result<T> = std::result::Result<T, sqlx::Error>;
 /// A store that takes longer than this over one piece of work counts as down.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Connections belong to the runtime that opened the store; other threads go through [`Self::run`].
+/// Connections belong to the runtime that opened the store; other threads go through [`Self::query`] and [`Self::write`].
 #[derive(Clone)]
 pub struct Store {
     engine: Engine,
@@ -34,6 +36,7 @@ pub struct Store {
     writer: AnyPool,
     reader: AnyPool,
     runtime: Handle,
+    writes: tokio::sync::mpsc::UnboundedSender<group::Write>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,17 +58,15 @@ impl Store {
         self.reader.acquire().await
     }
 
-    /// Runs `work` on the store's own thread, to its end even if the caller leaves.
-    pub async fn run<T, E>(
-        &self,
-        work: impl Future<Output = std::result::Result<T, E>> + Send + 'static,
-    ) -> std::result::Result<T, E>
+    /// Reads from any thread.
+    pub async fn query<T, F>(&self, work: F) -> Result<T>
     where
         T: Send + 'static,
-        E: From<sqlx::Error> + Send + 'static,
+        F: for<'a> FnOnce(&'a mut Connection) -> futures_util::future::BoxFuture<'a, Result<T>> + Send + 'static,
     {
-        let finished = self.runtime.spawn(within_timeout(work)).await;
-        finished.unwrap_or_else(|_| Err(sqlx::Error::WorkerCrashed.into()))
+        let store = self.clone();
+        let reading = within_timeout(async move { work(&mut *store.read().await?).await });
+        self.runtime.spawn(reading).await.unwrap_or(Err(sqlx::Error::WorkerCrashed))
     }
 
     pub async fn close(&self) {

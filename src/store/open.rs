@@ -33,20 +33,22 @@ impl Store {
     pub async fn open(url: &str) -> Result<Self, OpenError> {
         sqlx::any::install_default_drivers();
         let runtime = tokio::runtime::Handle::current();
+        let (writes, queued_writes) = tokio::sync::mpsc::unbounded_channel();
         let store = match Self::sqlite_path(url)? {
             Some(path) => {
                 create_private(&path).map_err(|error| OpenError::File(path.clone(), error))?;
                 let options = migrated(url, SQLITE_SETTINGS).await?;
                 let pool = |size| pool(&options, size, SQLITE_SETTINGS);
-                Self { engine: Engine::Sqlite, writer: pool(1), reader: pool(SQLITE_READERS), runtime }
+                Self { engine: Engine::Sqlite, writer: pool(1), reader: pool(SQLITE_READERS), runtime, writes }
             }
             None => {
                 // A replica that freezes mid-write must not hold the others' lock for ever.
                 let settings = "SET idle_in_transaction_session_timeout = '15s'";
                 let pool = pool(&migrated(url, settings).await?, POSTGRES_CONNECTIONS, settings);
-                Self { engine: Engine::Postgres, writer: pool.clone(), reader: pool, runtime }
+                Self { engine: Engine::Postgres, writer: pool.clone(), reader: pool, runtime, writes }
             }
         };
+        tokio::spawn(store.clone().commit_in_groups(queued_writes));
         Ok(store)
     }
 

@@ -1,7 +1,10 @@
 //! What a tool is: plain types and pure rules.
 
 mod basic_schema;
+pub mod export;
+mod full_schema;
 pub mod headers;
+mod metered;
 mod name;
 mod parameters;
 pub mod request_map;
@@ -10,7 +13,7 @@ mod secret;
 use serde::{Deserialize, Serialize};
 
 pub use name::ToolName;
-pub use parameters::{Parameters, no_parameters};
+pub use parameters::{Dialect, Parameters, no_parameters};
 pub use secret::SigningSecrets;
 
 use crate::clock::Millis;
@@ -54,6 +57,8 @@ pub struct Definition {
     /// The arguments that the tool takes, as a JSON Schema.
     #[schema(value_type = Object)]
     pub parameters: Raw,
+    #[serde(default)]
+    pub parameters_dialect: Dialect,
     /// Null for an app tool.
     pub url: Option<String>,
     pub timeout_ms: u32,
@@ -88,6 +93,7 @@ impl Definition {
             description: String::new(),
             kind,
             parameters: no_parameters(),
+            parameters_dialect: Dialect::Basic,
             url: None,
             timeout_ms: DEFAULT_TIMEOUT_MS,
             ask_first: false,

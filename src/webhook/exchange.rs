@@ -84,7 +84,7 @@ impl Answer {
             Some(problem) => Report::failed(Outcome::HttpError, Reach::Answered, problem),
             None => Report::ok(None),
         };
-        Report { status: Some(status.as_u16()), result: shaped.result, truncated: shaped.truncated, ..report }
+        shaped.into_report(Report { status: Some(status.as_u16()), ..report })
     }
 }
 

@@ -1,0 +1,129 @@
+//! The gRPC door: `toolgate.v1.Gateway`, health and reflection, on the API port.
+
+mod messages;
+mod rpc;
+mod status;
+
+mod proto {
+    tonic::include_proto!("toolgate.v1");
+}
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Request, StatusCode};
+use prometheus::IntCounter;
+use tokio::time::Instant;
+use tonic::Status;
+use tonic_health::ServingStatus;
+use tower::ServiceExt;
+
+use self::proto::gateway_server::{GatewayServer, SERVICE_NAME};
+use self::rpc::Rpc;
+use crate::account::Scope;
+use crate::gateway::Worker;
+use crate::http::{Rejection, read_body, requests};
+use crate::refusal::Refusal;
+
+const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+const CALL: &str = "/toolgate.v1.Gateway/Call";
+const LIST: &str = "/toolgate.v1.Gateway/ListAgentTools";
+const METHODS: [&str; 4] = [CALL, "/toolgate.v1.Gateway/GetCall", "/toolgate.v1.Gateway/CancelCall", LIST];
+/// Health and reflection need no key, and no more than a name.
+const MAX_OPEN_MESSAGE_BYTES: usize = 4096;
+
+pub struct Grpc {
+    worker: Arc<Worker>,
+    open_services: Router,
+    calls_answered: IntCounter,
+}
+
+pub fn is_grpc(request: &Request<Body>) -> bool {
+    request.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+}
+
+impl Grpc {
+    pub async fn new(worker: Arc<Worker>) -> Self {
+        let (reporter, health) = tonic_health::server::health_reporter();
+        reporter.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
+        let draining = worker.gateway.draining.clone();
+        tokio::spawn(async move {
+            draining.cancelled().await;
+            for service in ["", SERVICE_NAME] {
+                reporter.set_service_status(service, ServingStatus::NotServing).await;
+            }
+        });
+        let reflection = || {
+            let builder =
+                tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+            builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let (v1, v1alpha) = reflection()
+            .build_v1()
+            .ok()
+            .zip(reflection().build_v1alpha().ok())
+            .expect("the build checked the descriptors");
+        let max = MAX_OPEN_MESSAGE_BYTES;
+        let open_services = Router::new()
+            .route_service("/grpc.health.v1.Health/{method}", health.max_decoding_message_size(max))
+            .route_service("/grpc.reflection.v1.ServerReflection/{method}", v1.max_decoding_message_size(max))
+            .route_service("/grpc.reflection.v1alpha.ServerReflection/{method}", v1alpha.max_decoding_message_size(max))
+            .fallback(async || Status::unimplemented("There is no such method.").into_http::<Body>());
+        Self { worker, open_services, calls_answered: requests(CALL, StatusCode::OK) }
+    }
+
+    pub async fn serve(&self, request: Request<Body>) -> Response {
+        let Some(method) = METHODS.into_iter().find(|method| *method == request.uri().path()) else {
+            return Box::pin(self.open_services.clone().oneshot(request)).await.into_response();
+        };
+        let response = self
+            .dispatch(method, request)
+            .await
+            .unwrap_or_else(|Rejection(_, refusal)| Status::from(refusal).into_http());
+        match response.extensions().get::<Status>() {
+            None if method == CALL => self.calls_answered.inc(),
+            status => requests(method, status.map_or(StatusCode::OK, status::as_http)).inc(),
+        }
+        response
+    }
+
+    /// The key, and then the body's size and pace, are checked as over HTTP before tonic sees a byte.
+    async fn dispatch(&self, method: &str, request: Request<Body>) -> Result<Response, Rejection> {
+        let gateway = &self.worker.gateway;
+        let (head, body) = request.into_parts();
+        let deadline = timeout(&head.headers)?.map(|timeout| Instant::now() + timeout);
+        let scopes: &[Scope] = if method == LIST { &[Scope::Read, Scope::Call] } else { &[Scope::Call] };
+        let caller = gateway.authorize(&head.headers, scopes)?;
+        if method == LIST {
+            gateway.check_api_rate(&caller)?;
+        }
+        let (bytes, memory) = read_body(gateway, body).await?;
+        drop(memory);
+        let rpc = Rpc { worker: Arc::clone(&self.worker), org: caller.org, deadline };
+        let service = GatewayServer::new(rpc).max_decoding_message_size(usize::MAX);
+        Ok(service.oneshot(Request::from_parts(head, Body::from(bytes))).await.into_response())
+    }
+}
+
+/// tonic reads `grpc-timeout` only in its own server.
+fn timeout(headers: &HeaderMap) -> Result<Option<Duration>, Refusal> {
+    let parse = |text: &str| {
+        let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+        let unit = match unit {
+            "H" => Duration::from_secs(3600),
+            "M" => Duration::from_secs(60),
+            "S" => Duration::from_secs(1),
+            "m" => Duration::from_millis(1),
+            "u" => Duration::from_micros(1),
+            "n" => Duration::from_nanos(1),
+            _ => return None,
+        };
+        unit.checked_mul(digits.parse().ok()?)
+    };
+    let invalid = || Refusal::invalid("grpc-timeout", "must be a number and one of the units H, M, S, m, u and n");
+    headers.get("grpc-timeout").map(|value| value.to_str().ok().and_then(parse).ok_or_else(invalid)).transpose()
+}

@@ -1,0 +1,52 @@
+//! A value in other forms: for libraries that want a `Value`, and for comparing by hash.
+
+use serde_json::{Number, Value};
+use sha2::{Digest, Sha256};
+
+use super::{Kind, Node};
+
+impl Node<'_> {
+    /// Built by hand, because parsing as `Value` gives one private key a meaning and refuses `1e999`.
+    pub fn rounded(self) -> Value {
+        match self.kind() {
+            Kind::Null => Value::Null,
+            Kind::Boolean => Value::Bool(self.text() == "true"),
+            Kind::Number => self.rounded_number().into(),
+            Kind::String => self.as_str().unwrap_or_default().into(),
+            Kind::Array => self.items().map(Node::rounded).collect(),
+            Kind::Object => self.entries().map(|(key, value)| (key, value.rounded())).collect(),
+        }
+    }
+
+    pub fn rounded_number(self) -> Number {
+        let text = self.text();
+        let float = || Number::from_f64(text.parse::<f64>().ok()?.clamp(f64::MIN, f64::MAX));
+        let integer = text.parse::<i64>().map(Number::from).or_else(|_| text.parse::<u64>().map(Number::from));
+        integer.ok().or_else(float).expect("a JSON number reads as a float")
+    }
+
+    /// Feeds `hash` the same bytes whatever the spacing, escapes and order of keys.
+    pub fn hash_canonically(self, hash: &mut Sha256) {
+        // 0xff occurs in no UTF-8, so it can end any part.
+        let text =
+            |hash: &mut Sha256, text: &str| [b"\"", text.as_bytes(), b"\xff"].iter().for_each(|part| hash.update(part));
+        match self.kind() {
+            Kind::String => return text(hash, &self.as_str().unwrap_or_default()),
+            Kind::Array => {
+                hash.update(b"[");
+                self.items().for_each(|item| item.hash_canonically(hash));
+            }
+            Kind::Object => {
+                hash.update(b"{");
+                let mut entries: Vec<_> = self.entries().collect();
+                entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+                for (key, value) in entries {
+                    text(hash, &key);
+                    value.hash_canonically(hash);
+                }
+            }
+            Kind::Null | Kind::Boolean | Kind::Number => hash.update(self.text()),
+        }
+        hash.update(b"\xff");
+    }
+}
