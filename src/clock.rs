@@ -19,3 +19,8 @@ pub fn rfc3339(at: Millis) -> String {
 pub fn now_micros() -> i64 {
     jiff::Timestamp::now().as_microsecond()
 }
+
+/// Zero for a negative length.
+pub fn duration(length: Millis) -> Duration {
+    Duration::from_millis(length.try_into().unwrap_or(0))
+}

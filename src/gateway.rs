@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use governor::Quota;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::account::KeyRecord;
 use crate::app::Sockets;
 use crate::budget::Budget;
+use crate::call::Replay;
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::egress::{Client, Egress};
@@ -30,6 +32,10 @@ pub struct Gateway {
     pub api_rate: Rate<(String, String)>,
     pub call_rate: Rate<String>,
     pub history: History,
+    pub replay: Replay,
+    pub jobs_running: Arc<Budget>,
+    /// Wakes this replica's leasing.
+    pub jobs_changed: Notify,
     pub sockets: Sockets,
     /// Seals app tokens: `keyring`, or without one a key that lasts as long as the process.
     pub token_keyring: Arc<Keyring>,
@@ -59,6 +65,9 @@ impl Gateway {
             api_rate: Rate::new("api_requests_per_minute", config.limits.api_requests_per_minute, Quota::per_minute),
             call_rate: Rate::new("calls_per_second", config.limits.calls_per_second, Quota::per_second),
             history: History::new(config.call_log.enabled),
+            replay: Replay::new(config.limits.replay_max_bytes),
+            jobs_running: Budget::new(config.background.concurrency),
+            jobs_changed: Notify::new(),
             sockets: Sockets::default(),
             token_keyring: if keyring.current.is_some() {
                 Arc::clone(&keyring)

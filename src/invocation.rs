@@ -34,7 +34,7 @@ impl Invocation {
     }
 
     /// A hash of what a call asks for, apart from its tool and its id, however its JSON is written.
-    pub fn content_hash(&self) -> Sha256 {
+    pub fn content_hash(&self) -> [u8; 32] {
         let mut hash = Sha256::new();
         for id in [&self.agent_id, &self.session_id, &self.end_user_id] {
             hash.update(id.as_deref().unwrap_or_default());
@@ -43,7 +43,7 @@ impl Invocation {
         for value in [&self.arguments, &self.variables] {
             value.document().root().hash_canonically(&mut hash);
         }
-        hash
+        hash.finalize().into()
     }
 
     pub fn key(&self, org_id: &str) -> CallKey {

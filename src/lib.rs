@@ -22,6 +22,7 @@ mod host;
 mod http;
 mod id;
 mod invocation;
+mod jobs;
 mod json;
 mod mcp;
 mod metrics;

@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, TextEncoder};
+use prometheus::{
+    Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, TextEncoder,
+};
 
 use crate::outcome::Outcome;
 use crate::tool::ToolKind;
@@ -30,7 +32,15 @@ pub struct Metrics {
     pub api_requests: IntCounterVec,
     pub log_rows_dropped: IntCounterVec,
     pub mails: IntCounterVec,
-    pub catalog_age: prometheus::Gauge,
+    pub calls_replayed: IntCounter,
+    pub replay_bytes: IntGauge,
+    pub replay_results_evicted: IntCounter,
+    pub replay_ids_evicted: IntCounter,
+    pub breakers_opened: IntCounter,
+    pub jobs_waiting: IntGauge,
+    pub jobs_overdue: Gauge,
+    pub jobs_ended: IntCounterVec,
+    pub catalog_age: Gauge,
 }
 
 impl Metrics {
@@ -38,6 +48,8 @@ impl Metrics {
         let build = Opts::new("toolgate_build_info", "The running version.");
         registered(IntGaugeVec::new(build, &["version"])).with_label_values(&[crate::VERSION]).set(1);
         let calls = counters("calls_total", "Calls that ended.", &["kind", "outcome"]);
+        let evictions =
+            counters("replay_evictions_total", "Evictions from the replay memory before their time.", &["what"]);
         let by_outcome = |kind: &ToolKind| {
             Outcome::ALL.iter().map(|outcome| calls.with_label_values(&[kind.name(), outcome.name()])).collect()
         };
@@ -58,10 +70,15 @@ impl Metrics {
             api_requests: counters("api_requests_total", "API requests answered.", &["route", "status"]),
             log_rows_dropped: counters("call_log_dropped_total", "Calls left out of the call log.", &["reason"]),
             mails: counters("mails_total", "Mails about failing tools.", &["result"]),
-            catalog_age: registered(prometheus::Gauge::new(
-                "toolgate_catalog_age_seconds",
-                "Time since the catalog last agreed with the store.",
-            )),
+            calls_replayed: counter("calls_replayed_total", "Repeats answered from an earlier call."),
+            replay_bytes: gauge("replay_bytes", "Bytes that recent calls take in memory."),
+            replay_results_evicted: evictions.with_label_values(&["result"]),
+            replay_ids_evicted: evictions.with_label_values(&["id"]),
+            breakers_opened: counter("breakers_opened_total", "Times that a tool's circuit breaker opened."),
+            jobs_waiting: gauge("queue_depth", "Background calls in the store that have not ended."),
+            jobs_overdue: seconds("queue_age_seconds", "How long the most overdue background call has waited."),
+            jobs_ended: counters("jobs_ended_total", "Background calls that this replica ended.", &["state"]),
+            catalog_age: seconds("catalog_age_seconds", "Time since the catalog last agreed with the store."),
         }
     }
 
@@ -91,6 +108,10 @@ fn counters(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
 
 fn gauge(name: &str, help: &str) -> IntGauge {
     registered(IntGauge::with_opts(options(name, help)))
+}
+
+fn seconds(name: &str, help: &str) -> Gauge {
+    registered(Gauge::with_opts(options(name, help)))
 }
 
 fn histogram(name: &str, help: &str) -> Histogram {

@@ -1,5 +1,7 @@
 //! How a call ended, in the terms that a model is told.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::json::Raw;
@@ -19,6 +21,19 @@ named_enum! {
 NeedsConfirmation = "needs_confirmation",
 AppUnavailable = "app_unavailable",
 AppError = "app_error",
+AuthFailed = "auth_failed",
+CircuitOpen = "circuit_open",
+Cancelled = "cancelled",
+Interrupted = "interrupted",
+    }
+}
+
+named_enum! {
+    pub enum CallState {
+        Queued = "queued",
+        Running = "running",
+        Done = "done",
+        Dead = "dead",
     }
 }
 
@@ -29,9 +44,17 @@ pub struct Report {
     pub duration_ms: u64,
     pub result: Option<Raw>,
     pub truncated: bool,
+    /// What shrinking left out.
+    pub dropped: Option<Raw>,
     /// One sentence. Text that is not ours goes in through `json::quoted`.
     pub error: Option<String>,
     pub reach: Reach,
+    /// How long the endpoint asked us to wait.
+    #[serde(skip)]
+    pub retry_after: Option<Duration>,
+    /// The connection failed, so another may do better.
+    #[serde(skip)]
+    pub transport_fault: bool,
 }
 
 /// How far the request got, which decides whether it may be sent again.
@@ -60,10 +83,16 @@ impl Outcome {
             | Self::TlsError
             | Self::BadResponse
             | Self::Blocked
-            | Self::AppError => true,
-            Self::Ok | Self::UnknownTool | Self::InvalidArguments | Self::NeedsConfirmation | Self::AppUnavailable => {
-                false
-            }
+            | Self::AppError
+            | Self::AuthFailed
+            | Self::CircuitOpen => true,
+            Self::Ok
+            | Self::UnknownTool
+            | Self::InvalidArguments
+            | Self::NeedsConfirmation
+            | Self::AppUnavailable
+            | Self::Cancelled
+            | Self::Interrupted => false,
         }
     }
 }
@@ -76,8 +105,11 @@ impl Report {
             duration_ms: 0,
             result,
             truncated: false,
+            dropped: None,
             error: None,
             reach: Reach::Answered,
+            retry_after: None,
+            transport_fault: false,
         }
     }
 
@@ -94,6 +126,26 @@ impl Report {
 
     pub fn not_sent(outcome: Outcome, what: impl std::fmt::Display) -> Self {
         Self::failed(outcome, Reach::NotSent, what)
+    }
+
+    pub fn cancelled(in_doubt: bool) -> Self {
+        Self::failed(Outcome::Cancelled, Reach::unanswered(in_doubt), "The call was cancelled")
+    }
+
+    pub fn interrupted() -> Self {
+        Self::failed(Outcome::Interrupted, Reach::MaybeDelivered, "The call's result was lost")
+    }
+
+    /// This try's report as the whole call's, given the try before it.
+    pub fn after(self, earlier: Self) -> Self {
+        match (earlier.reach, self.reach, &self.error) {
+            (Reach::MaybeDelivered | Reach::Answered, Reach::NotSent, _) => earlier,
+            (Reach::MaybeDelivered, Reach::Answered, Some(error)) => {
+                let Self { error, reach, .. } = Self::failed(self.outcome, earlier.reach, error.trim_end_matches('.'));
+                Self { error, reach, ..self }
+            }
+            _ => self,
+        }
     }
 
     pub fn is_ok(&self) -> bool {

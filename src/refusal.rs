@@ -81,6 +81,14 @@ impl Refusal {
         Self { retry_after: Some(Duration::from_secs(1)), ..Self::new(Code::Overloaded, message) }
     }
 
+    pub fn backlog_full(limit: u32) -> Self {
+        Self::rate_limited("org_backlog", limit, Duration::from_secs(5))
+    }
+
+    pub fn store_unavailable() -> Self {
+        Self::new(Code::StoreUnavailable, "The store is not answering; try again shortly.")
+    }
+
     pub fn retry_after_secs(&self) -> Option<u64> {
         self.retry_after.map(|wait| wait.as_secs_f64().ceil().max(1.0) as u64)
     }

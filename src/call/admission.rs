@@ -1,5 +1,6 @@
 //! The limits that a call passes before anything is done for it.
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -15,7 +16,7 @@ pub struct Admission {
     pub at: Instant,
     /// Covers the request, and an answer of up to `result_max_bytes`.
     pub memory: Share,
-    _slots: [Share; 2],
+    _slots: Option<[Share; 2]>,
 }
 
 impl Gateway {
@@ -26,18 +27,24 @@ impl Gateway {
         let Some(org_slot) = org.in_flight.take(1) else {
             return Err(Refusal::rate_limited("org_in_flight", org.in_flight.limit(), Duration::from_secs(1)));
         };
+        Ok(Admission { _slots: Some([slot, org_slot]), ..self.admit_job(request_bytes)? })
+    }
+
+    /// Jobs have limits of their own, so that they take no live call's place.
+    pub fn admit_job(&self, request_bytes: usize) -> Result<Admission, Refusal> {
         // Reserved now, because once the request is sent the call can no longer be refused.
         let mut memory = self.memory.empty_share();
         memory.reserve(request_bytes + self.config.limits.result_max_bytes)?;
-        Ok(Admission { at: Instant::now(), memory, _slots: [slot, org_slot] })
+        Ok(Admission { at: Instant::now(), memory, _slots: None })
     }
 }
 
 impl Admission {
-    pub fn exchange<'a>(&'a mut self, worker: &'a Worker, timeout: Duration) -> Exchange<'a> {
+    pub fn exchange<'a>(&'a mut self, worker: &'a Worker, timeout: Duration, in_doubt: &'a AtomicBool) -> Exchange<'a> {
         let limits = &worker.gateway.config.limits;
         Exchange {
             client: &worker.client,
+            in_doubt,
             deadline: self.at + timeout,
             response_max_bytes: limits.response_max_bytes,
             memory: &mut self.memory,

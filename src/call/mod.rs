@@ -1,118 +1,143 @@
-//! The one pipeline behind every door: admit, find the tool, check the arguments, confirm, send, record.
+//! The one pipeline behind every door: admit, find the tool, join or replay, check the arguments,
+//! confirm and claim, send, record.
 
 mod admission;
 mod confirm;
 mod detach;
+mod durable;
+mod fingerprint;
+mod lookup;
+mod pipeline;
+mod replay;
 mod request;
 mod result;
+mod running;
+mod send;
+mod stored;
 
-use sha2::Digest;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use admission::Admission;
+pub use lookup::{CallInfo, CallRef, Status};
+pub use pipeline::{record, unknown_tool};
+pub use replay::Replay;
 pub use request::{Call, CallRequest, trusted_object, variables_from_text};
-pub use result::{CallResult, Finished};
+pub use result::{CallResult, Finished, Queued, Response};
 
-use crate::catalog::{Org, Target};
-use crate::gateway::Worker;
-use crate::json::quoted;
+use self::pipeline::Pipeline;
+use self::replay::{Entered, Known};
+use self::running::{Running, Waiter};
+use crate::catalog::{Org, OrgSerial};
+use crate::clock;
+use crate::gateway::{Gateway, Worker};
+use crate::invocation::CallKey;
 use crate::metrics::METRICS;
 use crate::outcome::{Outcome, Reach, Report};
 use crate::refusal::Refusal;
-use crate::tool::ToolKind;
-use crate::{app, offload};
-use confirm::Confirmation;
 
-pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Finished, Refusal> {
-    worker.gateway.call_rate.check(&org.id)?;
-    let mut admission = worker.gateway.admit(&org, call.invocation.size())?;
-    let worker = Arc::clone(worker);
+pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Response, Refusal> {
+    let gateway = &worker.gateway;
+    gateway.call_rate.check(&org.id)?;
+    let admission = gateway.admit(&org, call.invocation.size())?;
+    let mut pipeline = Pipeline::new(Arc::clone(worker), org, call, admission);
+
+    let running = Running::new(pipeline.is_durable());
+    let _waiter = running.waiter();
+    let mut listing = None;
+    while !pipeline.call.id_is_generated && listing.is_none() {
+        let (org, key) = (pipeline.org.serial, pipeline.key);
+        match gateway.replay.enter(org, key, pipeline.fingerprint, &running)? {
+            Entered::First => {
+                listing = Some(Listing {
+                    gateway: Arc::clone(gateway),
+                    org,
+                    key,
+                    running: Arc::clone(&running),
+                    known: None,
+                    shared: None,
+                })
+            }
+            Entered::Joined(waiter) => {
+                if let Some(report) = Box::pin(join(waiter, pipeline.call.timeout)).await {
+                    return Ok(pipeline.replay(report));
+                }
+            }
+            Entered::Ended { known, repeated } => return Box::pin(pipeline.recall(known, repeated)).await,
+        }
+    }
     detach::run_to_end(async move {
-        let gateway = &worker.gateway;
-        let mut invocation = call.invocation;
-        let tool = org.callable(&invocation.tool, invocation.agent_id.as_deref());
-        let (mut confirmation_token, mut spent) = (None, None);
-        let mut report = 'report: {
-            let Some(tool) = &tool else {
-                break 'report Report::not_sent(
-                    Outcome::UnknownTool,
-                    format!("There is no tool {} to call", quoted(&invocation.tool)),
-                );
-            };
-            let (ready, definition) = (tool.ready.clone()?, &tool.record.definition);
-            if definition.kind == ToolKind::App && invocation.session_id.is_none() {
-                return Err(Refusal::invalid("session_id", "is required for an app tool"));
-            }
-            invocation.tool.clone_from(&definition.name);
-            let checked =
-                match call.arguments_fault.map(Err).or_else(|| ready.parameters.check_quickly(&invocation.arguments)) {
-                    Some(checked) => checked,
-                    None => {
-                        let (ready, arguments) = (Arc::clone(&ready), invocation.arguments.clone());
-                        offload::heavy(move || ready.parameters.check(arguments.document().root())).await
-                    }
-                };
-            if let Err(fault) = checked {
-                break 'report Report::not_sent(Outcome::InvalidArguments, fault);
-            }
-            if definition.ask_first {
-                match confirm::confirm(
-                    &gateway.store,
-                    &tool.record,
-                    &invocation.content_hash().finalize(),
-                    call.confirmation_token.as_deref(),
-                )
-                .await?
-                {
-                    Confirmation::Given(token) => spent = Some(token),
-                    Confirmation::Needed(token) => {
-                        confirmation_token = Some(token);
-                        break 'report Report::not_sent(
-                            Outcome::NeedsConfirmation,
-                            "This tool runs only after the person agrees; tell them what it will do and ask them first",
-                        );
-                    }
-                }
-            }
-            let timeout = call.timeout.map_or(definition.timeout(), |asked| asked.min(definition.timeout()));
-            match &ready.target {
-                Target::Webhook(endpoint) => match endpoint.request(&org.id, &invocation, invocation.key(&org.id)) {
-                    Ok(request) => {
-                        admission.exchange(&worker, timeout).run(endpoint, request, ready.shaping.clone()).await
-                    }
-                    Err(fault) => Report::not_sent(Outcome::InvalidArguments, fault),
-                },
-                Target::App => {
-                    match invocation.session_id.as_ref().and_then(|session| gateway.sockets.link(&org, session)) {
-                        None => app::not_connected(),
-                        Some(link) => {
-                            link.call(app::AppCall {
-                                invocation: &invocation,
-                                action_only: definition.action_only,
-                                shaping: &ready.shaping,
-                                deadline: admission.at + timeout,
-                                in_doubt: &Arc::default(),
-                            })
-                            .await
-                        }
-                    }
-                }
-            }
-        };
-        if let Some(spent) = spent.filter(|_| report.reach == Reach::NotSent) {
-            spent.give_back(&gateway.store).await;
+        let response = pipeline.run(&running).await;
+        if let Some(listing) = &mut listing {
+            listing.note(response.as_ref().ok());
         }
-        let elapsed = admission.at.elapsed();
-        report.duration_ms = elapsed.as_millis() as u64;
-        METRICS
-            .calls(tool.as_ref().map_or(ToolKind::Webhook, |tool| tool.record.definition.kind), report.outcome)
-            .inc();
-        METRICS.call_duration.observe(elapsed.as_secs_f64());
-        METRICS.results_truncated.inc_by(report.truncated.into());
-        if let Some(tool) = tool {
-            gateway.history.record(&tool.record, &invocation, &report);
-        }
-        Ok(Finished { call_id: invocation.call_id, report: Arc::new(report), replayed: false, confirmation_token })
+        drop(listing);
+        response
     })
     .await
+}
+
+/// `None` if the first request ended without a result to share.
+async fn join(waiter: Waiter, timeout: Option<Duration>) -> Option<Arc<Report>> {
+    let Some(timeout) = timeout else { return waiter.ending().await };
+    let late = |_| Some(Report::failed(Outcome::Timeout, Reach::MaybeDelivered, "The call is still running").into());
+    tokio::time::timeout(timeout, waiter.ending()).await.unwrap_or_else(late)
+}
+
+/// A running call's entry in the replay memory, settled on drop so that no waiter is ever left hanging.
+struct Listing {
+    gateway: Arc<Gateway>,
+    org: OrgSerial,
+    key: CallKey,
+    running: Arc<Running>,
+    known: Option<Known>,
+    shared: Option<Arc<Report>>,
+}
+
+impl Listing {
+    fn note(&mut self, response: Option<&Response>) {
+        match response {
+            None => {}
+            Some(Response::Queued(_)) => self.known = Some(Known::IdOnly),
+            Some(Response::Finished(Finished { report, .. })) => {
+                // A token has one holder, and a call that its waiters left is for a newcomer to make again.
+                let is_private = report.outcome == Outcome::NeedsConfirmation
+                    || (report.outcome == Outcome::Cancelled && !self.running.is_cancelled());
+                self.shared = (!is_private).then(|| Arc::clone(report));
+                let sent = self.shared.clone().filter(|report| report.reach != Reach::NotSent);
+                self.known = sent.map(|report| Known::Done(report, clock::now()));
+            }
+        }
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        self.gateway.replay.leave(self.org, self.key, self.known.take());
+        self.running.end(self.shared.take());
+    }
+}
+
+impl Pipeline {
+    fn replay(&self, report: Arc<Report>) -> Response {
+        METRICS.calls_replayed.inc();
+        let call_id = self.call.invocation.call_id.clone();
+        Response::Finished(Finished { call_id, report, replayed: true, confirmation_token: None })
+    }
+
+    /// Answers a call that has ended here. Where memory has no result, the store may know better.
+    async fn recall(&self, known: Known, repeated: bool) -> Result<Response, Refusal> {
+        let report = match known {
+            Known::Done(report, _) => return Ok(self.replay(report)),
+            Known::Cancelled => Report::cancelled(false),
+            Known::IdOnly | Known::Running(_) => Report::interrupted(),
+        };
+        if self.is_durable()
+            && let Some(row) = stored::read(&self.worker.gateway, self.key).await?
+            && let Some(response) = self.repeat_of(row).await?
+        {
+            return Ok(response);
+        }
+        Ok(if repeated { self.replay(report.into()) } else { self.finish(report).into() })
+    }
 }

@@ -32,12 +32,18 @@ pub struct CallRequest {
     pub timeout_ms: Option<i64>,
     /// From an earlier `needs_confirmation`, once the person has said yes.
     pub confirmation_token: Option<String>,
+    /// Queue the call and answer 202, instead of waiting for it. Webhook tools only.
+    pub background: Option<bool>,
 }
 
 /// A request whose form is sound. What the model got wrong in it is a result, not a refusal.
 pub struct Call {
     /// Until the tool is found, `tool` is the name or id as it was given.
     pub invocation: Invocation,
+    pub id_is_generated: bool,
+    /// [`Invocation::content_hash`].
+    pub content: [u8; 32],
+    pub background: bool,
     pub arguments_fault: Option<String>,
     pub timeout: Option<Duration>,
     pub confirmation_token: Option<String>,
@@ -59,8 +65,10 @@ impl CallRequest {
             Ok(arguments) => (arguments, None),
             Err(fault) => (Raw::of(&fault), Some(fault)),
         };
+        let call_id = RuntimeId::optional("call_id", self.call_id)?;
+        let id_is_generated = call_id.is_none();
         let invocation = Invocation {
-            call_id: RuntimeId::optional("call_id", self.call_id)?.unwrap_or_else(RuntimeId::for_call),
+            call_id: call_id.unwrap_or_else(RuntimeId::for_call),
             tool: self.tool,
             arguments,
             agent_id: RuntimeId::optional("agent_id", self.agent_id)?,
@@ -69,7 +77,16 @@ impl CallRequest {
             variables: trusted_object("variables", self.variables)?,
             test: false,
         };
-        Ok(Call { invocation, arguments_fault, timeout, confirmation_token: self.confirmation_token })
+        let (content, background) = (invocation.content_hash(), self.background.unwrap_or_default());
+        Ok(Call {
+            invocation,
+            id_is_generated,
+            content,
+            background,
+            arguments_fault,
+            timeout,
+            confirmation_token: self.confirmation_token,
+        })
     }
 }
 

@@ -7,7 +7,28 @@ use utoipa::ToSchema;
 
 use crate::id::RuntimeId;
 use crate::json::Raw;
-use crate::outcome::{Outcome, Reach, Report};
+use crate::outcome::{CallState, Outcome, Reach, Report};
+
+pub enum Response {
+    Finished(Finished),
+    Queued(Queued),
+}
+
+/// A background call that is committed.
+#[derive(Serialize, ToSchema)]
+pub struct Queued {
+    #[schema(value_type = String)]
+    pub call_id: RuntimeId,
+    pub state: CallState,
+    /// An earlier request with the same ids queued it.
+    pub replayed: bool,
+}
+
+impl From<Finished> for Response {
+    fn from(finished: Finished) -> Self {
+        Self::Finished(finished)
+    }
+}
 
 pub struct Finished {
     pub call_id: RuntimeId,

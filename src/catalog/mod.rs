@@ -12,7 +12,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub use org::{Org, OrgSerial};
 pub use sync::Write;
-pub use tool::{Target, Tool};
+pub use tool::{Ready, Target, Tool};
 
 use crate::account::{KeyHash, KeyRecord};
 use crate::config::Config;

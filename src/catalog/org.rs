@@ -22,6 +22,7 @@ pub struct Org {
     pub serial: OrgSerial,
     pub app_sockets: Arc<Budget>,
     pub in_flight: Arc<Budget>,
+    pub jobs_running: Arc<Budget>,
     pub(super) record: RwLock<OrgRecord>,
     pub(super) library: RwLock<Library>,
 }
@@ -41,6 +42,7 @@ impl Org {
             serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             app_sockets: Budget::new(config.app.org_sockets),
             in_flight: Budget::new(config.limits.org_in_flight),
+            jobs_running: Budget::new(config.background.org_concurrency),
             record: RwLock::new(record),
             library: RwLock::default(),
         }

@@ -82,6 +82,20 @@ sections! {
         in_flight: usize = 10_000,
         org_in_flight: usize = 1000,
         buffered_bytes: usize = 512 << 20,
+        replay_max_bytes: usize = 64 << 20,
+    }
+    breaker: Breaker {
+        failures: u32 = 5,
+        open_secs: Seconds = Period(10.0),
+    }
+    background: Background {
+        retry_schedule_secs: Vec<Seconds> = [5.0, 300.0, 1800.0, 7200.0, 18_000.0, 36_000.0, 36_000.0].map(Period).into(),
+        retry_after_max_secs: Seconds = Period(3600.0),
+        org_backlog: u32 = 100_000,
+        concurrency: usize = 256,
+        org_concurrency: usize = 64,
+        lease_grace_secs: Seconds = Period(15.0),
+        keep_hours: Hours = Period(168.0),
     }
     app: App {
         token_ttl_minutes: Minutes = Period(60.0),
@@ -141,5 +155,11 @@ mod tests {
             table.iter().flat_map(keys_of).collect()
         };
         assert_eq!(keys(&text.parse().unwrap()), keys(&defaults));
+    }
+}
+
+impl Background {
+    pub fn kept(&self) -> crate::clock::Millis {
+        crate::clock::millis(self.keep_hours.get())
     }
 }

@@ -9,7 +9,7 @@ use crate::refusal::{Code, Refusal};
 use crate::seal::Keyring;
 use crate::tool::headers::{self, Headers, Sending};
 use crate::tool::{
-    DEFAULT_TIMEOUT_MS, Definition, Dialect, MAX_TIMEOUT_MS, ToolKind, ToolName, ToolRecord, no_parameters,
+    DEFAULT_TIMEOUT_MS, Definition, Delivery, Dialect, MAX_TIMEOUT_MS, ToolKind, ToolName, ToolRecord, no_parameters,
 };
 
 /// `None` if omitted, `Some(None)` if null.
@@ -58,6 +58,10 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>, max_length = 200)]
     pub filler: Given<Text<0, 200>>,
+    /// Whether a call may be sent again or aborted, and where its repeats are caught.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Delivery>)]
+    pub delivery: Given<Delivery>,
     /// Webhooks only: up to ten headers for every call, replaced as a whole and never shown again.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
@@ -87,6 +91,7 @@ impl ToolFields {
 
         set(&mut definition.url, self.url.map(|url| url.map(|url| url.trim().to_owned())));
         set(&mut definition.timeout_ms, self.timeout_ms.map(|ms| ms.map_or(DEFAULT_TIMEOUT_MS, Number::get)));
+        set(&mut definition.delivery, self.delivery.map(Option::unwrap_or_default));
         set(&mut definition.ask_first, self.ask_first.map(Option::unwrap_or_default));
         set(&mut definition.action_only, self.action_only.map(Option::unwrap_or_default));
         set(&mut definition.filler, self.filler.map(|filler| filler.map(Into::into)));

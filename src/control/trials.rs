@@ -1,5 +1,6 @@
 //! The two test routes: real requests through the same guard and sender as calls, under one strict limit.
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -65,14 +66,13 @@ pub async fn test_saved(worker: &Worker, org: &Org, id: &str, request: TestReque
     let Target::Webhook(endpoint) = &ready.target else { return Err(tools::webhook_only("tested")) };
     let invocation =
         invocation(&tool.record.definition.name, trusted_object("arguments", request.arguments)?, request.variables)?;
-    let report = match endpoint.request(&org.id, &invocation, invocation.key(&org.id)) {
+    let report = match endpoint.check(&invocation) {
         Err(unsendable) => Report::not_sent(Outcome::InvalidArguments, unsendable),
-        Ok(request) => {
-            let mut admission = admit(worker, org).await?;
-            let started = admission.at;
-            let mut exchange = admission.exchange(worker, tool.record.definition.timeout());
-            let report = exchange.run(endpoint, request, ready.shaping.clone()).await;
-            Report { duration_ms: started.elapsed().as_millis() as u64, ..report }
+        Ok(()) => {
+            let (mut admission, in_doubt) = (admit(worker, org).await?, AtomicBool::default());
+            let mut exchange = admission.exchange(worker, tool.record.definition.timeout(), &in_doubt);
+            let report = exchange.call(endpoint, &org.id, &invocation, invocation.key(&org.id), &ready.shaping).await;
+            Report { duration_ms: admission.at.elapsed().as_millis() as u64, ..report }
         }
     };
     let (ok, Report { status, duration_ms, result, truncated, error, .. }) = (report.is_ok(), report);
@@ -95,7 +95,7 @@ pub async fn test_draft(worker: &Worker, org: &Org, draft: Draft) -> Result<Draf
 
     let mut admission = admit(worker, org).await?;
     let max_bytes = worker.gateway.config.limits.result_max_bytes;
-    let answer = admission.exchange(worker, DRAFT_TIMEOUT).fetch(&request, max_bytes).await;
+    let answer = admission.exchange(worker, DRAFT_TIMEOUT, &AtomicBool::default()).fetch(&request, max_bytes).await;
     let duration_ms = admission.at.elapsed().as_millis() as u64;
     let answer = match answer {
         Ok(answer) => answer,

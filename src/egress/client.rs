@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -49,7 +50,7 @@ impl Client {
     pub async fn send(
         &self,
         request: &Outbound<'_>,
-        in_doubt: &mut bool,
+        in_doubt: &AtomicBool,
     ) -> Result<Response<AnswerBody<'_>>, SendError> {
         let destination = Destination { origin: Arc::clone(request.origin) };
         for sends in 0..MAX_SENDS {
@@ -65,7 +66,7 @@ impl Client {
                 connection: Some(connection),
                 stage: Stage::Waiting,
             };
-            *in_doubt = true;
+            let was_in_doubt = in_doubt.swap(true, Relaxed);
             match lease.connection.as_mut().expect("set above").send(request).await {
                 Ok(response) => {
                     lease.stage = Stage::Reading;
@@ -73,7 +74,7 @@ impl Client {
                 }
                 Err(error) => {
                     lease.stage = Stage::Failed;
-                    *in_doubt = error.may_have_been_processed();
+                    in_doubt.store(was_in_doubt || error.may_have_been_processed(), Relaxed);
                     if error != SendError::Unprocessed {
                         return Err(error);
                     }

@@ -32,6 +32,8 @@ pub enum SendError {
 }
 
 impl SendError {
+    pub const CLOSED_IN_HANDSHAKE: Self = Self::Tls("it closed the connection");
+
     pub fn may_have_been_processed(self) -> bool {
         matches!(self, Self::Lost | Self::Malformed)
     }
@@ -51,7 +53,7 @@ impl SendError {
             },
             Some(rustls::Error::InvalidMessage(_)) => "it does not speak TLS",
             Some(_) => "the two sides could not agree",
-            None => "it closed the connection",
+            None => return Self::CLOSED_IN_HANDSHAKE,
         })
     }
 

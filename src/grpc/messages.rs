@@ -1,7 +1,7 @@
 //! Between protobuf messages and the pipeline's own types.
 
 use super::proto;
-use crate::call::{self, CallRequest, Finished};
+use crate::call::{self, CallRequest, Finished, Queued, Response, Status};
 use crate::json::Raw;
 use crate::refusal::Refusal;
 use crate::tool::ToolRecord;
@@ -23,6 +23,7 @@ impl TryFrom<proto::CallRequest> for CallRequest {
             variables: call::variables_from_text("variables_json", &request.variables_json)?,
             timeout_ms: (request.timeout_ms > 0).then_some(request.timeout_ms.into()),
             confirmation_token: Some(request.confirmation_token),
+            background: Some(request.background),
         })
     }
 }
@@ -47,6 +48,39 @@ impl From<&Finished> for proto::CallResponse {
     }
 }
 
+impl From<Response> for proto::CallResponse {
+    fn from(response: Response) -> Self {
+        match response {
+            Response::Finished(finished) => (&finished).into(),
+            Response::Queued(Queued { call_id, state, replayed }) => Self {
+                call_id: call_id.to_string(),
+                state: state.name().to_owned(),
+                replayed,
+                result_json: "null".into(),
+                ..Self::default()
+            },
+        }
+    }
+}
+
+impl From<Status> for proto::GetCallResponse {
+    fn from(Status { call_id, state, attempts, response }: Status) -> Self {
+        let attempts = attempts.into_iter().map(|attempt| proto::Attempt {
+            at: attempt.at,
+            outcome: attempt.outcome.name().to_owned(),
+            status: attempt.status.map(Into::into),
+            duration_ms: attempt.duration_ms as u32,
+            error: attempt.error.unwrap_or_default(),
+        });
+        Self {
+            call_id: call_id.to_string(),
+            state: state.name().to_owned(),
+            attempts: attempts.collect(),
+            response: response.as_ref().map(Into::into),
+        }
+    }
+}
+
 impl From<&ToolRecord> for proto::Tool {
     fn from(ToolRecord { id, definition: tool, version, .. }: &ToolRecord) -> Self {
         Self {
@@ -60,7 +94,7 @@ impl From<&ToolRecord> for proto::Tool {
             ask_first: tool.ask_first,
             action_only: tool.action_only,
             filler: tool.filler.clone().unwrap_or_default(),
-            delivery: String::new(),
+            delivery: tool.delivery.name().to_owned(),
             version: *version as u32,
         }
     }

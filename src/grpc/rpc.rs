@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
 use super::proto::{self, gateway_server};
-use crate::call::{self, CallRequest};
+use crate::call::{self, CallRef, CallRequest};
 use crate::catalog::Org;
 use crate::gateway::Worker;
 use crate::id::RuntimeId;
@@ -32,18 +32,24 @@ impl gateway_server::Gateway for Rpc {
         let request = request.into_inner();
         let size = request.arguments_json.len() + request.variables_json.len();
         let mut call = offload::sized(size, move || CallRequest::try_from(request)?.parse()).await?;
-        if let Some(left) = self.deadline.map(|deadline| deadline - Instant::now()) {
+        // A job's attempts come after this request, so its deadline is not theirs.
+        if let Some(left) = self.deadline.filter(|_| !call.background).map(|deadline| deadline - Instant::now()) {
             call.shorten(left - (left / 10).min(MAX_MARGIN));
         }
-        Ok(Response::new((&call::run(&self.worker, Arc::clone(&self.org), call).await?).into()))
+        Ok(Response::new(call::run(&self.worker, Arc::clone(&self.org), call).await?.into()))
     }
 
-    async fn get_call(&self, _: Request<proto::GetCallRequest>) -> Answer<proto::GetCallResponse> {
-        Err(Status::unimplemented("There is no such method."))
+    async fn get_call(&self, request: Request<proto::GetCallRequest>) -> Answer<proto::GetCallResponse> {
+        let proto::GetCallRequest { call_id, session_id } = request.into_inner();
+        Ok(Response::new(
+            CallRef::parse(call_id, Some(session_id))?.read(&self.worker.gateway, &self.org).await?.into(),
+        ))
     }
 
-    async fn cancel_call(&self, _: Request<proto::CancelCallRequest>) -> Answer<proto::CancelCallResponse> {
-        Err(Status::unimplemented("There is no such method."))
+    async fn cancel_call(&self, request: Request<proto::CancelCallRequest>) -> Answer<proto::CancelCallResponse> {
+        let proto::CancelCallRequest { call_id, session_id } = request.into_inner();
+        CallRef::parse(call_id.clone(), Some(session_id))?.cancel(&self.worker.gateway, &self.org).await?;
+        Ok(Response::new(proto::CancelCallResponse { call_id }))
     }
 
     async fn list_agent_tools(

@@ -35,6 +35,7 @@ scopes! {
     CanRead = &[Scope::Read];
     CanWrite = &[Scope::Write];
     CanReadOrCall = &[Scope::Read, Scope::Call];
+    CanCall = &[Scope::Call];
     IsAdmin = &[Scope::Admin];
     AnyKey = Scope::ALL;
 }

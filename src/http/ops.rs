@@ -36,6 +36,7 @@ impl Ops {
         // Read at the scrape, so that a call pays for no second counter.
         METRICS.calls_in_flight.set(self.gateway.in_flight.used() as i64);
         METRICS.buffered_bytes.set(self.gateway.memory.used() as i64);
+        METRICS.replay_bytes.set(self.gateway.replay.bytes() as i64);
         METRICS.app_sockets.set(self.gateway.sockets.count() as i64);
         METRICS.catalog_age.set(self.gateway.catalog.age().as_secs_f64());
         METRICS.render()

@@ -12,7 +12,10 @@ use crate::gateway::Worker;
 
 pub fn all() -> Router<Arc<Worker>> {
     let (router, document) = OpenApiRouter::with_openapi(openapi::Base::openapi())
-        .routes(routes!(calls::create_call))
+        .routes(routes!(calls::create_call, calls::list_dead_calls))
+        .routes(routes!(calls::read_call))
+        .routes(routes!(calls::cancel_call))
+        .routes(routes!(calls::retry_call))
         .routes(routes!(app::create_app_token))
         .routes(routes!(tools::list_tools, tools::create_tool))
         .routes(routes!(tools::read_tool, tools::patch_tool, tools::delete_tool))

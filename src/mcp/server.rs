@@ -100,7 +100,10 @@ impl Context {
             ..CallRequest::default()
         };
         let size = self.arguments.as_ref().map_or(0, |arguments| arguments.text().len());
-        call::run(&self.worker, Arc::clone(&self.org), offload::sized(size, || request.parse()).await?).await
+        match call::run(&self.worker, Arc::clone(&self.org), offload::sized(size, || request.parse()).await?).await? {
+            call::Response::Finished(finished) => Ok(finished),
+            call::Response::Queued(_) => unreachable!("this door never sets `background`"),
+        }
     }
 
     fn ask(&self, tool: &str, token: String) -> InputRequiredResult {

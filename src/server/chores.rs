@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::egress;
 use crate::gateway::Gateway;
 use crate::history::{call_log, failures};
-use crate::store::confirmations;
+use crate::store::{calls, confirmations};
 
 pub fn spawn(gateway: &Arc<Gateway>) {
     let syncing = Arc::clone(gateway);
@@ -14,12 +14,14 @@ pub fn spawn(gateway: &Arc<Gateway>) {
     every(call_log::FLUSH_EVERY, gateway, |gateway| async move { call_log::flush(&gateway).await });
     let report_interval = failures::flush_interval(&gateway.config.failures);
     every(report_interval, gateway, |gateway| async move { failures::flush(&gateway).await });
+    every(Duration::from_secs(1), gateway, |gateway| async move { gateway.replay.expire(crate::clock::now()) });
     every(Duration::from_secs(30), gateway, follow_own_services);
     every(Duration::from_secs(60), gateway, |gateway| async move {
         gateway.api_rate.forget_idle();
         gateway.call_rate.forget_idle();
         // A failure is logged by the store, and the next round takes what this one left.
         let _ = gateway.store.write(|db| Box::pin(confirmations::expire(db))).await;
+        while let Ok(true) = gateway.store.write(|db| Box::pin(calls::expire_some(db))).await {}
     });
     every(Duration::from_secs(600), gateway, |gateway| async move {
         if let Err(error) = call_log::expire(&gateway.store).await {

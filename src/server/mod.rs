@@ -75,9 +75,13 @@ impl Server {
         let admin_key = secrets.admin_key.map(|key| KeyRecord::admin(key.expose_secret()));
         let gateway = Gateway::new(config, store, secrets.keyring, admin_key, egress).await?;
         Metrics::declare(&METRICS.egress_blocked, Rule::ALL.iter().map(|rule| rule.name()));
-        Metrics::declare(&METRICS.rate_limited, ["in_flight", "org_in_flight", "org_sockets", "buffered_bytes"]);
+        Metrics::declare(
+            &METRICS.rate_limited,
+            ["in_flight", "org_in_flight", "org_sockets", "org_backlog", "buffered_bytes"],
+        );
         Metrics::declare(&METRICS.rate_limited, ["tests_per_minute", "api_requests_per_minute", "calls_per_second"]);
         Metrics::declare(&METRICS.log_rows_dropped, ["sampled", "store"]);
+        Metrics::declare(&METRICS.jobs_ended, ["done", "dead"]);
         Metrics::declare(&METRICS.mails, ["sent", "failed"]);
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         Ok(Self { gateway, api, ops, terminate, interrupt })
@@ -93,6 +97,11 @@ impl Server {
         tracing::info!(api = %api.address, ops = %ops.address, version = crate::VERSION, "listening");
         tokio::spawn(serve_ops(ops, Arc::clone(&gateway)));
         chores::spawn(&gateway);
+        let for_jobs = Arc::clone(&gateway);
+        workers::spawn_thread(
+            "jobs".into(),
+            async move { crate::jobs::deliver_forever(Worker::start(for_jobs)).await },
+        )?;
         loop {
             tokio::select! {
                 accepted = api.accept() => workers.assign(accepted),
@@ -105,7 +114,7 @@ impl Server {
         draining.cancel();
         tracing::info!(calls = gateway.in_flight.used(), "draining");
         let drained = async {
-            while connections_open() || gateway.in_flight.used() > 0 {
+            while connections_open() || gateway.in_flight.used() + gateway.jobs_running.used() > 0 {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };

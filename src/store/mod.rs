@@ -2,9 +2,11 @@
 
 pub mod accounts;
 pub mod call_log;
+pub mod calls;
 pub mod changes;
 pub mod confirmations;
 mod group;
+pub mod jobs;
 mod open;
 mod rows;
 pub mod test_sends;
@@ -19,7 +21,7 @@ use sqlx::{Any, AnyPool, Row};
 use tokio::runtime::Handle;
 
 use crate::json;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::Refusal;
 
 pub use sqlx::AnyConnection as Connection;
 pub type Transaction = sqlx::Transaction<'static, Any>;
@@ -85,11 +87,16 @@ pub async fn within_timeout<T, E: From<sqlx::Error>>(
 impl From<sqlx::Error> for Refusal {
     fn from(error: sqlx::Error) -> Self {
         tracing::warn!(%error, "the store failed");
-        Self::new(Code::StoreUnavailable, "The store is not answering; try again shortly.")
+        Self::store_unavailable()
     }
 }
 
 fn json_column<T: DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
     let text: String = row.try_get(column)?;
     json::decode_own(text.as_bytes()).map_err(|error| sqlx::Error::Decode(error.into()))
+}
+
+fn named_column<T>(row: &AnyRow, column: &str, from_name: fn(&str) -> Option<T>) -> Result<T> {
+    let name: String = row.try_get(column)?;
+    from_name(&name).ok_or_else(|| sqlx::Error::Decode(format!("{column} is {name}").into()))
 }

@@ -32,6 +32,16 @@ named_enum! {
     }
 }
 
+named_enum! {
+    #[derive(Default)]
+    pub enum Delivery {
+        #[default]
+        Standard = "standard",
+        Idempotent = "idempotent",
+        AtMostOnce = "at_most_once",
+    }
+}
+
 /// A tool as it is stored.
 #[derive(Clone)]
 pub struct ToolRecord {
@@ -65,6 +75,8 @@ pub struct Definition {
     pub ask_first: bool,
     pub action_only: bool,
     pub filler: Option<String>,
+    #[serde(default)]
+    pub delivery: Delivery,
     /// The tool's own headers. Their values are never shown.
     pub header_names: Vec<String>,
     /// The last four characters of the signing secret.
@@ -99,6 +111,7 @@ impl Definition {
             ask_first: false,
             action_only: false,
             filler: None,
+            delivery: Delivery::Standard,
             header_names: Vec::new(),
             secret_hint: None,
         }

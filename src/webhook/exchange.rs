@@ -1,13 +1,20 @@
 //! One request and its answer under one deadline. Calls, tests and jobs all come through here.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
 use http::StatusCode;
+use http::header::RETRY_AFTER;
 use http::response::Parts;
 use tokio::time::{Instant, timeout_at};
 
+use super::Endpoint;
 use super::media::Media;
 use super::read::{BodyText, ReadError, ReadLimits, read_text};
 use crate::budget::Share;
+use crate::clock;
 use crate::egress::{Client, Outbound, SendError};
+use crate::invocation::{CallKey, Invocation};
 use crate::json::Raw;
 use crate::offload;
 use crate::outcome::{Outcome, Reach, Report};
@@ -15,6 +22,8 @@ use crate::shape::Shaping;
 
 pub struct Exchange<'a> {
     pub client: &'a Client,
+    /// Set once the endpoint may have a request.
+    pub in_doubt: &'a AtomicBool,
     pub deadline: Instant,
     pub response_max_bytes: usize,
     /// Covers `reserved` bytes of answer already.
@@ -31,7 +40,7 @@ pub struct Answer {
 impl Exchange<'_> {
     /// Sends `request` and reads up to `text_bytes` of its answer. The error is ready for the model.
     pub async fn fetch(&mut self, request: &Outbound<'_>, text_bytes: usize) -> Result<Answer, Report> {
-        let (mut in_doubt, mut status) = (false, None);
+        let mut status = None;
         let limits = ReadLimits {
             text_bytes,
             body_bytes: self.response_max_bytes,
@@ -39,7 +48,7 @@ impl Exchange<'_> {
             memory: self.memory,
         };
         let exchange = async {
-            let (head, body) = self.client.send(request, &mut in_doubt).await?.into_parts();
+            let (head, body) = self.client.send(request, self.in_doubt).await?.into_parts();
             status = Some(head.status.as_u16());
             let media = Media::of(&head.headers);
             let body = read_text(&head.headers, media.charset(), body, limits).await?;
@@ -48,7 +57,7 @@ impl Exchange<'_> {
         let failure: Report = match timeout_at(self.deadline, exchange).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(failure)) => failure,
-            Err(_) if in_doubt => {
+            Err(_) if self.in_doubt.load(Relaxed) => {
                 Report::failed(Outcome::Timeout, Reach::MaybeDelivered, "The tool's endpoint did not answer in time")
             }
             Err(_) => {
@@ -58,9 +67,24 @@ impl Exchange<'_> {
         Err(Report { status, ..failure })
     }
 
-    pub async fn run(&mut self, _endpoint: &super::Endpoint, request: Outbound<'_>, shaping: Shaping) -> Report {
+    /// Builds, signs and sends one request, and shapes its answer.
+    pub async fn call(
+        &mut self,
+        endpoint: &Endpoint,
+        org: &str,
+        invocation: &Invocation,
+        key: CallKey,
+        shaping: &Shaping,
+    ) -> Report {
+        let request = match endpoint.request(org, invocation, key) {
+            Ok(request) => request,
+            Err(fault) => return Report::not_sent(Outcome::InvalidArguments, fault),
+        };
         match self.fetch(&request, shaping.max_bytes).await {
-            Ok(answer) => offload::sized(answer.body.text.len(), move || answer.into_report(&shaping)).await,
+            Ok(answer) => {
+                let shaping = shaping.clone();
+                offload::sized(answer.body.text.len(), move || answer.into_report(&shaping)).await
+            }
             Err(failure) => failure,
         }
     }
@@ -69,6 +93,15 @@ impl Exchange<'_> {
 impl Answer {
     pub fn describe_binary(&self) -> Option<String> {
         self.media.describe_binary(&self.head.headers, &self.body)
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        let text = self.head.headers.get(RETRY_AFTER)?.to_str().ok()?;
+        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));
+        }
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok()?;
+        Some(clock::duration(date.as_millisecond() - clock::now()))
     }
 
     pub fn into_report(self, shaping: &Shaping) -> Report {
@@ -81,7 +114,10 @@ impl Answer {
         }
         let status = self.head.status;
         let report = match status_problem(status) {
-            Some(problem) => Report::failed(Outcome::HttpError, Reach::Answered, problem),
+            Some(problem) => Report {
+                retry_after: self.retry_after(),
+                ..Report::failed(Outcome::HttpError, Reach::Answered, problem)
+            },
             None => Report::ok(None),
         };
         shaped.into_report(Report { status: Some(status.as_u16()), ..report })
@@ -109,12 +145,17 @@ impl From<SendError> for Report {
             _ => Outcome::Unreachable,
         };
         let reach = if error.may_have_been_processed() { Reach::MaybeDelivered } else { Reach::NotSent };
-        Self::failed(outcome, reach, format_args!("The tool's endpoint {error}"))
+        let transport_fault = outcome == Outcome::Unreachable || error == SendError::CLOSED_IN_HANDSHAKE;
+        Self { transport_fault, ..Self::failed(outcome, reach, format_args!("The tool's endpoint {error}")) }
     }
 }
 
 impl From<ReadError> for Report {
     fn from(error: ReadError) -> Self {
-        Self::failed(Outcome::BadResponse, Reach::MaybeDelivered, format_args!("The tool's answer {error}"))
+        let transport_fault = matches!(error, ReadError::CutShort);
+        Self {
+            transport_fault,
+            ..Self::failed(Outcome::BadResponse, Reach::MaybeDelivered, format_args!("The tool's answer {error}"))
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Webhook tools: build the request, sign it, send it, shape the answer.
 
+mod breaker;
 mod exchange;
 mod mapped;
 mod media;
@@ -38,6 +39,7 @@ pub struct Endpoint {
     /// Without one, the envelope is sent.
     template: Option<Box<Template>>,
     signer: Option<Signer>,
+    pub breaker: breaker::Breaker,
 }
 
 impl Endpoint {
@@ -50,15 +52,26 @@ impl Endpoint {
             own_headers: listed(&headers::parse(&own_headers.unwrap_or_default(), Sending::Mapped)?),
             template: None,
             signer: Some(Signer::new(&secrets)),
+            breaker: Default::default(),
         })
     }
 
     /// For a tool that is not saved, and so has no secret yet.
     pub fn unsigned(url: ToolUrl, own_headers: &HeaderMap, template: Template) -> Self {
-        Self { url, own_headers: listed(own_headers), template: Some(Box::new(template)), signer: None }
+        Self {
+            url,
+            own_headers: listed(own_headers),
+            template: Some(Box::new(template)),
+            signer: None,
+            breaker: Default::default(),
+        }
     }
 
-    /// The error is a sentence for the model, without its full stop.
+    /// Whether a request could be made of the call. The error is a sentence for the model, without its full stop.
+    pub fn check(&self, invocation: &Invocation) -> Result<(), String> {
+        self.template.as_ref().map_or(Ok(()), |template| template.fill(invocation, &mut HeaderMap::new()).map(drop))
+    }
+
     pub fn request<'a>(&'a self, org: &'a str, invocation: &Invocation, key: CallKey) -> Result<Outbound<'a>, String> {
         let mut headers = common_headers();
         headers.insert(IDEMPOTENCY_KEY, key.to_hex().parse().expect("hex digits"));

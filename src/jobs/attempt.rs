@@ -1,0 +1,141 @@
+//! One attempt at a leased job, and what becomes of the job after it.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::call::{self, Admission};
+use crate::catalog::{Target, Tool};
+use crate::clock;
+use crate::config::Background;
+use crate::gateway::{Gateway, Worker};
+use crate::invocation::Invocation;
+use crate::metrics::METRICS;
+use crate::outcome::{CallState, Outcome, Reach, Report};
+use crate::refusal::Refusal;
+use crate::store::calls::{self, StoredCall};
+use crate::store::jobs;
+use crate::tool::Delivery;
+
+const CANCEL_POLL: Duration = Duration::from_millis(500);
+/// How long a job waits that cannot be tried now: it cannot be opened, or memory is short.
+const POSTPONED: Duration = Duration::from_secs(5);
+
+pub async fn run(worker: &Worker, mut job: StoredCall) {
+    let gateway = &worker.gateway;
+    let lease_ends_at = job.due_at.unwrap_or_default();
+    if advance(worker, &mut job).await.is_err() {
+        requeue(&mut job, POSTPONED);
+    }
+    job.sealed_request = None;
+    // A result that is not saved would be fetched again, so keep trying while the lease lasts.
+    loop {
+        let job = job.clone();
+        let saved = gateway.store.write(move |db| Box::pin(async move { jobs::settle(db, &job).await })).await;
+        if saved.is_ok() || clock::now() > lease_ends_at {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+/// An error means that nothing was sent, and spends no attempt.
+async fn advance(worker: &Worker, job: &mut StoredCall) -> Result<(), Refusal> {
+    let gateway = &worker.gateway;
+    if job.cancelled {
+        return end(gateway, job, CallState::Done, &Report::cancelled(job.sent));
+    }
+    let request = job.request(&gateway.keyring)?;
+    let invocation = request.invocation.as_ref().ok_or_else(Refusal::internal)?;
+    let Some(tool) = current_tool(gateway, job).await? else {
+        return end(gateway, job, CallState::Dead, &call::unknown_tool(&invocation.tool));
+    };
+    let definition = &tool.record.definition;
+    let at_most_once = job.at_most_once || definition.delivery == Delivery::AtMostOnce;
+    if at_most_once && job.sent {
+        return end(gateway, job, CallState::Dead, &Report::interrupted());
+    }
+
+    let timeout = request.timeout(definition.timeout()).min(clock::duration(job.timeout_ms));
+    let invocation = Invocation { tool: definition.name.clone(), ..invocation.clone() };
+    let mut admission = gateway.admit_job(invocation.size())?;
+    let mut report = send(worker, &tool, &invocation, job, &mut admission, timeout).await?;
+    report.duration_ms = admission.at.elapsed().as_millis() as u64;
+    call::record(gateway, Some(&tool), &invocation, &report);
+    job.add_attempt(&report);
+    job.sent |= report.reach != Reach::NotSent;
+
+    if matches!(report.outcome, Outcome::Ok | Outcome::Cancelled) {
+        return end(gateway, job, CallState::Done, &report);
+    }
+    match next_pause(&gateway.config.background, job.retries, &report).filter(|_| !(at_most_once && job.sent)) {
+        None => end(gateway, job, CallState::Dead, &report),
+        Some(pause) => {
+            job.retries += 1;
+            requeue(job, pause);
+            Ok(())
+        }
+    }
+}
+
+async fn current_tool(gateway: &Gateway, job: &StoredCall) -> Result<Option<std::sync::Arc<Tool>>, Refusal> {
+    let find = || gateway.catalog.org(&job.org_id)?.tool(&job.tool_id);
+    if let Some(tool) = find() {
+        return Ok(Some(tool));
+    }
+    // Another replica may have made the tool a moment ago, so only the store can say that it is gone.
+    let (org_id, id) = (job.org_id.clone(), job.tool_id.clone());
+    let stored =
+        gateway.store.query(move |db| Box::pin(async move { crate::store::tools::tool(db, &org_id, &id).await }));
+    stored.await?.map(|_| find().ok_or_else(|| Refusal::not_found("tool"))).transpose()
+}
+
+async fn send(
+    worker: &Worker,
+    tool: &Tool,
+    invocation: &Invocation,
+    job: &StoredCall,
+    admission: &mut Admission,
+    timeout: Duration,
+) -> Result<Report, Refusal> {
+    let (ready, in_doubt) = (tool.ready.clone()?, AtomicBool::new(false));
+    let Target::Webhook(endpoint) = &ready.target else { return Err(Refusal::internal()) };
+    let mut exchange = admission.exchange(worker, timeout, &in_doubt);
+    let may_abort = tool.record.definition.delivery == Delivery::Idempotent;
+    Ok(tokio::select! {
+        report = exchange.call(endpoint, &job.org_id, invocation, invocation.key(&job.org_id), &ready.shaping) => report,
+        () = cancelled(&worker.gateway, &job.id), if may_abort => Report::cancelled(job.sent || in_doubt.load(Relaxed)),
+    })
+}
+
+async fn cancelled(gateway: &Gateway, id: &str) {
+    loop {
+        tokio::time::sleep(CANCEL_POLL).await;
+        let id = id.to_owned();
+        let job = gateway.store.query(move |db| Box::pin(async move { calls::get(db, &id).await })).await;
+        if job.is_ok_and(|job| job.is_some_and(|job| job.cancelled)) {
+            return;
+        }
+    }
+}
+
+/// `None` if another attempt would fail alike, or the schedule is spent.
+fn next_pause(settings: &Background, retries: i64, report: &Report) -> Option<Duration> {
+    let may_pass = match report.outcome {
+        Outcome::HttpError => matches!(report.status, Some(408 | 429 | 500..)),
+        Outcome::Timeout | Outcome::Unreachable | Outcome::TlsError | Outcome::AuthFailed => true,
+        _ => report.transport_fault,
+    };
+    let scheduled = settings.retry_schedule_secs.get(retries as usize).filter(|_| may_pass)?.get();
+    let asked = report.retry_after.unwrap_or_default().min(settings.retry_after_max_secs.get());
+    Some(scheduled.mul_f64(rand::random_range(0.8..=1.2)).max(asked))
+}
+
+fn requeue(job: &mut StoredCall, pause: Duration) {
+    (job.state, job.due_at) = (CallState::Queued, Some(clock::now() + clock::millis(pause)));
+}
+
+fn end(gateway: &Gateway, job: &mut StoredCall, state: CallState, report: &Report) -> Result<(), Refusal> {
+    job.end(state, report, gateway.config.background.kept(), &gateway.keyring)?;
+    METRICS.jobs_ended.with_label_values(&[state.name()]).inc();
+    Ok(())
+}
