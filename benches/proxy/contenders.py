@@ -1,30 +1,22 @@
 """The proxies compared: one worker each, plain HTTP in, verified keep-alive TLS out."""
 
-import base64
-import json
-import os
-import secrets
-import socket
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
-from http.client import HTTPConnection
-from pathlib import Path
 
+from gateway import Gateway, start_gateway
 from nginx import start_nginx
 from origin import CERTIFICATE_NAME, Origin
-from rig import PATIENCE_SECS, BenchError, Process, Rig, free_port, program
-from workload import ANSWER_MARK, KEY, TOOL
-
-_RELEASE_BINARY = Path(__file__).resolve().parents[2] / "target/release/toolgate"
+from rig import Process, Rig, free_port, program
+from workload import ANSWER_MARK
 
 
 @dataclass(frozen=True)
 class Contender:
     process: Process
     port: int
-    # An answer is ok when it is a 200 that holds all of these.
+    # An answer is ok when it holds all of these, and has that status.
     ok_marks: tuple[str, ...] = (ANSWER_MARK,)
+    ok_status: int = 200
 
 
 Starter = Callable[[Rig, Origin], Contender]
@@ -80,44 +72,15 @@ def _haproxy(rig: Rig, origin: Origin) -> Contender:
 
 
 def _toolgate(rig: Rig, origin: Origin) -> Contender:
-    binary = Path(os.environ.get("TOOLGATE_BIN", _RELEASE_BINARY)).resolve()
-    if not binary.is_file():
-        raise BenchError(f"{binary} is missing: run `cargo build --release`, or set TOOLGATE_BIN")
-    # Never asked, but being ours it keeps any lookup on this machine.
-    nameserver = rig.cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-    nameserver.bind(("127.0.0.1", 0))
-    port = free_port()
-    # Keys, schema check, guard, signing, call log, metrics and replay memory keep their defaults.
-    config = rig.write(
-        "toolgate.toml",
-        f"""
-        server.listen = "127.0.0.1:{port}"
-        server.ops_listen = "127.0.0.1:0"
-        server.workers = 1
-        egress.allow = ["127.0.0.1/32"]
-        egress.ca_files = ["{origin.ca_file}"]
-        dns.nameservers = ["127.0.0.1:{nameserver.getsockname()[1]}"]
-        """,
-    )
-    env = {
-        "TOOL_SECRET_KEY": base64.b64encode(secrets.token_bytes(32)).decode(),
-        "TOOLGATE_ADMIN_KEY": KEY,
-    }
-    process = rig.spawn("Toolgate", [binary, "serve", "--config", config], rig.contender_core, env)
-    process.wait_for_port(port)
-    _save_tool(port, origin)
+    return toolgate_contender(start_gateway(rig, origin), origin)
+
+
+def toolgate_contender(gateway: Gateway, origin: Origin) -> Contender:
+    """Saves the tool that the load calls."""
+    gateway.save_tool(origin.url)
     # A replay would be ok too, at a fraction of the cost.
-    return Contender(process, port, (ANSWER_MARK, '"outcome":"ok"', '"replayed":false'))
-
-
-def _save_tool(port: int, origin: Origin) -> None:
-    tool = json.dumps({**TOOL, "url": f"https://{origin.address}/orders"})
-    headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
-    with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECS)) as connection:
-        connection.request("POST", "/v1/tools", tool, headers)
-        response = connection.getresponse()
-        if response.status != 201:
-            raise BenchError(f"saving the tool gave {response.status}: {response.read().decode()}")
+    marks = (ANSWER_MARK, '"outcome":"ok"', '"replayed":false')
+    return Contender(gateway.process, gateway.port, marks)
 
 
 # The first is the baseline of every ratio.

@@ -1,14 +1,14 @@
 -- For wrk, with one thread: gives each call its own id, and checks every answer.
--- Arguments: the key, the body, a prefix for ids, then the texts that an ok answer holds.
+-- Arguments: the key, the body, a prefix for ids, then an ok answer's status and texts.
 
-local before_id, after_id, id_format, marks
+local before_id, after_id, id_format, ok_status, marks
 local sent = 0
 -- Globals, because done() can read no other state of a thread.
 ok, bad, first_bad = 0, 0, ""
 
 function init(args)
   local key, body, prefix = args[1], args[2], args[3]
-  marks = { unpack(args, 4) }
+  ok_status, marks = tonumber(args[4]), { unpack(args, 5) }
   local headers = { ["Authorization"] = "Bearer " .. key, ["Content-Type"] = "application/json" }
   local slot
   before_id, slot, after_id = wrk.format("POST", nil, headers, body):match("^(.-)(#+)(.*)$")
@@ -21,7 +21,7 @@ function request()
 end
 
 function response(status, _, body)
-  local good = status == 200
+  local good = status == ok_status
   for _, mark in ipairs(marks) do
     good = good and body:find(mark, 1, true)
   end
@@ -41,9 +41,11 @@ function setup(thread)
   worker = thread
 end
 
-function done(summary)
+function done(summary, latency)
   local errors = summary.errors
   local lost = errors.connect + errors.read + errors.write + errors.timeout
-  print(("tally: ok=%d bad=%d lost=%d"):format(worker:get("ok"), worker:get("bad"), lost))
+  local tally = "tally: ok=%d bad=%d lost=%d p50=%d p99=%d"
+  local p50, p99 = latency:percentile(50), latency:percentile(99)
+  print(tally:format(worker:get("ok"), worker:get("bad"), lost, p50, p99))
   print(worker:get("first_bad"))
 end

@@ -8,9 +8,9 @@ import math
 import re
 import secrets
 import signal
-import subprocess
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from contenders import Contender
@@ -19,6 +19,20 @@ from workload import KEY
 
 TURN_SECS = 0.2
 _SCRIPT = Path(__file__).resolve().with_name("load.lua")
+
+
+@dataclass(frozen=True)
+class Tally:
+    calls: int
+    p50_micros: int
+    p99_micros: int
+
+
+def run_load(rig: Rig, contender: Contender, body: str, connections: int, seconds: float) -> Tally:
+    """One unbroken turn, as latency needs: wrk would count a pause as many slow answers."""
+    wrk = _start_wrk(rig, contender, body, connections, math.ceil(seconds) + PATIENCE_SECS)
+    time.sleep(seconds)
+    return _finish(wrk)
 
 
 def take_turns(
@@ -38,7 +52,12 @@ def take_turns(
         for wrk in loads:
             _run_one_turn(wrk)
             wrk.child.send_signal(signal.SIGSTOP)
-    return [_finish(wrk) for wrk in loads]
+    calls = []
+    for wrk in loads:
+        # wrk must be running to take SIGINT on its main thread, so its last turn has no pause.
+        _run_one_turn(wrk)
+        calls.append(_finish(wrk).calls)
+    return calls
 
 
 def _start_wrk(
@@ -48,7 +67,8 @@ def _start_wrk(
         *(program("wrk"), "--threads", "1", "--connections", str(connections)),
         *("--duration", str(limit_secs), "--timeout", str(PATIENCE_SECS)),
         *("--script", str(_SCRIPT), f"http://127.0.0.1:{contender.port}/v1/calls"),
-        *("--", KEY, body, f"call_{secrets.token_hex(4)}", *contender.ok_marks),
+        *("--", KEY, body, f"call_{secrets.token_hex(4)}"),
+        *(str(contender.ok_status), *contender.ok_marks),
     ]
     return rig.spawn(f"the load on {contender.process.name}", command, rig.load_core)
 
@@ -58,15 +78,10 @@ def _run_one_turn(wrk: Process) -> None:
     time.sleep(TURN_SECS)
 
 
-def _finish(wrk: Process) -> int:
-    # wrk must be running to take SIGINT on its main thread, so the last turn is taken here.
-    _run_one_turn(wrk)
-    wrk.child.send_signal(signal.SIGINT)
-    try:
-        wrk.child.wait(PATIENCE_SECS)
-    except subprocess.TimeoutExpired:
-        raise wrk.failure("did not stop") from None
-    tally = re.search(r"^tally: ok=([1-9]\d*) bad=0 lost=0$", wrk.log.read_text(), re.MULTILINE)
+def _finish(wrk: Process) -> Tally:
+    wrk.stop()
+    all_ok = r"^tally: ok=([1-9]\d*) bad=0 lost=0 p50=(\d+) p99=(\d+)$"
+    tally = re.search(all_ok, wrk.log.read_text(), re.MULTILINE)
     if tally is None:
         raise wrk.failure("did not get ok answers only")
-    return int(tally[1])
+    return Tally(*map(int, tally.groups()))

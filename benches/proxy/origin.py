@@ -16,6 +16,10 @@ class Origin:
     address: str
     ca_file: Path
 
+    @property
+    def url(self) -> str:
+        return f"https://{self.address}/orders"
+
 
 def start_origin(rig: Rig, answer: str) -> Origin:
     _issue_certificate(rig, "ca", ["-addext", "keyUsage=keyCertSign"])
@@ -40,6 +44,7 @@ def start_origin(rig: Rig, answer: str) -> Origin:
             ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
             default_type application/json;
             location / {{ return 200 '{answer}'; }}
+            location /unavailable {{ return 503; }}
         }}
     """
     start_nginx(rig, "origin", rig.load_core, server).wait_for_port(port)

@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,13 +32,28 @@ class Process:
         return (int(user) + int(kernel)) / os.sysconf("SC_CLK_TCK")
 
     def wait_for_port(self, port: int) -> None:
-        deadline = time.monotonic() + PATIENCE_SECS
-        while self.child.poll() is None and time.monotonic() < deadline:
+        def listens() -> bool:
             with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    return
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        self.wait_until(listens, "did not start")
+
+    def wait_until(
+        self, holds: Callable[[], bool], otherwise: str, patience_secs: float = PATIENCE_SECS
+    ) -> None:
+        deadline = time.monotonic() + patience_secs
+        while self.child.poll() is None and time.monotonic() < deadline:
+            if holds():
+                return
             time.sleep(0.02)
-        raise self.failure("did not start")
+        raise self.failure(otherwise)
+
+    def stop(self) -> None:
+        self.child.send_signal(signal.SIGINT)
+        try:
+            self.child.wait(PATIENCE_SECS)
+        except subprocess.TimeoutExpired:
+            raise self.failure("did not stop") from None
 
     def failure(self, what: str) -> BenchError:
         return BenchError(f"{self.name} {what}:\n{self.log.read_text()[-2000:]}")
@@ -61,14 +77,18 @@ class Rig:
         self,
         name: str,
         command: Sequence[str | Path],
-        core: int,
+        core: int | None,
         env: Mapping[str, str] | None = None,
     ) -> Process:
-        """Starts `command` with `env` alone, so that no setting of the caller's skews a run."""
+        """Starts `command` with `env` alone, so that no setting of the caller's skews a run.
+
+        With no `core`, it may use both.
+        """
+        cores = f"{self.load_core},{self.contender_core}" if core is None else str(core)
         descriptor, log = tempfile.mkstemp(".log", dir=self.folder)
         with os.fdopen(descriptor, "wb") as output:
             child = subprocess.Popen(
-                [program("taskset"), "--cpu-list", str(core), *command],
+                [program("taskset"), "--cpu-list", cores, *command],
                 cwd=self.folder,
                 env=env or {},
                 stdin=subprocess.DEVNULL,

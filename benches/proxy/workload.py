@@ -23,18 +23,18 @@ TOOL = {
         "required": ["order_id"],
     },
 }
+CALL = {
+    "tool": TOOL["name"],
+    "call_id": CALL_ID_SLOT,
+    "session_id": "session_5f1c9a7e",
+    "end_user_id": "eu_83b2d6",
+    "arguments": {"order_id": 48213, "detail": "full", "note": ""},
+    "variables": {"caller_number": "+15555550123"},
+}
 
 
-def call_body(size: int) -> str:
-    call = {
-        "tool": TOOL["name"],
-        "call_id": CALL_ID_SLOT,
-        "session_id": "session_5f1c9a7e",
-        "end_user_id": "eu_83b2d6",
-        "arguments": {"order_id": 48213, "detail": "full", "note": ""},
-        "variables": {"caller_number": "+15555550123"},
-    }
-    return _padded(call, size)
+def call_body(size: int, **fields: object) -> str:
+    return _padded({**CALL, **fields}, size)
 
 
 def answer_body(size: int) -> str:

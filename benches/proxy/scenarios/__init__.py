@@ -5,9 +5,13 @@ from collections.abc import Callable, Sequence
 from contenders import Starter
 from report import Table
 from rig import Rig
-from scenarios import cpu_per_call
+from scenarios import cpu_per_call, isolation, jobs
 
 # Takes an empty rig, the contenders to start, and the seconds of load to spend.
 Scenario = Callable[[Rig, Sequence[Starter], float], Table]
 
-SCENARIOS: dict[str, Scenario] = {"cpu-per-call": cpu_per_call.run}
+SCENARIOS: dict[str, Scenario] = {
+    "cpu-per-call": cpu_per_call.run,
+    "jobs": jobs.run,
+    "isolation": isolation.run,
+}

@@ -1,0 +1,96 @@
+"""Runs Toolgate with any settings, and talks to its API and its metrics."""
+
+import base64
+import json
+import os
+import secrets
+import socket
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+
+from origin import Origin
+from rig import PATIENCE_SECS, BenchError, Process, Rig, free_port
+from workload import KEY, TOOL
+
+_RELEASE_BINARY = Path(__file__).resolve().parents[2] / "target/release/toolgate"
+_ENV = {
+    "TOOL_SECRET_KEY": base64.b64encode(secrets.token_bytes(32)).decode(),
+    "TOOLGATE_ADMIN_KEY": KEY,
+}
+
+
+@dataclass(frozen=True)
+class Gateway:
+    process: Process
+    port: int
+    ops_port: int
+    database: Path
+
+    def send(self, path: str, body: object, org: str = "default") -> HTTPConnection:
+        """Posts without waiting for the answer, which `receive` reads."""
+        headers = {
+            "Authorization": f"Bearer {KEY}",
+            "Content-Type": "application/json",
+            "Toolgate-Org": org,
+        }
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECS)
+        connection.request("POST", path, json.dumps(body), headers)
+        return connection
+
+    def save_tool(self, url: str, org: str = "default", **fields: object) -> None:
+        receive(self.send("/v1/tools", {**TOOL, "url": url, **fields}, org), 201)
+
+    def metric(self, series: str) -> float:
+        """Reads a series as /metrics writes it, less `toolgate_`. One not yet shown is 0."""
+        connection = HTTPConnection("127.0.0.1", self.ops_port, timeout=PATIENCE_SECS)
+        connection.request("GET", "/metrics")
+        _, found, rest = receive(connection, 200).partition(f"\ntoolgate_{series} ")
+        return float(rest.partition("\n")[0]) if found else 0
+
+
+def receive(connection: HTTPConnection, status: int, mark: str = "") -> str:
+    """Gives the answer's body, and fails unless it has this status and holds `mark`."""
+    with closing(connection):
+        response = connection.getresponse()
+        body = response.read().decode()
+    if response.status != status or mark not in body:
+        raise BenchError(f"expected {status} {mark}, but Toolgate gave {response.status} {body}")
+    return body
+
+
+def start_gateway(
+    rig: Rig,
+    origin: Origin,
+    settings: Mapping[str, object] | None = None,
+    *,
+    store: str = "toolgate",
+    both_cores: bool = False,
+) -> Gateway:
+    """`settings` go by `section.key`. Starting again with the same `store` keeps its data."""
+    binary = Path(os.environ.get("TOOLGATE_BIN", _RELEASE_BINARY)).resolve()
+    if not binary.is_file():
+        raise BenchError(f"{binary} is missing: run `cargo build --release`, or set TOOLGATE_BIN")
+    # Never asked, but being ours it keeps any lookup on this machine.
+    nameserver = rig.cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+    nameserver.bind(("127.0.0.1", 0))
+    port, ops_port, database = free_port(), free_port(), rig.folder / f"{store}.db"
+    # Keys, schema check, guard, signing, call log, metrics and replay memory keep their defaults.
+    settings = {
+        "server.listen": f"127.0.0.1:{port}",
+        "server.ops_listen": f"127.0.0.1:{ops_port}",
+        "server.workers": 2 if both_cores else 1,
+        "store.url": f"sqlite://{database}",
+        "egress.allow": ["127.0.0.1/32"],
+        "egress.ca_files": [str(origin.ca_file)],
+        "dns.nameservers": [f"127.0.0.1:{nameserver.getsockname()[1]}"],
+        **(settings or {}),
+    }
+    toml = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    command: list[str | Path] = [binary, "serve", "--config", rig.write(f"{store}.toml", toml)]
+    process = rig.spawn("Toolgate", command, None if both_cores else rig.contender_core, _ENV)
+    process.wait_for_port(port)
+    process.wait_for_port(ops_port)
+    return Gateway(process, port, ops_port, database)
