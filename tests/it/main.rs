@@ -24,6 +24,7 @@ mod history;
 mod limits;
 mod ops;
 mod outcomes;
+mod repeats;
 mod shutdown;
 mod timeouts;
 mod tls;
