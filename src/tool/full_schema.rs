@@ -11,9 +11,10 @@ const MAX_SUBSCHEMAS: usize = 2000;
 const MAX_PATTERNS: usize = 64;
 /// Matching takes time in proportion to a pattern's compiled size as well as to the text. Each
 /// size limit comes with the steps that a byte of text then costs.
-const PATTERN_SIZES: [(usize, usize); 2] = [(16 << 10, 4), (256 << 10, 64)];
+const PATTERN_SIZES: [(usize, usize); 2] = [(16 << 10, 4), (512 << 10, 64)];
 /// Wording an error keeps a copy of what failed each branch, so it gets less than the verdict.
-const STEPS_TO_EXPLAIN: usize = 2_000_000;
+const STEPS_TO_EXPLAIN: usize = 200_000;
+const STEPS_TO_COMPILE: usize = 2_000_000;
 
 pub struct FullSchema {
     validator: Validator<Metered>,
@@ -33,18 +34,20 @@ impl FullSchema {
         }
         let mut census = Census::default();
         census.take(schema)?;
+        let (draft, mut value) = (draft(schema)?, schema.rounded());
+        census.patterns += super::lookahead::expand(&mut value);
         if census.subschemas > MAX_SUBSCHEMAS || census.patterns > MAX_PATTERNS {
             let limits = format!("must hold at most {MAX_SUBSCHEMAS} subschemas and {MAX_PATTERNS} patterns");
             return Err(FieldError::new("", format!("{limits}, not {} and {}", census.subschemas, census.patterns)));
         }
-        let (draft, value) = (draft(schema)?, schema.rounded());
+
         let build = |(size, steps): (usize, usize)| {
             let patterns = PatternOptions::regex().size_limit(size).dfa_size_limit(size);
             let options = jsonschema::options_for::<Metered>().offline().with_draft(draft);
             let options = options.with_pattern_options(patterns).should_validate_formats(true);
             let steps_per_string_byte = if census.patterns == 0 { 1 } else { steps };
             let built =
-                metered::within(STEPS_TO_EXPLAIN, 1, || options.build(&value).map_err(|error| unusable(&error)));
+                metered::within(STEPS_TO_COMPILE, 1, || options.build(&value).map_err(|error| unusable(&error)));
             let built = built.map_err(|OutOfSteps| FieldError::new("", "is too costly to compile"))?;
             built.map(|validator| Self { validator, steps_per_string_byte })
         };
@@ -105,7 +108,7 @@ fn draft(schema: Node) -> Result<Draft, FieldError> {
 fn unusable(error: &ValidationError) -> FieldError {
     let problem = match error.kind() {
         ValidationErrorKind::Format { format } if format == "regex" => {
-            "must be a regular expression of modest size, without lookaround or backreferences".to_owned()
+            "must be a regular expression of modest size, without backreferences, and with no lookaround but lookahead right after a leading ^".to_owned()
         }
         _ => format!("is not a usable JSON Schema: {}", quoted_within(&error.to_string(), 300)),
     };

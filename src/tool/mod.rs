@@ -4,6 +4,7 @@ mod basic_schema;
 pub mod export;
 mod full_schema;
 pub mod headers;
+mod lookahead;
 mod metered;
 mod name;
 mod parameters;

@@ -64,7 +64,6 @@ FORMAT_VALUES = [
     ("ipv6", ["2001:db8::1"], ["2001:db8:::1"]),
     ("date", ["2030-01-31"], ["2030-02-31"]),
     ("time", ["10:15:00"], ["25:15:00"]),
-    ("duration", ["P1DT2H"], ["P"]),
     ("hostname", ["example.test"], ["-example.test"]),
     ("phone", ["+15555550123"], ["5555550123"]),
     ("base64", ["a2V5"], ["a2V5!"]),
@@ -118,6 +117,29 @@ def test_zods_string_formats_are_enforced(gateway, origin, row):
     schema["properties"] = {row[0]: schema["properties"][row[0]]}
 
     check_enforced(gateway, origin, schema, {}, [row])
+
+
+def test_lookahead_inside_a_pattern_is_refused_and_the_format_alone_works(gateway, origin):
+    schema = zod_schemas("draft-2020-12")["formats"]
+    schema["properties"] = {"duration": schema["properties"]["duration"]}
+    tool = {"name": "order", "description": "Orders.", "kind": "app", "parameters": schema}
+
+    refusal = gateway.request(
+        "POST", "/v1/tools", tool | {"parameters_dialect": "json_schema"}, expect=422
+    )
+
+    assert refusal["error"]["field"] == "parameters.properties.duration.pattern"
+    assert "lookaround" in refusal["error"]["message"]
+    del schema["properties"]["duration"]["pattern"]
+    check_enforced(gateway, origin, schema, {}, [("duration", ["P3DT4H"], ["3 days"])])
+
+
+def test_leading_lookaheads_are_enforced(gateway, origin):
+    code = {"type": ["string", "null"], "pattern": r"^(?=.*[\d)])(?!(a|b))\S{3,}$"}
+    schema = {"type": "object", "properties": {"code": code}}
+
+    rows = [("code", ["xy1", "xa)", None], ["xyz", "ay1", "x1"])]
+    check_enforced(gateway, origin, schema, {}, rows)
 
 
 def test_the_basic_dialect_points_to_the_other(gateway, order_schema):

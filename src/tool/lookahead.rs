@@ -1,0 +1,56 @@
+//! Patterns match in linear time, which rules out lookaround. Its common use, as in zod's host
+//! names and in password rules, is at the very start, where `^(?=a)(?!b)c` says just what three
+//! plain patterns say: `^a`, not `^b`, and `^c`.
+
+use serde_json::{Value, json};
+
+/// Rewrites each such pattern, and returns how many patterns that added.
+pub fn expand(schema: &mut Value) -> usize {
+    let members = match schema {
+        Value::Array(items) => return items.iter_mut().map(expand).sum(),
+        Value::Object(members) => members,
+        _ => return 0,
+    };
+    let is_data = |key: &str, value: &Value| matches!(key, "const" | "enum") && value.get("type").is_none();
+    let below: usize =
+        members.iter_mut().filter(|(key, value)| !is_data(key, value)).map(|(_, value)| expand(value)).sum();
+    let Some((conditions, rest)) = members.get("pattern").and_then(Value::as_str).and_then(split) else { return below };
+    let Value::Array(all_of) = members.entry("allOf").or_insert(json!([])) else { return below };
+    let added = conditions.len();
+    all_of.extend(conditions);
+    members.insert("pattern".into(), rest.into());
+    below + added
+}
+
+/// A schema for each leading lookahead, and the pattern without them.
+fn split(pattern: &str) -> Option<(Vec<Value>, String)> {
+    let mut rest = pattern.strip_prefix('^')?;
+    let mut conditions = Vec::new();
+    while let Some(inside) = rest.strip_prefix("(?=").or_else(|| rest.strip_prefix("(?!")) {
+        let (end, _) = outermost(inside).find(|(_, symbol)| *symbol == ')')?;
+        let matches = json!({"pattern": format!("^(?:{})", &inside[..end])});
+        // `pattern` passes what is no string, so `not` alone would refuse it.
+        let differs = json!({"not": {"type": "string", "pattern": matches["pattern"]}});
+        conditions.push(if rest.starts_with("(?=") { matches } else { differs });
+        rest = &inside[end + 1..];
+    }
+    let covers_all = !rest.starts_with(['*', '+', '?', '{']) && outermost(rest).all(|(_, symbol)| symbol != '|');
+    (covers_all && !conditions.is_empty()).then(|| (conditions, format!("^{rest}")))
+}
+
+/// The symbols that are in no group, class or escape.
+fn outermost(pattern: &str) -> impl Iterator<Item = (usize, char)> {
+    let (mut depth, mut in_class, mut escaped) = (0, false, false);
+    pattern.char_indices().filter(move |(_, symbol)| {
+        match symbol {
+            _ if escaped => escaped = false,
+            '\\' => escaped = true,
+            _ if in_class => in_class = *symbol != ']',
+            '[' => in_class = true,
+            '(' => depth += 1,
+            ')' if depth > 0 => depth -= 1,
+            _ => return depth == 0,
+        }
+        false
+    })
+}
