@@ -21,6 +21,7 @@ mod doors;
 mod envelope;
 mod guard;
 mod history;
+mod jobs;
 mod limits;
 mod ops;
 mod outcomes;

@@ -87,6 +87,10 @@ impl Site {
         self
     }
 
+    pub fn store_url(&self) -> &str {
+        self.config["store"]["url"].as_str().unwrap()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }
