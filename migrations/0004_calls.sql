@@ -15,8 +15,9 @@ CREATE TABLE calls (
     expires_at BIGINT,
     timeout_ms BIGINT NOT NULL,
     at_most_once BIGINT NOT NULL,
-    -- The endpoint may have it.
+    -- Some attempt may have reached the endpoint; and some such attempt's answer was lost.
     sent BIGINT NOT NULL DEFAULT 0,
+    in_doubt BIGINT NOT NULL DEFAULT 0,
     cancelled BIGINT NOT NULL DEFAULT 0,
     -- Rises with each lease, so that only the latest holder can write.
     lease BIGINT NOT NULL DEFAULT 0,
@@ -27,6 +28,7 @@ CREATE TABLE calls (
     sealed_request TEXT
 );
 CREATE INDEX calls_due ON calls (org_id, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX calls_leased ON calls (due_at) WHERE state = 'running' AND due_at IS NOT NULL;
 CREATE INDEX calls_dead ON calls (org_id, changed_at, id) WHERE state = 'dead';
 CREATE INDEX calls_by_expiry ON calls (expires_at) WHERE expires_at IS NOT NULL;
 

@@ -132,20 +132,32 @@ impl Report {
         Self::failed(Outcome::Cancelled, Reach::unanswered(in_doubt), "The call was cancelled")
     }
 
+    pub fn still_running() -> Self {
+        Self::failed(Outcome::Timeout, Reach::MaybeDelivered, "The call is still running")
+    }
+
     pub fn interrupted() -> Self {
         Self::failed(Outcome::Interrupted, Reach::MaybeDelivered, "The call's result was lost")
     }
 
     /// This try's report as the whole call's, given the try before it.
     pub fn after(self, earlier: Self) -> Self {
-        match (earlier.reach, self.reach, &self.error) {
-            (Reach::MaybeDelivered | Reach::Answered, Reach::NotSent, _) => earlier,
-            (Reach::MaybeDelivered, Reach::Answered, Some(error)) => {
-                let Self { error, reach, .. } = Self::failed(self.outcome, earlier.reach, error.trim_end_matches('.'));
-                Self { error, reach, ..self }
-            }
+        match (earlier.reach, self.reach) {
+            (Reach::MaybeDelivered | Reach::Answered, Reach::NotSent) => earlier,
+            (Reach::MaybeDelivered, _) => self.in_doubt(),
             _ => self,
         }
+    }
+
+    /// For a failure after a try that may have been acted on.
+    pub fn in_doubt(self) -> Self {
+        let Some(error) = self.error.as_ref().filter(|_| self.reach != Reach::MaybeDelivered) else { return self };
+        let Self { error, reach, .. } = Self::failed(
+            self.outcome,
+            Reach::MaybeDelivered,
+            error.trim_end_matches('.').trim_end_matches("; nothing was sent"),
+        );
+        Self { error, reach, ..self }
     }
 
     pub fn is_ok(&self) -> bool {

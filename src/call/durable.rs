@@ -1,5 +1,6 @@
 //! Calls that take their id in the store first: background jobs and `at_most_once` claims.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::pipeline::{Checked, Pipeline};
@@ -9,7 +10,7 @@ use super::{Queued, Response};
 use crate::catalog::Target;
 use crate::clock;
 use crate::metrics::METRICS;
-use crate::outcome::{CallState, Outcome, Reach, Report};
+use crate::outcome::{CallState, Outcome, Report};
 use crate::refusal::Refusal;
 use crate::store::calls::{self, Insertion, Kind, StoredCall};
 use crate::store::jobs;
@@ -63,6 +64,11 @@ impl Pipeline {
             if let Some(report) = row.report(&gateway.keyring)? {
                 return Ok(Some(self.replay(report)));
             }
+            // A repeat with the first request's timeout waits for the verdict; one in a greater hurry does not.
+            if self.call.timeout.is_some_and(|own| self.admission.at.elapsed() >= own) && clock::now() < row.deadline()
+            {
+                return Ok(Some(self.replay(Report::still_running().into())));
+            }
             tokio::time::sleep(CLAIM_POLL).await;
             let Some(latest) = stored::read(gateway, self.key).await? else { return Ok(None) };
             row = latest;
@@ -98,9 +104,12 @@ impl Pipeline {
 
     /// A result that cannot be saved is still returned, and the claim then ends as interrupted.
     async fn send_claimed(&mut self, mut claim: StoredCall, checked: &Checked, running: &Running) -> Response {
-        let report = self.send(checked, running).await;
-        let (finished, gateway) = (self.finish(report), &self.worker.gateway);
-        claim.sent = finished.report.reach != Reach::NotSent;
+        let gateway = &Arc::clone(&self.worker.gateway);
+        let report = tokio::select! {
+            report = self.send(checked, running) => Some(report),
+            () = claim.cancelled_while(gateway, || !running.is_in_doubt()) => None,
+        };
+        let finished = self.finish(report.unwrap_or_else(|| Report::cancelled(running.is_in_doubt())));
         claim.add_attempt(&finished.report);
         if claim.end(CallState::Done, &finished.report, CLAIM_KEPT, &gateway.keyring).is_ok() {
             let saving = gateway.store.write(move |db| {

@@ -54,10 +54,9 @@ impl CallRef {
         let (state, attempts, report) = match gateway.replay.get(org.serial, self.key(org)) {
             Some(Known::Running(_)) => (CallState::Running, vec![], None),
             Some(Known::Done(report, at)) => (CallState::Done, vec![Attempt::new(&report, at)], Some(report)),
-            known => match (self.stored(gateway, org).await?, known) {
+            known => match (self.stored(gateway, org).await?, known.and_then(|known| known.trace())) {
                 (Some(row), _) => return Status::of(row, &gateway.keyring),
-                (None, Some(Known::Cancelled)) => (CallState::Done, vec![], Some(Report::cancelled(false).into())),
-                (None, Some(_)) => (CallState::Done, vec![], Some(Report::interrupted().into())),
+                (None, Some(report)) => (CallState::Done, vec![], Some(report.into())),
                 (None, None) => return Err(Refusal::not_found("call in this session")),
             },
         };
@@ -65,23 +64,24 @@ impl CallRef {
     }
 
     pub async fn cancel(&self, gateway: &Gateway, org: &Org) -> Result<(), Refusal> {
-        let stopped_here = match gateway.replay.cancel(org.serial, self.key(org)) {
+        match gateway.replay.cancel(org.serial, self.key(org)) {
             Some(Known::Done(..)) => return Ok(()),
             Some(Known::Running(running)) if !running.durable => return Ok(()),
-            known => matches!(known, Some(Known::Running(_))),
-        };
+            _ => {}
+        }
         let cancel = StoredCall::new(Kind::Cancel, &org.id, self.session_id.as_deref(), &self.call_id);
         let kept_until = clock::now() + gateway.config.background.kept();
         let saved = gateway.store.write(move |db| {
             Box::pin(async move {
-                if let Insertion::Taken(_) = calls::insert(db, &cancel).await? {
+                let insertion = calls::insert(db, &cancel).await?;
+                if let Insertion::Taken(_) = insertion {
                     calls::flag_cancelled(db, &cancel.id, cancel.expires_at).await?;
                     jobs::end_if_queued(db, &cancel.org_id, &cancel.id, kept_until).await?;
                 }
-                Ok(())
+                Ok(!matches!(insertion, Insertion::Missed))
             })
         });
-        saved.await.or_else(|error| if stopped_here { Ok(()) } else { Err(error.into()) })
+        saved.await?.then_some(()).ok_or_else(Refusal::store_unavailable)
     }
 
     fn key(&self, org: &Org) -> CallKey {

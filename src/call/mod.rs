@@ -35,6 +35,7 @@ use crate::invocation::CallKey;
 use crate::metrics::METRICS;
 use crate::outcome::{Outcome, Reach, Report};
 use crate::refusal::Refusal;
+use crate::store::calls::Kind;
 
 pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Response, Refusal> {
     let gateway = &worker.gateway;
@@ -63,7 +64,10 @@ pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Resp
                     return Ok(pipeline.replay(report));
                 }
             }
-            Entered::Ended { known, repeated } => return Box::pin(pipeline.recall(known, repeated)).await,
+            Entered::Ended { known, repeated } => match Box::pin(pipeline.recall(known, repeated)).await? {
+                Some(response) => return Ok(response),
+                None => break,
+            },
         }
     }
     detach::run_to_end(async move {
@@ -80,7 +84,7 @@ pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Resp
 /// `None` if the first request ended without a result to share.
 async fn join(waiter: Waiter, timeout: Option<Duration>) -> Option<Arc<Report>> {
     let Some(timeout) = timeout else { return waiter.ending().await };
-    let late = |_| Some(Report::failed(Outcome::Timeout, Reach::MaybeDelivered, "The call is still running").into());
+    let late = |_| Some(Report::still_running().into());
     tokio::time::timeout(timeout, waiter.ending()).await.unwrap_or_else(late)
 }
 
@@ -98,7 +102,9 @@ impl Listing {
     fn note(&mut self, response: Option<&Response>) {
         match response {
             None => {}
-            Some(Response::Queued(_)) => self.known = Some(Known::IdOnly),
+            Some(Response::Queued(_) | Response::Finished(Finished { replayed: true, .. })) => {
+                self.known = Some(Known::Stored)
+            }
             Some(Response::Finished(Finished { report, .. })) => {
                 // A token has one holder, and a call that its waiters left is for a newcomer to make again.
                 let is_private = report.outcome == Outcome::NeedsConfirmation
@@ -126,18 +132,19 @@ impl Pipeline {
     }
 
     /// Answers a call that has ended here. Where memory has no result, the store may know better.
-    async fn recall(&self, known: Known, repeated: bool) -> Result<Response, Refusal> {
-        let report = match known {
-            Known::Done(report, _) => return Ok(self.replay(report)),
-            Known::Cancelled => Report::cancelled(false),
-            Known::IdOnly | Known::Running(_) => Report::interrupted(),
+    /// `None` if it was the store's, and the store has let it go.
+    async fn recall(&self, known: Known, repeated: bool) -> Result<Option<Response>, Refusal> {
+        let remembered = match known {
+            Known::Done(report, _) => return Ok(Some(self.replay(report))),
+            known => known.trace(),
         };
-        if self.is_durable()
+        if (self.is_durable() || remembered.is_none())
             && let Some(row) = stored::read(&self.worker.gateway, self.key).await?
+            && row.kind != Kind::Cancel
             && let Some(response) = self.repeat_of(row).await?
         {
-            return Ok(response);
+            return Ok(Some(response));
         }
-        Ok(if repeated { self.replay(report.into()) } else { self.finish(report).into() })
+        Ok(remembered.map(|report| if repeated { self.replay(report.into()) } else { self.finish(report).into() }))
     }
 }

@@ -40,8 +40,9 @@ struct Memory {
 }
 
 struct Entry {
-    /// `None` for a cancel whose call has not come yet.
+    /// `None` for a cancel whose call has not come yet, or is the store's to compare.
     fingerprint: Option<Fingerprint>,
+    met_its_call: bool,
     known: Known,
 }
 
@@ -50,8 +51,10 @@ pub enum Known {
     Running(Arc<Running>),
     /// With the time of its end.
     Done(Arc<Report>, Millis),
-    /// The result was evicted, or is the store's to keep.
+    /// The result was evicted.
     IdOnly,
+    /// Only the store knows what became of it.
+    Stored,
     Cancelled,
 }
 
@@ -80,11 +83,19 @@ impl Replay {
         let mut state = self.state.lock();
         let entries = &mut state.orgs.entry(org).or_default().entries;
         let Some(entry) = entries.get_mut(&key) else {
-            entries.insert(key, Entry { fingerprint: Some(fingerprint), known: Known::Running(Arc::clone(running)) });
+            entries.insert(
+                key,
+                Entry {
+                    fingerprint: Some(fingerprint),
+                    met_its_call: true,
+                    known: Known::Running(Arc::clone(running)),
+                },
+            );
             return Ok(Entered::First);
         };
-        let repeated = entry.fingerprint.is_some();
-        fingerprint.check_repeats(entry.fingerprint.get_or_insert(fingerprint))?;
+        entry.fingerprint = entry.fingerprint.or((!running.durable).then_some(fingerprint));
+        entry.fingerprint.iter().try_for_each(|first| fingerprint.check_repeats(first))?;
+        let repeated = std::mem::replace(&mut entry.met_its_call, true);
         Ok(match &entry.known {
             Known::Running(first) => Entered::Joined(first.waiter()),
             known => Entered::Ended { known: known.clone(), repeated },
@@ -123,7 +134,9 @@ impl Replay {
                 Some(Known::Running(running)) => running.cancel(),
                 Some(_) => {}
                 None => {
-                    memory.entries.insert(key, Entry { fingerprint: None, known: Known::Cancelled });
+                    memory
+                        .entries
+                        .insert(key, Entry { fingerprint: None, met_its_call: false, known: Known::Cancelled });
                     memory.cancels.push_back((key, clock::now()));
                 }
             }
@@ -157,6 +170,17 @@ impl Replay {
             state.trim_all(self.max_bytes);
         }
         output
+    }
+}
+
+impl Known {
+    /// What can still be said of an ended call without its result.
+    pub fn trace(&self) -> Option<Report> {
+        match self {
+            Self::Cancelled => Some(Report::cancelled(false)),
+            Self::IdOnly => Some(Report::interrupted()),
+            Self::Running(_) | Self::Done(..) | Self::Stored => None,
+        }
     }
 }
 

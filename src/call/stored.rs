@@ -9,7 +9,7 @@ use super::fingerprint::Fingerprint;
 use crate::clock::{self, Millis};
 use crate::gateway::Gateway;
 use crate::invocation::{CallKey, Invocation};
-use crate::outcome::{CallState, Report};
+use crate::outcome::{CallState, Outcome, Reach, Report};
 use crate::refusal::Refusal;
 use crate::seal::{Keyring, Place, SealError};
 use crate::store::calls::{self, Attempt, Kind, StoredCall};
@@ -17,6 +17,7 @@ use crate::store::calls::{self, Attempt, Kind, StoredCall};
 pub const CLAIM_KEPT: Millis = 24 * 3_600_000;
 /// How long after its deadline a claim's holder may still be saving the result.
 const CLAIM_GRACE: Millis = 5000;
+const CANCEL_POLL: Duration = Duration::from_millis(250);
 const MAX_ATTEMPTS_KEPT: usize = 50;
 
 /// Sealed as this JSON. Even the fingerprint is sealed, as arguments could be guessed from it.
@@ -35,7 +36,11 @@ impl Request {
 }
 
 pub async fn read(gateway: &Gateway, key: CallKey) -> Result<Option<StoredCall>, Refusal> {
-    Ok(gateway.store.query(move |db| Box::pin(async move { calls::get(db, &key.to_hex()).await })).await?)
+    Ok(read_row(gateway, key.to_hex()).await?)
+}
+
+async fn read_row(gateway: &Gateway, id: String) -> crate::store::Result<Option<StoredCall>> {
+    gateway.store.query(move |db| Box::pin(async move { calls::get(db, &id).await })).await
 }
 
 impl StoredCall {
@@ -60,6 +65,7 @@ impl StoredCall {
             timeout_ms: 0,
             at_most_once: false,
             sent: false,
+            in_doubt: false,
             cancelled: kind == Kind::Cancel,
             lease: 0,
             retries: 0,
@@ -75,13 +81,31 @@ impl StoredCall {
 
     /// `None` until the call has ended.
     pub fn report(&self, keyring: &Keyring) -> Result<Option<Arc<Report>>, SealError> {
-        let is_lost = self.kind == Kind::Claim && clock::now() > self.changed_at + self.timeout_ms + CLAIM_GRACE;
+        let is_lost = self.kind == Kind::Claim && clock::now() > self.deadline() + CLAIM_GRACE;
         let report = match &self.sealed_result {
             Some(sealed) => Some(keyring.open(self.result_place(), sealed)?),
-            None if self.state == CallState::Done => Some(Report::cancelled(self.sent)),
+            None if self.state == CallState::Done => Some(Report::cancelled(self.in_doubt)),
             None => is_lost.then(Report::interrupted),
         };
         Ok(report.map(Arc::new))
+    }
+
+    /// Of a claim.
+    pub fn deadline(&self) -> Millis {
+        self.changed_at + self.timeout_ms
+    }
+
+    /// Resolves once any replica has cancelled this call, at a moment when `may_abort` holds.
+    pub async fn cancelled_while(&self, gateway: &Gateway, may_abort: impl Fn() -> bool) {
+        loop {
+            tokio::time::sleep(CANCEL_POLL).await;
+            if may_abort()
+                && read_row(gateway, self.id.clone()).await.is_ok_and(|row| row.is_some_and(|row| row.cancelled))
+                && may_abort()
+            {
+                return;
+            }
+        }
     }
 
     pub fn without_result(&self) -> Self {
@@ -91,10 +115,14 @@ impl StoredCall {
     pub fn add_attempt(&mut self, report: &Report) {
         self.attempts.drain(..self.attempts.len().saturating_sub(MAX_ATTEMPTS_KEPT - 1));
         self.attempts.push(Attempt::new(report, clock::now()));
+        self.sent |= report.reach != Reach::NotSent;
+        self.in_doubt |= report.reach == Reach::MaybeDelivered;
     }
 
     pub fn end(&mut self, state: CallState, report: &Report, kept: Millis, keyring: &Keyring) -> Result<(), SealError> {
-        self.sealed_result = Some(keyring.seal(self.result_place(), report)?);
+        // A cancel needs no key: a call that is done without a result reads as one.
+        self.sealed_result =
+            (report.outcome != Outcome::Cancelled).then(|| keyring.seal(self.result_place(), report)).transpose()?;
         (self.state, self.due_at, self.expires_at) = (state, None, Some(clock::now() + kept));
         Ok(())
     }

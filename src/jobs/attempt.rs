@@ -10,31 +10,31 @@ use crate::config::Background;
 use crate::gateway::{Gateway, Worker};
 use crate::invocation::Invocation;
 use crate::metrics::METRICS;
-use crate::outcome::{CallState, Outcome, Reach, Report};
+use crate::outcome::{CallState, Outcome, Report};
 use crate::refusal::Refusal;
-use crate::store::calls::{self, StoredCall};
+use crate::store::calls::StoredCall;
 use crate::store::jobs;
 use crate::tool::Delivery;
 
-const CANCEL_POLL: Duration = Duration::from_millis(500);
 /// How long a job waits that cannot be tried now: it cannot be opened, or memory is short.
 const POSTPONED: Duration = Duration::from_secs(5);
 
-pub async fn run(worker: &Worker, mut job: StoredCall) {
-    let gateway = &worker.gateway;
-    let lease_ends_at = job.due_at.unwrap_or_default();
+/// The job as it should now be stored.
+pub async fn run(worker: &Worker, mut job: StoredCall) -> StoredCall {
     if advance(worker, &mut job).await.is_err() {
         requeue(&mut job, POSTPONED);
     }
-    job.sealed_request = None;
-    // A result that is not saved would be fetched again, so keep trying while the lease lasts.
+    StoredCall { sealed_request: None, ..job }
+}
+
+/// Outlasts an outage of the store, since a result that is not saved would be fetched again.
+pub async fn save(gateway: &Gateway, job: StoredCall) {
     loop {
         let job = job.clone();
-        let saved = gateway.store.write(move |db| Box::pin(async move { jobs::settle(db, &job).await })).await;
-        if saved.is_ok() || clock::now() > lease_ends_at {
+        if gateway.store.write(move |db| Box::pin(async move { jobs::settle(db, &job).await })).await.is_ok() {
             return;
         }
-        tokio::time::sleep(Duration::from_millis(250)).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }
 
@@ -42,17 +42,17 @@ pub async fn run(worker: &Worker, mut job: StoredCall) {
 async fn advance(worker: &Worker, job: &mut StoredCall) -> Result<(), Refusal> {
     let gateway = &worker.gateway;
     if job.cancelled {
-        return end(gateway, job, CallState::Done, &Report::cancelled(job.sent));
+        return end(gateway, job, CallState::Done, Report::cancelled(false));
     }
     let request = job.request(&gateway.keyring)?;
     let invocation = request.invocation.as_ref().ok_or_else(Refusal::internal)?;
     let Some(tool) = current_tool(gateway, job).await? else {
-        return end(gateway, job, CallState::Dead, &call::unknown_tool(&invocation.tool));
+        return end(gateway, job, CallState::Dead, call::unknown_tool(&invocation.tool));
     };
     let definition = &tool.record.definition;
     let at_most_once = job.at_most_once || definition.delivery == Delivery::AtMostOnce;
     if at_most_once && job.sent {
-        return end(gateway, job, CallState::Dead, &Report::interrupted());
+        return end(gateway, job, CallState::Dead, Report::interrupted());
     }
 
     let timeout = request.timeout(definition.timeout()).min(clock::duration(job.timeout_ms));
@@ -62,13 +62,12 @@ async fn advance(worker: &Worker, job: &mut StoredCall) -> Result<(), Refusal> {
     report.duration_ms = admission.at.elapsed().as_millis() as u64;
     call::record(gateway, Some(&tool), &invocation, &report);
     job.add_attempt(&report);
-    job.sent |= report.reach != Reach::NotSent;
 
     if matches!(report.outcome, Outcome::Ok | Outcome::Cancelled) {
-        return end(gateway, job, CallState::Done, &report);
+        return end(gateway, job, CallState::Done, report);
     }
     match next_pause(&gateway.config.background, job.retries, &report).filter(|_| !(at_most_once && job.sent)) {
-        None => end(gateway, job, CallState::Dead, &report),
+        None => end(gateway, job, CallState::Dead, report),
         Some(pause) => {
             job.retries += 1;
             requeue(job, pause);
@@ -100,22 +99,11 @@ async fn send(
     let (ready, in_doubt) = (tool.ready.clone()?, AtomicBool::new(false));
     let Target::Webhook(endpoint) = &ready.target else { return Err(Refusal::internal()) };
     let mut exchange = admission.exchange(worker, timeout, &in_doubt);
-    let may_abort = tool.record.definition.delivery == Delivery::Idempotent;
+    let may_abort = || tool.record.definition.delivery == Delivery::Idempotent || !in_doubt.load(Relaxed);
     Ok(tokio::select! {
         report = exchange.call(endpoint, &job.org_id, invocation, invocation.key(&job.org_id), &ready.shaping) => report,
-        () = cancelled(&worker.gateway, &job.id), if may_abort => Report::cancelled(job.sent || in_doubt.load(Relaxed)),
+        () = job.cancelled_while(&worker.gateway, may_abort) => Report::cancelled(in_doubt.load(Relaxed)),
     })
-}
-
-async fn cancelled(gateway: &Gateway, id: &str) {
-    loop {
-        tokio::time::sleep(CANCEL_POLL).await;
-        let id = id.to_owned();
-        let job = gateway.store.query(move |db| Box::pin(async move { calls::get(db, &id).await })).await;
-        if job.is_ok_and(|job| job.is_some_and(|job| job.cancelled)) {
-            return;
-        }
-    }
 }
 
 /// `None` if another attempt would fail alike, or the schedule is spent.
@@ -134,8 +122,9 @@ fn requeue(job: &mut StoredCall, pause: Duration) {
     (job.state, job.due_at) = (CallState::Queued, Some(clock::now() + clock::millis(pause)));
 }
 
-fn end(gateway: &Gateway, job: &mut StoredCall, state: CallState, report: &Report) -> Result<(), Refusal> {
-    job.end(state, report, gateway.config.background.kept(), &gateway.keyring)?;
+fn end(gateway: &Gateway, job: &mut StoredCall, state: CallState, report: Report) -> Result<(), Refusal> {
+    let report = if job.in_doubt { report.in_doubt() } else { report };
+    job.end(state, &report, gateway.config.background.kept(), &gateway.keyring)?;
     METRICS.jobs_ended.with_label_values(&[state.name()]).inc();
     Ok(())
 }

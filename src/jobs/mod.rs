@@ -12,7 +12,7 @@ use rand::seq::SliceRandom;
 use crate::budget::{Budget, Share};
 use crate::catalog::Org;
 use crate::clock;
-use crate::gateway::Worker;
+use crate::gateway::{Gateway, Worker};
 use crate::metrics::METRICS;
 use crate::store::{self, jobs};
 
@@ -31,6 +31,13 @@ pub async fn deliver_forever(worker: Arc<Worker>) {
         tokio::time::sleep(GATHER).await;
     }
     std::future::pending().await
+}
+
+pub async fn promote_orphans(gateway: Arc<Gateway>) {
+    // In a queue that keeps up, their turn comes at once anyway.
+    if METRICS.jobs_overdue.get() > 1.0 {
+        let _ = gateway.store.write(|db| Box::pin(jobs::promote_orphans(db))).await;
+    }
 }
 
 async fn start_due(worker: &Arc<Worker>) -> store::Result<()> {
@@ -59,10 +66,14 @@ async fn start_due(worker: &Arc<Worker>) -> store::Result<()> {
         let count = places.len() as i64;
         let leasing =
             gateway.store.write(move |db| Box::pin(async move { jobs::lease(db, &org_id, count, grace).await }));
-        for (job, place) in leasing.await?.into_iter().zip(places) {
+        for (job, (org_place, place)) in leasing.await?.into_iter().zip(places) {
             let worker = Arc::clone(worker);
             tokio::spawn(async move {
-                attempt::run(&worker, job).await;
+                let job = attempt::run(&worker, job).await;
+                drop(org_place);
+                worker.gateway.jobs_changed.notify_one();
+                attempt::save(&worker.gateway, job).await;
+                // Held until now, so that a stopping process waits for the result to be saved.
                 drop(place);
                 worker.gateway.jobs_changed.notify_one();
             });

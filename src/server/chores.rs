@@ -15,6 +15,7 @@ pub fn spawn(gateway: &Arc<Gateway>) {
     let report_interval = failures::flush_interval(&gateway.config.failures);
     every(report_interval, gateway, |gateway| async move { failures::flush(&gateway).await });
     every(Duration::from_secs(1), gateway, |gateway| async move { gateway.replay.expire(crate::clock::now()) });
+    every(Duration::from_secs(1), gateway, crate::jobs::promote_orphans);
     every(Duration::from_secs(30), gateway, follow_own_services);
     every(Duration::from_secs(60), gateway, |gateway| async move {
         gateway.api_rate.forget_idle();

@@ -34,6 +34,7 @@ pub struct StoredCall {
     pub timeout_ms: i64,
     pub at_most_once: bool,
     pub sent: bool,
+    pub in_doubt: bool,
     pub cancelled: bool,
     pub lease: i64,
     pub retries: i64,
@@ -110,12 +111,14 @@ async fn insert_if_free(db: &mut Connection, call: &StoredCall) -> Result<bool> 
 pub async fn settle(db: &mut Connection, call: &StoredCall) -> Result<bool> {
     let update = query(
         "UPDATE calls SET state = $3, changed_at = $4, expires_at = $6, sent = $7, retries = $8, attempts = $9,
-                          sealed_result = $10, due_at = CASE WHEN cancelled = 1 AND $3 = 'queued' THEN $4 ELSE $5 END
+                          sealed_result = $10, in_doubt = $11,
+                          due_at = CASE WHEN cancelled = 1 AND $3 = 'queued' THEN $4 ELSE $5 END
          WHERE id = $1 AND lease = $2 AND state = 'running'",
     );
     let update = update.bind(&call.id).bind(call.lease).bind(call.state.name()).bind(clock::now()).bind(call.due_at);
     let update = update.bind(call.expires_at).bind(i64::from(call.sent)).bind(call.retries);
     let update = update.bind(json::to_string(&call.attempts)).bind(call.sealed_result.clone());
+    let update = update.bind(i64::from(call.in_doubt));
     Ok(update.execute(db).await?.rows_affected() > 0)
 }
 
@@ -160,6 +163,7 @@ pub(super) fn call_from(row: AnyRow) -> Result<StoredCall> {
         timeout_ms: row.try_get("timeout_ms")?,
         at_most_once: flag("at_most_once")?,
         sent: flag("sent")?,
+        in_doubt: flag("in_doubt")?,
         cancelled: flag("cancelled")?,
         lease: row.try_get("lease")?,
         retries: row.try_get("retries")?,

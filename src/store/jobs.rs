@@ -34,6 +34,7 @@ pub async fn lease(db: &mut Connection, org_id: &str, count: i64, grace: Millis)
         "WITH due AS MATERIALIZED (
              SELECT id FROM calls WHERE org_id = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3 {skip_locked})
          UPDATE calls SET sent = CASE WHEN state = 'running' THEN 1 ELSE sent END, state = 'running',
+                          in_doubt = CASE WHEN state = 'running' THEN 1 ELSE in_doubt END,
                           lease = lease + 1, due_at = $2 + timeout_ms + $4
          WHERE id IN (SELECT id FROM due) RETURNING *"
     );
@@ -45,6 +46,14 @@ pub async fn lease(db: &mut Connection, org_id: &str, count: i64, grace: Millis)
         .try_map(call_from)
         .fetch_all(db)
         .await
+}
+
+/// Moves the jobs that lost their process to the head of their queue, however long that is.
+pub async fn promote_orphans(db: &mut Connection) -> Result<()> {
+    let update = "UPDATE calls SET due_at = (SELECT MIN(due_at) FROM calls AS queue
+                                             WHERE queue.org_id = calls.org_id AND due_at IS NOT NULL) - 1
+                  WHERE state = 'running' AND due_at IS NOT NULL AND due_at <= $1";
+    query(update).bind(clock::now()).execute(db).await.map(drop)
 }
 
 pub async fn settle(db: &mut Connection, job: &StoredCall) -> Result<()> {
@@ -82,7 +91,8 @@ pub async fn revive(db: &mut Connection, job: &StoredCall, limit: i64) -> Result
 pub async fn dead(db: &mut Connection, org_id: &str, before: (Millis, &str), limit: i64) -> Result<Vec<StoredCall>> {
     let select = query(
         "SELECT id, org_id, session_id, call_id, tool_id, kind, state, changed_at, due_at, expires_at, timeout_ms,
-                at_most_once, sent, cancelled, lease, retries, attempts, sealed_result, '' AS sealed_request
+                at_most_once, sent, in_doubt, cancelled, lease, retries, attempts, sealed_result,
+                '' AS sealed_request
          FROM calls WHERE state = 'dead' AND org_id = $1 AND (changed_at, id) < ($2, $3) AND expires_at > $4
          ORDER BY changed_at DESC, id DESC LIMIT $5",
     );

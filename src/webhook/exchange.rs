@@ -1,7 +1,7 @@
 //! One request and its answer under one deadline. Calls, tests and jobs all come through here.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
 use http::header::RETRY_AFTER;
@@ -12,7 +12,7 @@ use super::Endpoint;
 use super::media::Media;
 use super::read::{BodyText, ReadError, ReadLimits, read_text};
 use crate::budget::Share;
-use crate::clock;
+
 use crate::egress::{Client, Outbound, SendError};
 use crate::invocation::{CallKey, Invocation};
 use crate::json::Raw;
@@ -100,8 +100,7 @@ impl Answer {
         if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
             return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));
         }
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok()?;
-        Some(clock::duration(date.as_millisecond() - clock::now()))
+        Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
     }
 
     pub fn into_report(self, shaping: &Shaping) -> Report {
