@@ -53,7 +53,11 @@ impl Answer {
     }
 
     pub fn into_report(self, shaping: &Shaping) -> Report {
-        let Some(error) = self.error else { return shaping.apply_to_value(self.result).into_report(Report::ok(None)) };
+        let Some(error) = self.error else {
+            return shaping
+                .apply_to_value(self.result)
+                .map_or_else(Report::from, |shaped| shaped.into_report(Report::ok(None)));
+        };
         let document = error.document();
         let text = document.root().as_str().unwrap_or(error.text().into());
         Report::failed(

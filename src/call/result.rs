@@ -49,6 +49,10 @@ pub struct CallResult<'a> {
     #[schema(value_type = Value)]
     pub result: Option<&'a Raw>,
     pub truncated: bool,
+    /// Under `result_overflow: "shrink"`, what was left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub dropped: Option<&'a Raw>,
     /// One sentence that a model can act on.
     pub error: Option<&'a str>,
     /// The request may have reached the endpoint, and its answer was lost.
@@ -71,6 +75,7 @@ impl Finished {
             duration_ms: report.duration_ms,
             result: report.result.as_ref(),
             truncated: report.truncated,
+            dropped: report.dropped.as_ref(),
             error: report.error.as_deref(),
             maybe_delivered: report.reach == Reach::MaybeDelivered,
             replayed: self.replayed,

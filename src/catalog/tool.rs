@@ -49,7 +49,7 @@ impl Ready {
         Ok(Self {
             parameters: Parameters::compile(&record.definition.parameters, record.definition.parameters_dialect)?,
             target,
-            shaping: Shaping { max_bytes: limits.result_max_bytes },
+            shaping: Shaping::new(&record.definition, limits.result_max_bytes),
         })
     }
 }

@@ -5,14 +5,17 @@ use serde::Deserialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
+use super::ToolFields;
 use crate::bounded::{Number, Text};
-use crate::json::{DecodeError, Raw, quoted};
+use crate::json::{DecodeError, Node, Raw, quoted};
 use crate::named::named_enum;
 use crate::refusal::{Code, Refusal};
 use crate::tool::headers::Headers;
 use crate::tool::request_map::{Method, RequestMap, Source};
+use crate::tool::{ToolKind, ToolName};
 use crate::webhook::{CALLED_NUMBER, CALLER_NUMBER};
 
+const DEFAULT_TIMEOUT_SECS: u32 = 20;
 const MAX_PARAMS: usize = 100;
 const MAX_PARAM_NAME: usize = 64;
 
@@ -81,6 +84,11 @@ named_enum! {
 }
 
 impl Draft {
+    /// Whether the body of a create is a draft, which has a `label` and no `kind`.
+    pub fn is_meant(body: Node) -> bool {
+        body.get("label").is_some() && body.get("kind").is_none()
+    }
+
     pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
         crate::json::decode(bytes).map_err(|error| {
             let code = match &error {
@@ -130,6 +138,32 @@ impl Draft {
             *arguments.get_mut(&name).ok_or_else(unknown)? = value;
         }
         Ok(Raw::of(&arguments))
+    }
+
+    /// The tool that sends what the test of this draft sent.
+    pub fn into_fields(self) -> Result<ToolFields, Refusal> {
+        let request = self.request_map()?;
+        let declared = self
+            .llm_params()
+            .map(|param| (param.name.clone(), json!({"type": param.value_type, "description": param.description})));
+        let required: Vec<_> =
+            self.llm_params().filter(|param| param.required == Some(true)).map(|param| &param.name).collect();
+        let parameters =
+            json!({"type": "object", "properties": serde_json::Map::from_iter(declared), "required": required});
+        let timeout_ms = i64::from(self.timeout_secs.map_or(DEFAULT_TIMEOUT_SECS, Number::get)) * 1000;
+        let description = self.description.and_then(|text| String::from(text).try_into().ok());
+        let name = ToolName::from_label(&self.label.map(String::from).unwrap_or_default());
+        Ok(ToolFields {
+            name: Some(name.map_err(|problem| Refusal::invalid("label", problem))?),
+            description,
+            kind: Some(ToolKind::Webhook),
+            parameters: Some(Some(Raw::of(&parameters))),
+            url: Some(Some(self.url)),
+            timeout_ms: Some(timeout_ms.try_into().ok()),
+            headers: Some(self.headers),
+            request: Some(Some(Box::new(request))),
+            ..ToolFields::default()
+        })
     }
 
     fn llm_params(&self) -> impl Iterator<Item = &Param> {

@@ -3,13 +3,17 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::auth_fields::AuthFields;
+use super::tool_rules;
 use crate::bounded::{Number, Text};
 use crate::json::{Raw, present};
-use crate::refusal::{Code, Refusal};
+use crate::refusal::Refusal;
 use crate::seal::Keyring;
-use crate::tool::headers::{self, Headers, Sending};
+use crate::tool::headers::{self, Headers};
+use crate::tool::request_map::RequestMap;
 use crate::tool::{
-    DEFAULT_TIMEOUT_MS, Definition, Delivery, Dialect, MAX_TIMEOUT_MS, ToolKind, ToolName, ToolRecord, no_parameters,
+    DEFAULT_TIMEOUT_MS, Definition, Delivery, Dialect, MAX_TIMEOUT_MS, Overflow, SignatureScheme, ToolKind, ToolName,
+    ToolRecord, no_parameters,
 };
 
 /// `None` if omitted, `Some(None)` if null.
@@ -66,6 +70,30 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
     pub headers: Given<Headers>,
+    /// `standard_webhooks` adds the three headers of that specification.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<SignatureScheme>)]
+    pub signature_scheme: Given<SignatureScheme>,
+    /// Where answers are cut. At most the platform's, which is the default.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub result_max_bytes: Given<Number<1, { u32::MAX }>>,
+    /// Dot paths to keep from a JSON answer, applied through arrays.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<String>>, min_items = 1, max_items = 100)]
+    pub result_fields: Given<Vec<Text<1, 256>>>,
+    /// `shrink` keeps a long JSON answer valid, where `cut` makes it a string.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Overflow>)]
+    pub result_overflow: Given<Overflow>,
+    /// Webhooks only: call a REST API instead of sending the envelope.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<RequestMap>)]
+    pub request: Given<Box<RequestMap>>,
+    /// Webhooks only. Replaced as a whole, and its secret is never shown again.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<AuthFields>)]
+    pub auth: Given<AuthFields>,
     /// Refuses the patch with 409 if the tool is no longer at this version.
     pub expected_version: Option<i64>,
 }
@@ -95,15 +123,32 @@ impl ToolFields {
         set(&mut definition.ask_first, self.ask_first.map(Option::unwrap_or_default));
         set(&mut definition.action_only, self.action_only.map(Option::unwrap_or_default));
         set(&mut definition.filler, self.filler.map(|filler| filler.map(Into::into)));
-        let headers = self.headers.map(Option::unwrap_or_default);
-        let names = |headers: &Headers| headers.keys().map(|name| name.trim().to_owned()).collect();
-        set(&mut definition.header_names, headers.as_ref().map(names));
+        set(&mut definition.signature_scheme, self.signature_scheme.map(Option::unwrap_or_default));
+        set(
+            &mut definition.result_max_bytes,
+            self.result_max_bytes.map(|bytes| bytes.map(|bytes| bytes.get() as usize)),
+        );
+        let trimmed =
+            |paths: Vec<Text<1, 256>>| paths.into_iter().map(|path| String::from(path).trim().to_owned()).collect();
+        set(&mut definition.result_fields, self.result_fields.map(|paths| paths.map(trimmed)));
+        set(&mut definition.result_overflow, self.result_overflow.map(Option::unwrap_or_default));
+        set(&mut definition.request, self.request);
 
-        check_kind(definition)?;
+        let auth = self.auth.map(|auth| auth.map(AuthFields::split).transpose()).transpose()?;
+        set(&mut definition.auth, auth.as_ref().map(|auth| auth.as_ref().map(|(shown, _)| Box::new(shown.clone()))));
+        let headers = self.headers.map(Option::unwrap_or_default);
+        if let Some(headers) = &headers {
+            definition.header_names = headers.keys().map(|name| name.trim().to_owned()).collect();
+            headers::parse(headers, tool_rules::sending(definition))?;
+        }
+        tool_rules::check(definition)?;
+
         if let Some(headers) = headers {
-            headers::parse(&headers, Sending::Envelope)?;
-            let sealed = (!headers.is_empty()).then(|| keyring.seal(tool.headers_place(), &headers));
-            tool.sealed_headers = sealed.transpose()?;
+            tool.sealed_headers =
+                (!headers.is_empty()).then(|| keyring.seal(tool.headers_place(), &headers)).transpose()?;
+        }
+        if let Some(auth) = auth {
+            tool.sealed_auth = auth.map(|(_, secret)| keyring.seal(tool.auth_place(), &secret)).transpose()?;
         }
         Ok(())
     }
@@ -117,20 +162,4 @@ fn set<T>(field: &mut T, given: Option<T>) {
 
 fn is_empty_object(value: &Raw) -> bool {
     value.text().starts_with('{') && value.document().root().members().next().is_none()
-}
-
-fn check_kind(definition: &Definition) -> Result<(), Refusal> {
-    let foreign: &[(&str, bool)] = match definition.kind {
-        ToolKind::Webhook if definition.url.is_none() => {
-            return Err(Refusal::at(Code::Validation, "url", "is required for a webhook tool"));
-        }
-        ToolKind::Webhook => &[("action_only", definition.action_only)],
-        ToolKind::App => &[("url", definition.url.is_some()), ("headers", !definition.header_names.is_empty())],
-    };
-    match foreign.iter().find(|(_, is_set)| *is_set) {
-        Some((field, _)) => {
-            Err(Refusal::invalid(field, format!("does not apply to a tool of kind {}", definition.kind.name())))
-        }
-        None => Ok(()),
-    }
 }

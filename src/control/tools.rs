@@ -113,7 +113,10 @@ fn check_move(gateway: &Gateway, tool: &ToolRecord, fields: &ToolFields) -> Resu
     let (Some(from), Some(Some(to))) = (&tool.definition.url, &fields.url) else { return Ok(()) };
     let origin = |url: &str| webhook::parse_url("url", url.trim()).ok().map(|url| url.origin);
     let pinned_headers = gateway.config.egress.pin_headers_to_origin && tool.sealed_headers.is_some();
-    let left_behind = [("headers", pinned_headers && fields.headers.is_none())];
+    let left_behind = [
+        ("headers", pinned_headers && fields.headers.is_none()),
+        ("auth", tool.definition.auth.is_some() && fields.auth.is_none()),
+    ];
     match left_behind.iter().find(|(_, is_left)| *is_left && origin(from) != origin(to)) {
         Some((field, _)) => Err(Refusal::invalid(field, "must be sent again when url moves to another origin")),
         None => Ok(()),
@@ -135,10 +138,20 @@ async fn check_before_locking(
     fields: &ToolFields,
 ) -> Result<(), Refusal> {
     check_schema(tool, fields).await?;
+    let most = gateway.config.limits.result_max_bytes;
+    if let Some(bytes) = fields.result_max_bytes.flatten().map(Number::get).filter(|bytes| *bytes as usize > most) {
+        return Err(Refusal::invalid(
+            "result_max_bytes",
+            format!("must be at most the platform's {most}, not {bytes}"),
+        ));
+    }
     if tool.kind == ToolKind::Webhook {
         gateway.keyring.sealing_key()?;
         if let Some(Some(url)) = &fields.url {
             check_destination(gateway, org, "url", url).await?;
+        }
+        if let Some(url) = fields.auth.iter().flatten().find_map(|auth| auth.token_url.as_ref()) {
+            check_destination(gateway, org, "auth.token_url", url).await?;
         }
     }
     Ok(())

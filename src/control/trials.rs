@@ -45,6 +45,9 @@ pub struct TestResult {
     #[schema(value_type = Value)]
     result: Option<Raw>,
     truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Object>>)]
+    dropped: Option<Raw>,
     error: Option<String>,
 }
 
@@ -75,8 +78,8 @@ pub async fn test_saved(worker: &Worker, org: &Org, id: &str, request: TestReque
             Report { duration_ms: admission.at.elapsed().as_millis() as u64, ..report }
         }
     };
-    let (ok, Report { status, duration_ms, result, truncated, error, .. }) = (report.is_ok(), report);
-    Ok(TestResult { ok, status, duration_ms, result, truncated, error })
+    let (ok, Report { status, duration_ms, result, truncated, dropped, error, .. }) = (report.is_ok(), report);
+    Ok(TestResult { ok, status, duration_ms, result, truncated, dropped, error })
 }
 
 pub async fn test_draft(worker: &Worker, org: &Org, draft: Draft) -> Result<DraftResult, Refusal> {
@@ -89,7 +92,7 @@ pub async fn test_draft(worker: &Worker, org: &Org, draft: Draft) -> Result<Draf
         })?;
     let invocation = invocation("", draft.test_arguments()?, None)?;
     tools::check_destination(&worker.gateway, org, "url", &draft.url).await?;
-    let endpoint = Endpoint::unsigned(url, &own_headers, template);
+    let endpoint = Endpoint::unsigned(url, &own_headers, Some(template));
     let request = endpoint.request(&org.id, &invocation, invocation.key(&org.id));
     let request = request.map_err(|unsendable| Refusal::new(Code::Validation, format!("{unsendable}.")))?;
 

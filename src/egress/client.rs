@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::connection::{Body, Connection};
 use super::pool::{Destination, Pool};
-use super::{Egress, Origin, SendError, dial};
+use super::{Egress, Identity, Origin, SendError, dial};
 use crate::config;
 use crate::metrics::METRICS;
 
@@ -34,6 +34,7 @@ pub struct Client {
 pub struct Outbound<'a> {
     pub org: &'a str,
     pub origin: &'a Arc<Origin>,
+    pub identity: Option<&'a Identity>,
     pub method: Method,
     pub target: PathAndQuery,
     pub headers: HeaderMap,
@@ -52,7 +53,10 @@ impl Client {
         request: &Outbound<'_>,
         in_doubt: &AtomicBool,
     ) -> Result<Response<AnswerBody<'_>>, SendError> {
-        let destination = Destination { origin: Arc::clone(request.origin) };
+        let destination = Destination {
+            origin: Arc::clone(request.origin),
+            identity: request.identity.map(|identity| identity.serial),
+        };
         for sends in 0..MAX_SENDS {
             let pooled = if sends < MAX_POOLED_SENDS { self.pooled(&destination, request.org) } else { None };
             let connection = match pooled {

@@ -18,6 +18,8 @@ pub(super) struct Pool {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Destination {
     pub origin: Arc<Origin>,
+    /// Of the client certificate.
+    pub identity: Option<std::num::NonZero<u64>>,
 }
 
 impl Pool {

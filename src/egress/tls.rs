@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::SendError;
+use super::{Identity, SendError};
 use crate::crypto;
 use crate::host::Host;
 use crate::metrics::METRICS;
@@ -36,13 +36,20 @@ impl Tls {
         Ok(Self { anonymous: Arc::new(config) })
     }
 
-    pub(super) async fn handshake(&self, host: &Host, tcp: TcpStream) -> Result<Transport, SendError> {
+    pub(super) async fn handshake(
+        &self,
+        host: &Host,
+        identity: Option<&Identity>,
+        tcp: TcpStream,
+    ) -> Result<Transport, SendError> {
         let name = match host {
             Host::Name(name) => ServerName::try_from(name.clone()).expect("a `Host` holds a valid DNS name"),
             Host::Address(address) => ServerName::from(address.to_canonical()),
         };
         let started = Instant::now();
-        let connecting = TlsConnector::from(Arc::clone(&self.anonymous)).connect(name, tcp);
+        let config =
+            identity.map_or_else(|| Arc::clone(&self.anonymous), |identity| identity.apply_to(&self.anonymous).into());
+        let connecting = TlsConnector::from(config).connect(name, tcp);
         let stream = connecting.await.map_err(|error| SendError::handshaking(&error))?;
         METRICS.tls_duration.observe(started.elapsed().as_secs_f64());
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");

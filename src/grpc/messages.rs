@@ -39,6 +39,7 @@ impl From<&Finished> for proto::CallResponse {
             duration_ms: view.duration_ms as u32,
             result_json: view.result.map_or("null", Raw::text).to_owned(),
             truncated: view.truncated,
+            dropped_json: view.dropped.map_or("", Raw::text).to_owned(),
             error: view.error.unwrap_or_default().to_owned(),
             maybe_delivered: view.maybe_delivered,
             replayed: view.replayed,

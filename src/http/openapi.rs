@@ -5,7 +5,7 @@ use axum::routing::get;
 use bytes::Bytes;
 use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use serde_json::{Value, json};
-use utoipa::openapi::schema::{Object, Schema};
+use utoipa::openapi::schema::{AnyOfBuilder, Object, Ref, Schema};
 use utoipa::openapi::{OpenApi, RefOr};
 use utoipa::{PartialSchema, ToSchema};
 
@@ -23,7 +23,7 @@ use crate::control::ToolFields;
 )]
 pub struct Base;
 
-/// [`ToolFields`] as a create takes them.
+/// [`ToolFields`] as a create takes them, or a draft.
 pub struct NewTool;
 
 /// [`ToolFields`] as a patch takes them.
@@ -110,11 +110,12 @@ fn tool_fields(adapt: impl FnOnce(&mut Object)) -> RefOr<Schema> {
 
 impl PartialSchema for NewTool {
     fn schema() -> RefOr<Schema> {
-        tool_fields(|fields| {
+        let own = tool_fields(|fields| {
             fields.properties.shift_remove("expected_version");
             fields.required = ["name", "description", "kind"].map(String::from).into();
             fields.description = None;
-        })
+        });
+        AnyOfBuilder::new().item(own).item(Ref::from_schema_name("Draft")).into()
     }
 }
 

@@ -12,8 +12,9 @@ use crate::control::tools::{self, Rotation};
 use crate::control::trials::{self, DraftResult, TestRequest, TestResult};
 use crate::control::{ToolInfo, ToolWithSecret};
 use crate::history::call_log::{self, ROWS_PER_TOOL, ToolCall};
+use crate::json::{DecodeError, Document};
 use crate::refusal::{Code, Refusal};
-use crate::store;
+use crate::{offload, store};
 
 /// List tools
 ///
@@ -25,10 +26,20 @@ pub async fn list_tools(access: Access<CanRead>) -> Reply {
 
 /// Create a tool
 ///
+/// Also takes the body of `POST /v1/tools/test`, with a `label` and a `description`, and saves the tool that it tried.
 /// The answer holds the signing secret, this once. 409 if the name is taken or the library is full. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools", tag = "Tools", request_body = NewTool, responses((status = 201, body = ToolWithSecret)))]
 pub async fn create_tool(access: Access<CanWrite>, body: Body) -> Reply {
-    let fields = read_json(&access.gateway, body).await?;
+    let (bytes, _memory) = body::read(&access.gateway, body).await?;
+    let fields = offload::sized(bytes.len(), move || {
+        let document = Document::parse(&bytes).map_err(DecodeError::from)?;
+        if Draft::is_meant(document.root()) {
+            Draft::decode(&bytes)?.into_fields()
+        } else {
+            Ok(document.root().decode()?)
+        }
+    })
+    .await?;
     reply(StatusCode::CREATED, &tools::create(&access.gateway, &access.org, fields).await?)
 }
 

@@ -3,6 +3,7 @@
 //! `serde_json::Value` rounds numbers and drops repeated keys, so what it shows is not what would
 //! be signed and sent. Here `serde_json` checks the syntax and a [`Document`] indexes the text.
 
+mod compact;
 mod convert;
 mod decode;
 mod document;
@@ -10,6 +11,7 @@ mod document;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub use compact::write_list;
 pub use decode::{DecodeError, FieldError, decode, decode_own, present};
 pub use document::{Ambiguity, Document, Kind, Node, SyntaxError};
 

@@ -1,5 +1,6 @@
 //! What a tool is: plain types and pure rules.
 
+pub mod auth;
 mod basic_schema;
 pub mod export;
 mod full_schema;
@@ -43,6 +44,24 @@ named_enum! {
     }
 }
 
+named_enum! {
+    #[derive(Default)]
+    pub enum SignatureScheme {
+        #[default]
+        Tool = "tool",
+        StandardWebhooks = "standard_webhooks",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum Overflow {
+        #[default]
+        Cut = "cut",
+        Shrink = "shrink",
+    }
+}
+
 /// A tool as it is stored.
 #[derive(Clone)]
 pub struct ToolRecord {
@@ -78,6 +97,16 @@ pub struct Definition {
     pub filler: Option<String>,
     #[serde(default)]
     pub delivery: Delivery,
+    #[serde(default)]
+    pub signature_scheme: SignatureScheme,
+    /// Null: the platform's.
+    pub result_max_bytes: Option<usize>,
+    /// Null: all.
+    pub result_fields: Option<Vec<String>>,
+    #[serde(default)]
+    pub result_overflow: Overflow,
+    pub request: Option<Box<request_map::RequestMap>>,
+    pub auth: Option<Box<auth::Auth>>,
     /// The tool's own headers. Their values are never shown.
     pub header_names: Vec<String>,
     /// The last four characters of the signing secret.
@@ -113,6 +142,12 @@ impl Definition {
             action_only: false,
             filler: None,
             delivery: Delivery::Standard,
+            signature_scheme: SignatureScheme::Tool,
+            result_max_bytes: None,
+            result_fields: None,
+            result_overflow: Overflow::Cut,
+            request: None,
+            auth: None,
             header_names: Vec::new(),
             secret_hint: None,
         }
@@ -122,6 +157,10 @@ impl Definition {
 impl ToolRecord {
     pub fn secret_place(&self) -> Place<'_> {
         Place { column: "tools.sealed_secret", row: &self.id }
+    }
+
+    pub fn auth_place(&self) -> Place<'_> {
+        Place { column: "tools.sealed_auth", row: &self.id }
     }
 
     pub fn headers_place(&self) -> Place<'_> {

@@ -22,6 +22,10 @@ impl SigningSecrets {
         Self { current, previous: None, previous_until: 0 }
     }
 
+    pub fn decoded_tail(secret: &str) -> Vec<u8> {
+        BASE64_STANDARD.decode(&secret[PREFIX.len()..]).expect("generated here, and sealed since")
+    }
+
     pub fn hint(&self) -> String {
         self.current[self.current.len() - 4..].to_owned()
     }

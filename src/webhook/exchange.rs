@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
-use http::header::RETRY_AFTER;
+use http::header::{AUTHORIZATION, RETRY_AFTER};
 use http::response::Parts;
 use tokio::time::{Instant, timeout_at};
 
 use super::Endpoint;
 use super::media::Media;
+use super::oauth::OAuth;
 use super::read::{BodyText, ReadError, ReadLimits, read_text};
 use crate::budget::Share;
 
@@ -18,7 +19,7 @@ use crate::invocation::{CallKey, Invocation};
 use crate::json::Raw;
 use crate::offload;
 use crate::outcome::{Outcome, Reach, Report};
-use crate::shape::Shaping;
+use crate::shape::{Shaping, Unfilterable};
 
 pub struct Exchange<'a> {
     pub client: &'a Client,
@@ -80,12 +81,42 @@ impl Exchange<'_> {
             Ok(request) => request,
             Err(fault) => return Report::not_sent(Outcome::InvalidArguments, fault),
         };
-        match self.fetch(&request, shaping.max_bytes).await {
+        let text_bytes = if shaping.needs_whole_answer() { self.response_max_bytes } else { shaping.max_bytes };
+        let answer = match &endpoint.oauth {
+            None => self.fetch(&request, text_bytes).await,
+            Some(oauth) => Box::pin(self.fetch_with_token(oauth, endpoint.at_most_once, request, text_bytes)).await,
+        };
+        match answer {
             Ok(answer) => {
                 let shaping = shaping.clone();
                 offload::sized(answer.body.text.len(), move || answer.into_report(&shaping)).await
             }
             Err(failure) => failure,
+        }
+    }
+
+    /// A 401 says that the request was not acted on, so it is sent once more with a new token.
+    async fn fetch_with_token(
+        &mut self,
+        oauth: &OAuth,
+        at_most_once: bool,
+        mut request: Outbound<'_>,
+        text_bytes: usize,
+    ) -> Result<Answer, Report> {
+        let was_in_doubt = self.in_doubt.load(Relaxed);
+        let mut may_resend = !at_most_once;
+        loop {
+            let bearer = oauth.bearer(self, request.org).await?;
+            request.headers.insert(AUTHORIZATION, bearer.clone());
+            let answer = self.fetch(&request, text_bytes).await?;
+            if answer.head.status != StatusCode::UNAUTHORIZED {
+                return Ok(answer);
+            }
+            oauth.forget(&bearer, self.deadline).await;
+            if !std::mem::take(&mut may_resend) {
+                return Ok(answer);
+            }
+            self.in_doubt.store(was_in_doubt, Relaxed);
         }
     }
 }
@@ -104,14 +135,22 @@ impl Answer {
     }
 
     pub fn into_report(self, shaping: &Shaping) -> Report {
-        let mut shaped = shaping.apply(&self.body.text, self.body.complete);
+        let status = self.head.status;
+        let mut shaped = match shaping.apply(&self.body.text, self.body.complete) {
+            Ok(shaped) => shaped,
+            // An error page holds no fields to hide, and says what went wrong.
+            Err(Unfilterable::NotJson) if !status.is_success() => shaping.cut(&self.body.text, true),
+
+            Err(reason) => {
+                return Report { status: Some(status.as_u16()), retry_after: self.retry_after(), ..reason.into() };
+            }
+        };
         if shaped.result.is_some()
             && !shaped.is_json
             && let Some(description) = self.describe_binary()
         {
             (shaped.result, shaped.truncated) = (Some(Raw::of(&description)), false);
         }
-        let status = self.head.status;
         let report = match status_problem(status) {
             Some(problem) => Report {
                 retry_after: self.retry_after(),

@@ -19,6 +19,7 @@ use crate::tool::request_map::{Encoding, Placed, Source};
 pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 pub const FORM: HeaderValue = HeaderValue::from_static("application/x-www-form-urlencoded");
 const MAX_TARGET_BYTES: usize = 16 << 10;
+const BODY_ALLOWANCE: usize = 1 << 20;
 const CONVERSATION_ID: HeaderName = HeaderName::from_static("x-conversation-id");
 const CALLER_ID: HeaderName = HeaderName::from_static("x-caller-id");
 
@@ -48,7 +49,10 @@ impl Template {
         });
         if in_query { &mut query } else { &mut body }.extend(loose.map(|(name, value)| (name, value.text())));
 
-        let body = (!in_query || !self.map.body.is_empty()).then(|| self.encode_body(&body, headers));
+        // One argument under many names, or a long name before many items, could be far larger than the call.
+        let max_bytes = invocation.size() * 3 + BODY_ALLOWANCE;
+        let has_body = !in_query || !self.map.body.is_empty();
+        let body = has_body.then(|| self.encode_body(&body, max_bytes, headers)).transpose()?;
         self.fill_headers(&values, headers)?;
         headers.extend(invocation.session_id.iter().map(|id| (CONVERSATION_ID, id.parse().expect("visible ASCII"))));
         let method = self.map.method.name().parse().expect("one of five methods");
@@ -58,6 +62,9 @@ impl Template {
     fn target(&self, values: &Values, query: &[Field]) -> Result<PathAndQuery, String> {
         let mut target = String::new();
         for part in &self.path {
+            if target.len() > MAX_TARGET_BYTES {
+                break;
+            }
             match part {
                 PathPart::Literal(text) => target.push_str(text),
                 PathPart::Value(source) => match values.scalar(source)? {
@@ -81,17 +88,23 @@ impl Template {
         fitting.ok_or_else(|| format!("The arguments make an address longer than {MAX_TARGET_BYTES} bytes; send less"))
     }
 
-    fn encode_body(&self, fields: &[Field], headers: &mut HeaderMap) -> Bytes {
+    fn encode_body(&self, fields: &[Field], max_bytes: usize, headers: &mut HeaderMap) -> Result<Bytes, String> {
+        let too_long = || format!("The arguments make a body longer than {max_bytes} bytes; send less");
+        if fields.iter().map(|(_, value)| value.len()).sum::<usize>() > max_bytes {
+            return Err(too_long());
+        }
         let (content_type, body) = match self.map.encoding {
-            Encoding::Form => (FORM, form_encode(String::new(), fields, usize::MAX)),
+            Encoding::Form => (FORM, form_encode(String::new(), fields, max_bytes)),
             Encoding::Json => {
-                let members: Vec<_> =
-                    fields.iter().map(|(name, value)| format!("{}:{value}", json::to_string(name))).collect();
-                (super::JSON, format!("{{{}}}", members.join(",")))
+                let mut body = String::new();
+                json::write_list(&mut body, Kind::Object, fields.iter(), |out, (name, value)| {
+                    out.extend([&json::to_string(name), ":", value])
+                });
+                (super::JSON, body)
             }
         };
         headers.entry(CONTENT_TYPE).or_insert(content_type);
-        body.into()
+        if body.len() > max_bytes { Err(too_long()) } else { Ok(body.into()) }
     }
 
     fn fill_headers(&self, values: &Values, headers: &mut HeaderMap) -> Result<(), String> {
@@ -145,7 +158,7 @@ impl<'a> Values<'a> {
 }
 
 /// An array repeats its name, an object is sent as JSON text, and null is left out.
-/// Stops soon after `max_bytes`, since a long name times many items could be far larger than the call.
+/// Stops soon after `max_bytes`.
 fn form_encode(mut encoded: String, fields: &[Field], max_bytes: usize) -> String {
     for (name, json) in fields {
         let document = Document::index(json);

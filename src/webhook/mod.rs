@@ -4,6 +4,7 @@ mod breaker;
 mod exchange;
 mod mapped;
 mod media;
+mod oauth;
 mod read;
 pub mod sign;
 mod template;
@@ -13,20 +14,23 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 pub use exchange::{Exchange, status_problem};
 use mapped::Filled;
+use oauth::OAuth;
 use sign::Signer;
 pub use template::{Template, placeholders};
 
 use crate::clock;
-use crate::egress::{Outbound, ToolUrl};
+use crate::egress::{Identity, Outbound, ToolUrl};
 use crate::invocation::{CallKey, Invocation};
 use crate::refusal::{Code, Refusal};
 use crate::seal::{Keyring, SealError};
-use crate::tool::ToolRecord;
+use crate::tool::auth::Auth;
 use crate::tool::headers::{self, Headers, Sending};
+use crate::tool::{Delivery, ToolRecord};
 
 pub const CALLER_NUMBER: &str = "caller_number";
 pub const CALLED_NUMBER: &str = "called_number";
 pub const SIGNATURE: HeaderName = HeaderName::from_static("x-tool-signature");
+const REQUEST_SIGNATURE: HeaderName = HeaderName::from_static("x-tool-request-signature");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const TEST: HeaderName = HeaderName::from_static("x-tool-test");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -39,6 +43,9 @@ pub struct Endpoint {
     /// Without one, the envelope is sent.
     template: Option<Box<Template>>,
     signer: Option<Signer>,
+    identity: Option<Box<Identity>>,
+    oauth: Option<Box<OAuth>>,
+    at_most_once: bool,
     pub breaker: breaker::Breaker,
 }
 
@@ -47,22 +54,39 @@ impl Endpoint {
         let secrets = keyring.open(tool.secret_place(), tool.sealed_secret.as_ref().ok_or(SealError::Unreadable)?)?;
         let own_headers: Option<Headers> =
             tool.sealed_headers.as_ref().map(|sealed| keyring.open(tool.headers_place(), sealed)).transpose()?;
-        Ok(Self {
-            url: parse_url("url", tool.definition.url.as_deref().unwrap_or_default())?,
-            own_headers: listed(&headers::parse(&own_headers.unwrap_or_default(), Sending::Mapped)?),
-            template: None,
-            signer: Some(Signer::new(&secrets)),
-            breaker: Default::default(),
-        })
+        let definition = &tool.definition;
+        let written = definition.url.as_deref().unwrap_or_default();
+        let url = parse_url("url", written)?;
+        let template = definition.request.as_ref().map(|map| Template::new(map, &url, written)).transpose()?;
+        let mut endpoint = Self {
+            signer: Some(Signer::new(&secrets, definition.signature_scheme)),
+            at_most_once: definition.delivery == Delivery::AtMostOnce,
+            ..Self::unsigned(url, &headers::parse(&own_headers.unwrap_or_default(), Sending::Mapped)?, template)
+        };
+        let auth_secret = || keyring.open::<String>(tool.auth_place(), tool.sealed_auth.as_deref().unwrap_or_default());
+        match definition.auth.as_deref() {
+            None => {}
+            Some(Auth::Mtls { certificate }) => {
+                endpoint.identity = Some(Box::new(Identity::parse(certificate, &auth_secret()?)?))
+            }
+            Some(Auth::Oauth2ClientCredentials { token_url, client_id, scope }) => {
+                let url = parse_url("auth.token_url", token_url)?;
+                endpoint.oauth = Some(Box::new(OAuth::new(url, client_id, &auth_secret()?, scope.as_deref())));
+            }
+        }
+        Ok(endpoint)
     }
 
     /// For a tool that is not saved, and so has no secret yet.
-    pub fn unsigned(url: ToolUrl, own_headers: &HeaderMap, template: Template) -> Self {
+    pub fn unsigned(url: ToolUrl, own_headers: &HeaderMap, template: Option<Template>) -> Self {
         Self {
             url,
             own_headers: listed(own_headers),
-            template: Some(Box::new(template)),
+            template: template.map(Box::new),
             signer: None,
+            identity: None,
+            oauth: None,
+            at_most_once: false,
             breaker: Default::default(),
         }
     }
@@ -88,7 +112,15 @@ impl Endpoint {
                 Filled { method: Method::POST, target: self.url.target.clone(), body: Some(invocation.envelope()) }
             }
         };
-        let mut request = Outbound { org, origin: &self.url.origin, method, target, headers, body };
+        let mut request = Outbound {
+            org,
+            origin: &self.url.origin,
+            identity: self.identity.as_deref(),
+            method,
+            target,
+            headers,
+            body,
+        };
         self.sign(&mut request);
         Ok(request)
     }
@@ -96,7 +128,16 @@ impl Endpoint {
     fn sign(&self, request: &mut Outbound) {
         let Some(signer) = &self.signer else { return };
         let body = request.body.as_deref().unwrap_or_default();
-        request.headers.insert(SIGNATURE, signer.sign(clock::now(), &[body]));
+        let now = clock::now();
+        request.headers.insert(SIGNATURE, signer.sign(now, &[body]));
+        if self.template.is_some() {
+            let line = format!("{} {}\n", request.method, request.target);
+            request.headers.insert(REQUEST_SIGNATURE, signer.sign(now, &[line.as_bytes(), body]));
+        }
+        if let Some(standard) = &signer.standard_webhooks {
+            let id = request.headers[IDEMPOTENCY_KEY].clone();
+            request.headers.extend(standard.headers(now, id, body));
+        }
     }
 }
 

@@ -16,7 +16,7 @@ async fn rows(api: &Api, tool: &Tool, query: &str) -> Vec<Value> {
 
 /// Makes the call `last` and returns the log once that shows, so every earlier call had its turn.
 async fn settled(api: &Api, tool: &Tool) -> Vec<Value> {
-    tool.call_with(json!({"call_id": "last"})).await.outcome("ok");
+    tool.call_with(json!({"call_id": "last", "session_id": tool.id})).await.outcome("ok");
     let shown = async || rows(api, tool, "").await.iter().any(|row| row["call_id"] == "last");
     eventually("the last call in the log", shown).await;
     rows(api, tool, "?limit=100").await
