@@ -58,7 +58,7 @@ impl Connection {
                 .initial_connection_window_size(1 << 20)
                 .handshake(transport.stream)
                 .await
-                .map_err(|_| SendError::Unprocessed)?;
+                .map_err(|error| SendError::http2_unsent(&error))?;
             (Sender::Http2(sender), tokio::spawn(async { drop(connection.await) }))
         } else {
             let (sender, connection) = http1::Builder::new()
@@ -139,7 +139,7 @@ async fn send_http2(
     let uri = Uri::builder().scheme(Scheme::HTTPS).authority(outbound.origin.authority.clone());
     *request.uri_mut() = uri.path_and_query(outbound.target.clone()).build().expect("all three parts are parsed");
     let (response, mut upload) =
-        sender.send_request(request, outbound.body.is_none()).map_err(|_| SendError::Unprocessed)?;
+        sender.send_request(request, outbound.body.is_none()).map_err(|error| SendError::http2_unsent(&error))?;
     if let Some(body) = &outbound.body {
         // If the stream is already reset, the response says why.
         let _ = upload.send_data(body.clone(), true);

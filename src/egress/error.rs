@@ -79,16 +79,30 @@ impl SendError {
         }
     }
 
-    /// Under TLS 1.3 a server's verdict on our certificate arrives in place of the first answer.
+    /// For an HTTP/2 connection that failed before it took the request.
+    pub(super) fn http2_unsent(error: &h2::Error) -> Self {
+        error.get_io().map(Self::transport).filter(|error| *error != Self::Lost).unwrap_or(Self::Unprocessed)
+    }
+
     fn transport(error: &io::Error) -> Self {
-        use AlertDescription::{BadCertificate, CertificateExpired, CertificateRequired, UnknownCA};
-        match tls_cause(error) {
-            Some(rustls::Error::AlertReceived(
-                CertificateRequired | BadCertificate | CertificateExpired | UnknownCA,
-            )) => Self::Tls("it wants a client certificate that it trusts"),
-            _ => Self::Lost,
+        if error.kind() == CERTIFICATE_REFUSED {
+            Self::Tls("it wants a client certificate that it trusts")
+        } else {
+            Self::Lost
         }
     }
+}
+
+/// h2 keeps only the kind of an error, so this one, which no socket gives, stands for the alert.
+pub(super) const CERTIFICATE_REFUSED: io::ErrorKind = io::ErrorKind::ReadOnlyFilesystem;
+
+/// Under TLS 1.3 a server's verdict on our certificate arrives in place of the first answer.
+pub(super) fn refuses_our_certificate(error: &io::Error) -> bool {
+    use AlertDescription::{BadCertificate, CertificateExpired, CertificateRequired, UnknownCA};
+    matches!(
+        tls_cause(error),
+        Some(rustls::Error::AlertReceived(CertificateRequired | BadCertificate | CertificateExpired | UnknownCA))
+    )
 }
 
 fn tls_cause(error: &io::Error) -> Option<&rustls::Error> {

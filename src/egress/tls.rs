@@ -15,6 +15,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+use super::error::{CERTIFICATE_REFUSED, refuses_our_certificate};
 use super::{Identity, SendError};
 use crate::crypto;
 use crate::host::Host;
@@ -53,7 +54,7 @@ impl Tls {
         let stream = connecting.await.map_err(|error| SendError::handshaking(&error))?;
         METRICS.tls_duration.observe(started.elapsed().as_secs_f64());
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok(Transport { stream: Box::new(AbruptCloseIsEof(stream)), http2 })
+        Ok(Transport { stream: Box::new(Endings(stream)), http2 })
     }
 }
 
@@ -66,25 +67,37 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-/// Many servers close without `close_notify`. HTTP's own framing still catches a short body.
-struct AbruptCloseIsEof(TlsStream<TcpStream>);
+/// Tells apart the ways in which a TLS connection ends.
+struct Endings(TlsStream<TcpStream>);
 
-impl AsyncRead for AbruptCloseIsEof {
+impl Endings {
+    /// A write can meet the reset that followed an alert before anyone has read the alert.
+    fn explain(&mut self, write_error: io::Error, context: &mut Context) -> io::Error {
+        match Pin::new(self).poll_read(context, &mut ReadBuf::new(&mut [0])) {
+            Poll::Ready(Err(error)) if error.kind() == CERTIFICATE_REFUSED => error,
+            _ => write_error,
+        }
+    }
+}
+
+impl AsyncRead for Endings {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         Poll::Ready(match ready!(Pin::new(&mut self.0).poll_read(context, buffer)) {
+            // Many servers close without `close_notify`. HTTP's own framing still catches a short body.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+            Err(error) if refuses_our_certificate(&error) => Err(CERTIFICATE_REFUSED.into()),
             other => other,
         })
     }
 }
 
-impl AsyncWrite for AbruptCloseIsEof {
+impl AsyncWrite for Endings {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(context, bytes)
+        Pin::new(&mut self.0).poll_write(context, bytes).map_err(|error| self.explain(error, context))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context)
+        Pin::new(&mut self.0).poll_flush(context).map_err(|error| self.explain(error, context))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {

@@ -74,5 +74,5 @@ pub fn parse_name(given: &str, sending: Sending) -> Result<HeaderName, String> {
 }
 
 pub fn parse_value(text: &str) -> Option<HeaderValue> {
-    HeaderValue::from_str(text).ok().filter(|value| value.len() <= MAX_VALUE_BYTES)
+    HeaderValue::from_bytes(text.as_bytes()).ok().filter(|value| value.len() <= MAX_VALUE_BYTES)
 }

@@ -9,7 +9,7 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::template::{PathPart, Template, collision_key};
+use super::template::{PathPart, Template};
 use crate::invocation::Invocation;
 use crate::json::{self, Document, Kind, Node, quoted};
 use crate::tool::headers::{self, MAX_VALUE_BYTES};
@@ -44,9 +44,10 @@ impl Template {
         let values = Values { arguments: arguments.root(), variables: variables.root() };
         let (mut query, mut body) = (values.fields(&self.map.query)?, values.fields(&self.map.body)?);
         let in_query = self.map.method.takes_arguments_in_query();
-        let loose = values.arguments.entries().filter(|(name, _)| {
-            !self.placed_arguments.contains(name.as_ref()) && !self.taken_names.contains(&collision_key(name))
-        });
+        let loose = values
+            .arguments
+            .entries()
+            .filter(|(name, _)| !self.placed_arguments.contains(name.as_ref()) && !self.taken_names.collide_with(name));
         if in_query { &mut query } else { &mut body }.extend(loose.map(|(name, value)| (name, value.text())));
 
         // One argument under many names, or a long name before many items, could be far larger than the call.

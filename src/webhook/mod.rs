@@ -7,6 +7,7 @@ mod media;
 mod oauth;
 mod read;
 pub mod sign;
+mod taken_names;
 mod template;
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};

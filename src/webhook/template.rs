@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use http::HeaderName;
 use percent_encoding::percent_decode_str;
 
+use super::taken_names::TakenNames;
 use crate::egress::ToolUrl;
 use crate::json::{FieldError, Kind, quoted};
 use crate::tool::headers::{self, MAX_HEADERS, Sending};
@@ -19,8 +20,7 @@ pub struct Template {
     pub(super) query: String,
     pub(super) headers: Vec<(HeaderName, Source)>,
     pub(super) placed_arguments: HashSet<String>,
-    /// Names that no loose argument may take, in the form of [`collision_key`].
-    pub(super) taken_names: HashSet<String>,
+    pub(super) taken_names: TakenNames,
 }
 
 pub(super) enum PathPart {
@@ -69,17 +69,10 @@ impl Template {
             query: query.to_owned(),
             headers: header_sources(map)?,
             placed_arguments: arguments.collect(),
-            taken_names: names.map(|name| collision_key(name)).collect(),
+            taken_names: TakenNames::new(names),
             map: map.clone(),
         })
     }
-}
-
-/// Frameworks differ on which names are the same: some ignore case, PHP reads `a.b` as `a_b`, and
-/// many read `a[]` as `a`. Names that any of them would confuse collide here.
-pub(super) fn collision_key(name: &str) -> String {
-    let name = name.trim().trim_start_matches('[');
-    name.split(['[', ']', '\0']).next().unwrap_or(name).to_lowercase().replace(['.', ' '], "_")
 }
 
 fn fits(place: &str, constant: crate::json::Node) -> bool {
@@ -109,11 +102,20 @@ fn path_parts(map: &RequestMap, path: &str, written: &str) -> Result<Vec<PathPar
             continue;
         };
         let unsourced = || FieldError::new("path", format!("has no source for the placeholder {{{name}}} in the URL"));
+        // A value must not complete an escape, such as `%2` to a slash or a dot.
+        if matches!(parts.last(), Some(PathPart::Literal(before)) if before.bytes().rev().take(2).any(|byte| byte == b'%'))
+        {
+            return Err(FieldError::new(
+                "path",
+                format!("cannot fill {{{name}}}, which follows an unfinished % escape"),
+            ));
+        }
         parts.push(PathPart::Value(map.path.get(name.as_ref()).ok_or_else(unsourced)?.clone()));
         parts.push(PathPart::Literal(rest.to_owned()));
         found.push(name);
     }
-    if found.len() != names.len() {
+    let before_query = written.split(['?', '#']).next().unwrap_or(written);
+    if found.len() != names.len() || placeholders(before_query).count() != names.len() {
         return Err(FieldError::new(
             "path",
             "fills placeholders in the URL's path only, and the URL has one elsewhere",

@@ -26,6 +26,8 @@ mod limits;
 mod ops;
 mod outcomes;
 mod repeats;
+mod rest;
+mod shaping;
 mod shutdown;
 mod timeouts;
 mod tls;

@@ -36,7 +36,7 @@ pub struct Reply {
 
 impl Api {
     pub fn new(addr: SocketAddr) -> Api {
-        let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE);
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
         Api { addr, client: client.build().unwrap(), key: None }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
+use rustls::RootCertStore;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 pub struct Ca(CertifiedIssuer<'static, KeyPair>);
@@ -37,6 +38,20 @@ impl Ca {
 
     pub fn issue_expired(&self, names: &[&str]) -> Identity {
         self.issue_until(names, 2001)
+    }
+
+    /// A client's certificate and key, in PEM.
+    pub fn issue_client(&self) -> (String, String) {
+        let mut params = CertificateParams::default();
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        let key = KeyPair::generate().unwrap();
+        (params.signed_by(&key, &self.0).unwrap().pem(), key.serialize_pem())
+    }
+
+    pub fn roots(&self) -> RootCertStore {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        roots
     }
 
     fn issue_until(&self, names: &[&str], year: i32) -> Identity {

@@ -12,6 +12,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use parking_lot::Mutex;
+use rustls::server::WebPkiClientVerifier;
 use rustls::{HandshakeKind, ServerConfig, SupportedProtocolVersion};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::broadcast;
@@ -50,6 +51,7 @@ pub struct Builder {
     versions: &'static [&'static SupportedProtocolVersion],
     listener: Option<TcpListener>,
     max_streams: u32,
+    asks_for_certificates: bool,
     state: Arc<State>,
 }
 
@@ -80,6 +82,7 @@ impl Origin {
             versions: rustls::ALL_VERSIONS,
             listener: None,
             max_streams: 200,
+            asks_for_certificates: false,
             state: Arc::new(State {
                 requests: Mutex::default(),
                 accepted: AtomicUsize::new(0),
@@ -139,6 +142,11 @@ impl Origin {
 impl Builder {
     pub fn identity(self, identity: Identity) -> Self {
         Self { identity, ..self }
+    }
+
+    /// Takes clients with a certificate of the trusted authority, and those with none.
+    pub fn asking_for_certificates(self) -> Self {
+        Self { asks_for_certificates: true, ..self }
     }
 
     pub fn tls12_only(self) -> Self {
@@ -237,10 +245,16 @@ impl Builder {
             Protocol::Plain => return None,
         };
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let clients = if self.asks_for_certificates {
+            let verifier = WebPkiClientVerifier::builder_with_provider(Ca::trusted().roots().into(), provider.clone());
+            verifier.allow_unauthenticated().build().unwrap()
+        } else {
+            WebPkiClientVerifier::no_client_auth()
+        };
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(self.versions)
             .unwrap()
-            .with_no_client_auth()
+            .with_client_cert_verifier(clients)
             .with_single_cert(vec![self.identity.certificate.clone()], self.identity.key.clone_key())
             .unwrap();
         config.alpn_protocols = vec![alpn.into()];
@@ -259,14 +273,16 @@ where
     };
     let server_name = session.and_then(|tls| tls.server_name()).map(str::to_owned);
     let resumed = session.and_then(|tls| tls.handshake_kind()) == Some(HandshakeKind::Resumed);
+    let client_certificate = session.and_then(|tls| Some(tls.peer_certificates()?.first()?.to_vec()));
     let mut orders = state.orders.subscribe();
 
     let service = service_fn(move |request: http::Request<Incoming>| {
         let (state, handler, server_name) = (state.clone(), handler.clone(), server_name.clone());
+        let client_certificate = client_certificate.clone();
         async move {
             let (head, body) = request.into_parts();
             let body = body.collect().await?.to_bytes();
-            let seen = Seen { head, body, server_name, resumed };
+            let seen = Seen { head, body, server_name, resumed, client_certificate };
             state.requests.lock().push(seen.clone());
             Ok::<_, hyper::Error>(handler(seen).await)
         }
