@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use governor::Quota;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 use tokio_util::sync::CancellationToken;
 
 use crate::account::KeyRecord;
-use crate::app::Sockets;
+use crate::app::{Relay, Sockets};
 use crate::budget::Budget;
 use crate::call::Replay;
 use crate::catalog::Catalog;
@@ -37,9 +37,13 @@ pub struct Gateway {
     /// Wakes this replica's leasing.
     pub jobs_changed: Notify,
     pub sockets: Sockets,
+    /// `None` where there can be no other replica, or nothing can be sealed for one.
+    pub relay: Option<Relay>,
     /// Seals app tokens: `keyring`, or without one a key that lasts as long as the process.
     pub token_keyring: Arc<Keyring>,
-    /// Cancelled when the process begins to stop.
+    /// Set once the process is told to stop, so that callers move to another replica.
+    pub stopping: SetOnce<()>,
+    /// Cancelled when the port then closes.
     pub draining: CancellationToken,
 }
 
@@ -69,11 +73,13 @@ impl Gateway {
             jobs_running: Budget::new(config.background.concurrency),
             jobs_changed: Notify::new(),
             sockets: Sockets::default(),
+            relay: (store.is_shared() && keyring.current.is_some()).then(Relay::new),
             token_keyring: if keyring.current.is_some() {
                 Arc::clone(&keyring)
             } else {
                 Arc::new(Keyring::ephemeral())
             },
+            stopping: SetOnce::new(),
             draining: CancellationToken::new(),
             admin_key: admin_key.map(Arc::new),
             egress: Arc::new(egress),

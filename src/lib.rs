@@ -5,6 +5,7 @@
 mod access;
 mod account;
 mod app;
+mod audit;
 mod bounded;
 mod budget;
 mod call;
@@ -36,6 +37,7 @@ mod server;
 mod shape;
 mod store;
 mod tool;
+mod traces;
 mod webhook;
 
 #[doc(hidden)]

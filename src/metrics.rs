@@ -41,6 +41,8 @@ pub struct Metrics {
     pub jobs_overdue: Gauge,
     pub jobs_ended: IntCounterVec,
     pub catalog_age: Gauge,
+    pub config_reloads: IntCounterVec,
+    pub app_calls_relayed: IntCounter,
 }
 
 impl Metrics {
@@ -78,6 +80,8 @@ impl Metrics {
             jobs_waiting: gauge("queue_depth", "Background calls in the store that have not ended."),
             jobs_overdue: seconds("queue_age_seconds", "How long the most overdue background call has waited."),
             jobs_ended: counters("jobs_ended_total", "Background calls that this replica ended.", &["state"]),
+            config_reloads: counters("config_reloads_total", "Reloads on SIGHUP.", &["result"]),
+            app_calls_relayed: counter("app_calls_relayed_total", "Calls passed to the replica that has the socket."),
             catalog_age: seconds("catalog_age_seconds", "Time since the catalog last agreed with the store."),
         }
     }

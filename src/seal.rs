@@ -45,6 +45,11 @@ impl SealingKey {
         BASE64_STANDARD.encode(rand::random::<[u8; 32]>())
     }
 
+    /// What its sealed values start with.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     pub fn parse(encoded: &str) -> Option<Self> {
         let key = BASE64_STANDARD.decode(encoded).ok()?;
         let cipher = XChaCha20Poly1305::new_from_slice(&key).ok()?;
@@ -63,10 +68,18 @@ impl Keyring {
     }
 
     pub fn seal(&self, place: Place, value: &impl Serialize) -> Result<Sealed, SealError> {
+        self.encrypt(place, json::to_string(value).as_bytes())
+    }
+
+    /// The same value under the current key.
+    pub fn reseal(&self, place: Place, sealed: &str) -> Result<Sealed, SealError> {
+        self.encrypt(place, &self.decrypt(place, sealed).ok_or(SealError::Unreadable)?)
+    }
+
+    fn encrypt(&self, place: Place, plaintext: &[u8]) -> Result<Sealed, SealError> {
         let key = self.sealing_key()?;
-        let nonce: [u8; NONCE_LEN] = rand::random();
-        let (plaintext, aad) = (json::to_string(value), place.associated_data());
-        let payload = Payload { msg: plaintext.as_bytes(), aad: aad.as_bytes() };
+        let (nonce, aad) = (rand::random::<[u8; NONCE_LEN]>(), place.associated_data());
+        let payload = Payload { msg: plaintext, aad: aad.as_bytes() };
         let ciphertext = key.cipher.encrypt(&nonce.into(), payload).expect("far below the cipher's length limit");
         Ok(format!("{}.{}", key.id, BASE64_STANDARD.encode([&nonce[..], &ciphertext].concat())))
     }

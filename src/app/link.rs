@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use tokio::sync::{SetOnce, mpsc, oneshot};
+use tokio::sync::{Notify, SetOnce, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::frames::{Answer, Closing, ToApp};
@@ -22,6 +22,8 @@ pub struct Link {
     /// By call id. `None` once the socket is closed.
     waiting: Mutex<Option<HashMap<String, Waiting>>>,
     pub(super) closing: SetOnce<Closing>,
+    /// Another replica says that it has a newer socket for the session.
+    pub(super) contested: Notify,
 }
 
 pub(super) enum Outgoing {
@@ -53,7 +55,15 @@ struct Withdrawal<'a>(&'a Link, &'a str);
 impl Link {
     pub(super) fn new() -> (Arc<Self>, mpsc::Receiver<Outgoing>) {
         let (outbox, queued) = mpsc::channel(MAX_QUEUED);
-        (Arc::new(Self { outbox, waiting: Mutex::new(Some(HashMap::new())), closing: SetOnce::new() }), queued)
+        (
+            Arc::new(Self {
+                outbox,
+                waiting: Mutex::new(Some(HashMap::new())),
+                closing: SetOnce::new(),
+                contested: Notify::new(),
+            }),
+            queued,
+        )
     }
 
     pub async fn call(&self, call: AppCall<'_>) -> Report {
@@ -61,7 +71,15 @@ impl Link {
         let frame = Some(json::to_string(&ToApp::ToolCall { call_id, tool, arguments, action_only }));
         let (reply, replied) = oneshot::channel();
         let waiting = Waiting { frame, action_only, in_doubt: Arc::clone(call.in_doubt), reply };
-        self.with_waiting(|calls| calls.insert(call_id.to_string(), waiting));
+        // A repeat that came through another replica than the first request did.
+        let is_repeat = self.with_waiting(|calls| {
+            let is_repeat = calls.contains_key(&**call_id);
+            calls.entry(call_id.to_string()).or_insert(waiting);
+            Some(is_repeat)
+        });
+        if is_repeat == Some(true) {
+            return Report::still_running();
+        }
         let withdrawal = Withdrawal(self, call_id);
         self.queue(Outgoing::Call(call_id.to_string()));
         let replied = timeout_at(call.deadline, replied).await;
@@ -78,7 +96,7 @@ impl Link {
             Ok(Err(_)) => {
                 Report::failed(Outcome::AppUnavailable, reach, "The person's app disconnected before it answered")
             }
-            Err(_) => Report::failed(Outcome::Timeout, reach, "The person's app did not answer in time"),
+            Err(_) => super::late(reach != Reach::NotSent),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod frames;
 mod link;
+pub mod relay;
 mod socket;
 pub mod token;
 
@@ -11,11 +12,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use link::{AppCall, Link};
+pub use relay::Relay;
 pub use socket::serve;
 
 use crate::catalog::{Org, OrgSerial};
 use crate::id::RuntimeId;
-use crate::outcome::{Outcome, Report};
+use crate::outcome::{Outcome, Reach, Report};
 
 /// The sockets open on this replica: at most one for each session.
 #[derive(Default)]
@@ -46,4 +48,8 @@ impl Sockets {
 
 pub fn not_connected() -> Report {
     Report::not_sent(Outcome::AppUnavailable, "The person's app is not connected, so this tool cannot be used now")
+}
+
+fn late(in_doubt: bool) -> Report {
+    Report::failed(Outcome::Timeout, Reach::unanswered(in_doubt), "The person's app did not answer in time")
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::ws::{CloseFrame, Message, WebSocket};
+use futures_util::future::OptionFuture;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use governor::{Quota, RateLimiter};
@@ -12,11 +13,12 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Sockets;
 use super::frames::{Answer, Closing};
 use super::link::{Link, Outgoing};
+use super::relay::Announcement;
 use crate::catalog::Org;
 use crate::config::Config;
+use crate::gateway::Gateway;
 use crate::id::RuntimeId;
 use crate::offload;
 
@@ -24,21 +26,23 @@ use crate::offload;
 const STRAY_FRAMES: Quota = Quota::per_second(NonZero::new(100).unwrap()).allow_burst(NonZero::new(200).unwrap());
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// `socket` is first polled once the session is taken, so that an app that sees its socket open can be called at once.
 pub async fn serve(
     socket: impl Future<Output = Option<WebSocket>>,
-    sockets: &Sockets,
-    (org, session_id): (&Org, &RuntimeId),
-    config: &Config,
-    draining: &CancellationToken,
+    gateway: &Gateway,
+    org: &Org,
+    session_id: &RuntimeId,
 ) {
+    let Gateway { sockets, config, draining, .. } = gateway;
     let (link, outbox) = Link::new();
-    // Before the handshake ends, so that an app that sees its socket open can be called at once.
     sockets.attach(org, session_id, &link);
+    let mut announcement = Announcement::make(gateway, &org.id, session_id).await;
     let mut halves = socket.await.map(StreamExt::split);
     let why = match &mut halves {
         None => gone(),
         Some((sink, stream)) => tokio::select! {
             why = link.closing.wait() => why.clone(),
+            Some(()) = OptionFuture::from(announcement.as_mut().map(|made| made.lost(&link.contested))) => Closing::replaced(),
             why = read(stream, &link, config) => why,
             why = write(sink, outbox, &link, config.app.ping_every_secs.get()) => why,
             () = drained(&link, draining) => Closing::new(Closing::GOING_AWAY, "The gateway is stopping; connect again."),
@@ -47,7 +51,13 @@ pub async fn serve(
     sockets.detach(org, session_id, &link);
     link.close(why.clone());
 
-    let Some((mut sink, mut stream)) = halves else { return };
+    tokio::join!(
+        OptionFuture::from(halves.map(|halves| say_goodbye(halves, why))),
+        OptionFuture::from(announcement.map(Announcement::withdraw)),
+    );
+}
+
+async fn say_goodbye((mut sink, mut stream): (SplitSink<WebSocket, Message>, SplitStream<WebSocket>), why: Closing) {
     let goodbye = async {
         sink.send(Message::Close(Some(CloseFrame { code: why.code, reason: why.reason.into() }))).await?;
         // Closing with unread input would reset the connection, and could take the reason with it.

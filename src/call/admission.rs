@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use crate::budget::Share;
 use crate::catalog::Org;
 use crate::gateway::{Gateway, Worker};
+use crate::invocation::Invocation;
 use crate::refusal::Refusal;
 use crate::webhook::Exchange;
 
@@ -40,10 +41,17 @@ impl Gateway {
 }
 
 impl Admission {
-    pub fn exchange<'a>(&'a mut self, worker: &'a Worker, timeout: Duration, in_doubt: &'a AtomicBool) -> Exchange<'a> {
+    pub fn exchange<'a>(
+        &'a mut self,
+        worker: &'a Worker,
+        invocation: &'a Invocation,
+        timeout: Duration,
+        in_doubt: &'a AtomicBool,
+    ) -> Exchange<'a> {
         let limits = &worker.gateway.config.limits;
         Exchange {
             client: &worker.client,
+            invocation,
             in_doubt,
             deadline: self.at + timeout,
             response_max_bytes: limits.response_max_bytes,

@@ -84,6 +84,7 @@ impl Pipeline {
             fingerprint: self.fingerprint,
             invocation: call.background.then(|| call.invocation.clone()),
             asked_timeout_ms: call.timeout.map(clock::millis),
+            trace_parent: call.trace_parent.clone(),
         };
         row.sealed_request = Some(self.worker.gateway.keyring.seal(row.request_place(), &request)?);
         row.at_most_once = tool.definition.delivery == Delivery::AtMostOnce;

@@ -18,6 +18,8 @@ mod stored;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::Instrument;
+
 pub use admission::Admission;
 pub use lookup::{CallInfo, CallRef, Status};
 pub use pipeline::{record, unknown_tool};
@@ -71,7 +73,8 @@ pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Resp
         }
     }
     detach::run_to_end(async move {
-        let response = pipeline.run(&running).await;
+        let span = pipeline.span.clone();
+        let response = pipeline.run(&running).instrument(span).await;
         if let Some(listing) = &mut listing {
             listing.note(response.as_ref().ok());
         }
@@ -127,6 +130,7 @@ impl Drop for Listing {
 impl Pipeline {
     fn replay(&self, report: Arc<Report>) -> Response {
         METRICS.calls_replayed.inc();
+        crate::traces::conclude(&self.span, self.tool_name(), &report, true);
         let call_id = self.call.invocation.call_id.clone();
         Response::Finished(Finished { call_id, report, replayed: true, confirmation_token: None })
     }

@@ -12,10 +12,10 @@ use crate::gateway::{Gateway, Worker};
 use crate::invocation::{CallKey, Invocation};
 use crate::json::quoted;
 use crate::metrics::METRICS;
-use crate::offload;
 use crate::outcome::{Outcome, Reach, Report};
 use crate::refusal::Refusal;
 use crate::tool::{Delivery, ToolKind};
+use crate::{offload, traces};
 
 pub struct Pipeline {
     pub worker: Arc<Worker>,
@@ -24,6 +24,7 @@ pub struct Pipeline {
     pub admission: Admission,
     pub key: CallKey,
     pub fingerprint: Fingerprint,
+    pub span: tracing::Span,
     tool: Option<Arc<Tool>>,
 }
 
@@ -38,7 +39,8 @@ impl Pipeline {
     pub fn new(worker: Arc<Worker>, org: Arc<Org>, call: Call, admission: Admission) -> Self {
         let tool = org.callable(&call.invocation.tool, call.invocation.agent_id.as_deref());
         let (key, fingerprint) = (call.invocation.key(&org.id), Fingerprint::of(&call, tool.as_deref()));
-        Self { worker, org, call, admission, key, fingerprint, tool }
+        let span = traces::call("call", &org.id, &call.invocation, call.trace_parent.as_deref());
+        Self { worker, org, call, admission, key, fingerprint, span, tool }
     }
 
     pub fn is_durable(&self) -> bool {
@@ -131,11 +133,16 @@ impl Pipeline {
             .map_err(|fault| Report::not_sent(Outcome::InvalidArguments, fault)))
     }
 
+    pub fn tool_name(&self) -> Option<&str> {
+        self.tool.as_ref().map(|tool| tool.record.definition.name.as_str())
+    }
+
     pub fn finish(&self, mut report: Report) -> Finished {
         let (elapsed, invocation) = (self.admission.at.elapsed(), &self.call.invocation);
         report.duration_ms = elapsed.as_millis() as u64;
         METRICS.call_duration.observe(elapsed.as_secs_f64());
         record(&self.worker.gateway, self.tool.as_deref(), invocation, &report);
+        traces::conclude(&self.span, self.tool_name(), &report, false);
         Finished {
             call_id: invocation.call_id.clone(),
             report: Arc::new(report),

@@ -9,6 +9,7 @@ use crate::id::RuntimeId;
 use crate::invocation::Invocation;
 use crate::json::{Kind, Raw};
 use crate::refusal::Refusal;
+use crate::traces::TraceParent;
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,6 +48,7 @@ pub struct Call {
     pub arguments_fault: Option<String>,
     pub timeout: Option<Duration>,
     pub confirmation_token: Option<String>,
+    pub trace_parent: Option<Box<TraceParent>>,
 }
 
 impl Call {
@@ -86,6 +88,7 @@ impl CallRequest {
             arguments_fault,
             timeout,
             confirmation_token: self.confirmation_token,
+            trace_parent: None,
         })
     }
 }

@@ -39,11 +39,11 @@ impl Pipeline {
         }
         let idempotent = checked.tool.record.definition.delivery == Delivery::Idempotent;
         let mut pauses = BACKOFF_MS.into_iter().filter(|_| idempotent);
-        let mut exchange = self.admission.exchange(&self.worker, checked.timeout, &running.in_doubt);
+        let mut exchange =
+            self.admission.exchange(&self.worker, &self.call.invocation, checked.timeout, &running.in_doubt);
         let mut earlier = None;
         loop {
-            let latest =
-                exchange.call(endpoint, &self.org.id, &self.call.invocation, self.key, &checked.ready.shaping).await;
+            let latest = exchange.call(endpoint, &self.org.id, self.key, &checked.ready.shaping).await;
             let worth_repeating = latest.transport_fault || matches!(latest.status, Some(429 | 502..=504));
             let pause = pauses
                 .next()
@@ -64,10 +64,7 @@ impl Pipeline {
     }
 
     async fn send_to_app(&self, checked: &Checked, running: &Running) -> Report {
-        let invocation = &self.call.invocation;
-        let link =
-            invocation.session_id.as_ref().and_then(|session| self.worker.gateway.sockets.link(&self.org, session));
-        let Some(link) = link else { return app::not_connected() };
+        let (gateway, invocation) = (&self.worker.gateway, &self.call.invocation);
         let call = AppCall {
             invocation,
             action_only: checked.tool.record.definition.action_only,
@@ -75,6 +72,11 @@ impl Pipeline {
             deadline: self.admission.at + checked.timeout,
             in_doubt: &running.in_doubt,
         };
-        link.call(call).await
+        let link = invocation.session_id.as_ref().and_then(|session| gateway.sockets.link(&self.org, session));
+        match (link, &gateway.relay) {
+            (Some(link), _) => link.call(call).await,
+            (None, Some(relay)) => relay.call(gateway, &self.org.id, &checked.tool.record.definition, call).await,
+            (None, None) => app::not_connected(),
+        }
     }
 }

@@ -27,6 +27,7 @@ pub struct Request {
     /// Of a job.
     pub invocation: Option<Invocation>,
     pub asked_timeout_ms: Option<Millis>,
+    pub trace_parent: Option<Box<crate::traces::TraceParent>>,
 }
 
 impl Request {

@@ -37,10 +37,13 @@ enum Update {
 
 impl Catalog {
     pub async fn write(&self) -> store::Result<Write<'_>> {
-        let in_memory = self.revision.lock().await;
-        let mut db = self.store.begin().await?;
-        let revision = changes::next_revision(&mut db).await?;
-        Ok(Write { db, revision, catalog: self, in_memory })
+        let locking = async {
+            let in_memory = self.revision.lock().await;
+            let mut db = self.store.begin().await?;
+            let revision = changes::next_revision(&mut db).await?;
+            Ok(Write { db, revision, catalog: self, in_memory })
+        };
+        store::within_timeout(locking).await
     }
 
     pub async fn sync(&self) -> store::Result<()> {

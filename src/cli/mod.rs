@@ -1,8 +1,10 @@
 //! The command line.
 
+mod check_health;
 mod check_url;
 mod dev;
 mod logging;
+mod reseal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,9 +12,9 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::{self, Config, ConfigError, Secrets};
-use crate::control;
 use crate::seal::SealingKey;
-use crate::server::{self, Server, StartError};
+use crate::server::{self, Server, Source, StartError};
+use crate::{control, store};
 
 /// The egress gateway for AI agents: guarded, signed, bounded tool calls.
 #[derive(Parser)]
@@ -38,6 +40,18 @@ enum Command {
     CheckConfig(ConfigFile),
     /// Give the guard's verdict on URLs, without connecting
     CheckUrl(check_url::Options),
+    /// Exit 0 if the gateway with this configuration is ready
+    CheckHealth(ConfigFile),
+    /// Seal again under TOOL_SECRET_KEY all that TOOL_SECRET_KEY_PREVIOUS sealed
+    Reseal(ConfigFile),
+    /// Copy the SQLite store, even while it is in use
+    Backup {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// Where to write the copy; it must not exist
+        #[arg(value_name = "FILE")]
+        copy: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -72,10 +86,13 @@ pub fn main() -> ExitCode {
 impl Command {
     async fn run(self) -> Result<ExitCode, Failure> {
         match self {
-            Self::Serve { config, dev } => {
-                let config = config.load()?;
-                logging::init(&config.log);
-                if dev { dev::serve(config).await? } else { serve(config).await? }
+            Self::Serve { config, dev: true } => dev::serve(config).await?,
+            Self::Serve { config, dev: false } => serve(config).await?,
+            Self::CheckHealth(config) => check_health::run(config.load()?.server.ops_listen)?,
+            Self::Reseal(config) => reseal::run(&config.load()?, &Secrets::from_environment()?.keyring).await?,
+            Self::Backup { config, copy } => {
+                let bytes = store::backup(&config.load()?.store.url, &copy).await.map_err(StartError::from)?;
+                println!("Wrote {bytes} bytes to {}. Its secrets open only with TOOL_SECRET_KEY.", copy.display());
             }
             Self::Keygen => println!("{}", SealingKey::generate()),
             Self::CheckConfig(config) => {
@@ -89,8 +106,11 @@ impl Command {
     }
 }
 
-async fn serve(config: Config) -> Result<(), Failure> {
-    let server = Server::prepare(config, Secrets::from_environment()?, Vec::new()).await?;
+async fn serve(file: ConfigFile) -> Result<(), Failure> {
+    let config = file.load()?;
+    logging::init(&config)?;
+    let source = Source { load: Box::new(move || file.load()), more_roots: Vec::new() };
+    let server = Server::prepare(config, Secrets::from_environment()?, source).await?;
     if let Some(key) = control::keys::bootstrap(&server.gateway).await.map_err(StartError::from)? {
         // On standard output, apart from the log.
         println!("Admin key, shown only this once: {key}");

@@ -1,5 +1,6 @@
 //! The settings and their defaults. `config.toml` explains each one.
 
+mod certificates;
 mod load;
 mod rules;
 mod secrets;
@@ -40,11 +41,14 @@ sections! {
     server: Server {
         listen: SocketAddr = (Ipv4Addr::LOCALHOST, 8080).into(),
         ops_listen: SocketAddr = (Ipv4Addr::LOCALHOST, 9464).into(),
+        tls_cert: String = String::new(),
+        tls_key: String = String::new(),
         workers: usize = 0,
         max_connections: usize = 20_000,
         header_timeout_secs: Seconds = Period(10.0),
         body_timeout_secs: Seconds = Period(10.0),
         idle_timeout_secs: Seconds = Period(75.0),
+        drain_delay_secs: Seconds = Period(0.0),
     }
     store: Store {
         url: String = "sqlite://data/toolgate.db".into(),
@@ -115,6 +119,11 @@ sections! {
     call_log: CallLog {
         enabled: bool = true,
     }
+    tracing: Tracing {
+        otlp_endpoint: String = String::new(),
+        sample_ratio: f64 = 1.0,
+        service_name: String = "toolgate".into(),
+    }
     log: Log {
         level: LogLevel = LogLevel::Info,
         format: LogFormat = LogFormat::Json,
@@ -137,6 +146,12 @@ pub enum LogFormat {
     Text,
 }
 
+impl Background {
+    pub fn kept(&self) -> crate::clock::Millis {
+        crate::clock::millis(self.keep_hours.get())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -155,11 +170,5 @@ mod tests {
             table.iter().flat_map(keys_of).collect()
         };
         assert_eq!(keys(&text.parse().unwrap()), keys(&defaults));
-    }
-}
-
-impl Background {
-    pub fn kept(&self) -> crate::clock::Millis {
-        crate::clock::millis(self.keep_hours.get())
     }
 }

@@ -1,8 +1,6 @@
 //! What the types alone cannot say about a configuration.
 
 use lettre::{AsyncSmtpTransport, Tokio1Executor};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 
 use super::Config;
 use crate::host::Host;
@@ -22,6 +20,8 @@ impl Config {
             return Err(("egress.nat64_prefixes", format!("{} is not an IPv6 /96", prefix.0)));
         }
         self.mail.check()?;
+        self.tracing.check()?;
+        self.server.tls()?;
         self.egress.extra_roots().map(drop)
     }
 
@@ -61,23 +61,6 @@ impl Config {
     }
 }
 
-impl super::Egress {
-    pub fn extra_roots(&self) -> Result<Vec<CertificateDer<'static>>, Fault> {
-        let files = self.ca_files.iter().map(|path| read_certificates("egress.ca_files", path));
-        Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
-    }
-}
-
-fn read_certificates(key: &'static str, path: &str) -> Result<Vec<CertificateDer<'static>>, Fault> {
-    let unusable = |error: &dyn std::fmt::Display| (key, format!("cannot use {path}: {error}"));
-    let text = super::load::read_text(path.as_ref()).map_err(|error| unusable(&error))?;
-    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
-    match certificates {
-        Ok(certificates) if certificates.is_empty() => Err(unusable(&"it holds no PEM certificate")),
-        other => other.map_err(|error| unusable(&error)),
-    }
-}
-
 impl Config {
     /// The host and port of each server that the gateway itself relies on.
     pub fn remote_services(&self) -> Vec<(Host, u16)> {
@@ -92,7 +75,28 @@ impl Config {
             let ports = url.port().map_or(usual_ports, |port| vec![port]);
             services.extend(ports.into_iter().filter_map(|port| Some((Host::parse(url.host_str()?)?, port))));
         }
+        if let Some(url) = self.tracing.traces_url() {
+            services.extend(url.host_str().and_then(Host::parse).zip(url.port_or_known_default()));
+        }
         services
+    }
+}
+
+impl super::Tracing {
+    /// A collector's bare address gets the protocol's usual path.
+    pub fn traces_url(&self) -> Option<url::Url> {
+        let url = url::Url::parse(&self.otlp_endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        if url.path() == "/" { url.join("v1/traces").ok() } else { Some(url) }
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        if !self.otlp_endpoint.is_empty() && self.traces_url().is_none() {
+            return Err(("tracing.otlp_endpoint", "must be like http://collector:4318".into()));
+        }
+        if !(0.0..=1.0).contains(&self.sample_ratio) {
+            return Err(("tracing.sample_ratio", format!("must be from 0 to 1, not {}", self.sample_ratio)));
+        }
+        Ok(())
     }
 }
 

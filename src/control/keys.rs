@@ -28,7 +28,7 @@ pub struct NewKey {
 
 #[derive(Serialize, ToSchema)]
 pub struct KeyInfo {
-    id: String,
+    pub id: String,
     org_id: Option<String>,
     platform: bool,
     scopes: Vec<Scope>,
@@ -40,7 +40,7 @@ pub struct KeyInfo {
 #[derive(Serialize, ToSchema)]
 pub struct KeyWithSecret {
     #[serde(flatten)]
-    info: KeyInfo,
+    pub info: KeyInfo,
     /// Shown only here.
     key: String,
 }

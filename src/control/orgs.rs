@@ -46,7 +46,7 @@ pub struct OrgPatch {
 
 #[derive(Serialize, ToSchema)]
 pub struct OrgInfo {
-    id: String,
+    pub id: String,
     name: String,
     admin_emails: Vec<String>,
     suspended: bool,

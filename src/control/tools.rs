@@ -14,7 +14,7 @@ use crate::refusal::{Code, Refusal};
 use crate::store::changes::Entity;
 use crate::store::tools;
 use crate::tool::{Definition, Failures, ID_PREFIX, Parameters, SigningSecrets, ToolKind, ToolRecord};
-use crate::{clock, id, offload, webhook};
+use crate::{audit, clock, id, offload, webhook};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -112,7 +112,7 @@ pub fn webhook_only(action: &str) -> Refusal {
 fn check_move(gateway: &Gateway, tool: &ToolRecord, fields: &ToolFields) -> Result<(), Refusal> {
     let (Some(from), Some(Some(to))) = (&tool.definition.url, &fields.url) else { return Ok(()) };
     let origin = |url: &str| webhook::parse_url("url", url.trim()).ok().map(|url| url.origin);
-    let pinned_headers = gateway.config.egress.pin_headers_to_origin && tool.sealed_headers.is_some();
+    let pinned_headers = gateway.egress.policy().pins_headers_to_origin() && tool.sealed_headers.is_some();
     let left_behind = [
         ("headers", pinned_headers && fields.headers.is_none()),
         ("auth", tool.definition.auth.is_some() && fields.auth.is_none()),
@@ -164,7 +164,8 @@ async fn check_schema(tool: &Definition, fields: &ToolFields) -> Result<(), Refu
 
 pub async fn check_destination(gateway: &Gateway, org: &Org, field: &str, url: &str) -> Result<(), Refusal> {
     let url = webhook::parse_url(field, url.trim())?;
-    gateway.egress.preview(&url.origin, &org.id).await.map_err(|rule| rule.refusal(field))
+    let verdict = gateway.egress.preview(&url.origin, &org.id).await;
+    verdict.inspect_err(|rule| audit::blocked(&org.id, &url.origin, *rule, None)).map_err(|rule| rule.refusal(field))
 }
 
 fn give_secret(gateway: &Gateway, tool: &mut ToolRecord, secrets: SigningSecrets) -> Result<String, Refusal> {

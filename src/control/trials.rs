@@ -73,8 +73,8 @@ pub async fn test_saved(worker: &Worker, org: &Org, id: &str, request: TestReque
         Err(unsendable) => Report::not_sent(Outcome::InvalidArguments, unsendable),
         Ok(()) => {
             let (mut admission, in_doubt) = (admit(worker, org).await?, AtomicBool::default());
-            let mut exchange = admission.exchange(worker, tool.record.definition.timeout(), &in_doubt);
-            let report = exchange.call(endpoint, &org.id, &invocation, invocation.key(&org.id), &ready.shaping).await;
+            let mut exchange = admission.exchange(worker, &invocation, tool.record.definition.timeout(), &in_doubt);
+            let report = exchange.call(endpoint, &org.id, invocation.key(&org.id), &ready.shaping).await;
             Report { duration_ms: admission.at.elapsed().as_millis() as u64, ..report }
         }
     };
@@ -98,7 +98,8 @@ pub async fn test_draft(worker: &Worker, org: &Org, draft: Draft) -> Result<Draf
 
     let mut admission = admit(worker, org).await?;
     let max_bytes = worker.gateway.config.limits.result_max_bytes;
-    let answer = admission.exchange(worker, DRAFT_TIMEOUT, &AtomicBool::default()).fetch(&request, max_bytes).await;
+    let answer =
+        admission.exchange(worker, &invocation, DRAFT_TIMEOUT, &AtomicBool::default()).fetch(&request, max_bytes).await;
     let duration_ms = admission.at.elapsed().as_millis() as u64;
     let answer = match answer {
         Ok(answer) => answer,

@@ -69,6 +69,7 @@ impl Client {
                 destination: destination.clone(),
                 connection: Some(connection),
                 stage: Stage::Waiting,
+                _span: crate::traces::step("response"),
             };
             let was_in_doubt = in_doubt.swap(true, Relaxed);
             match lease.connection.as_mut().expect("set above").send(request).await {
@@ -91,12 +92,12 @@ impl Client {
     pub async fn sweep_forever(&self) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
-            self.pool.lock().sweep(&self.egress.policy.load());
+            self.pool.lock().sweep(&self.egress);
         }
     }
 
     fn pooled(&self, destination: &Destination, org: &str) -> Option<Connection> {
-        let connection = self.pool.lock().take(destination, &self.egress.policy.load(), org)?;
+        let connection = self.pool.lock().take(destination, &self.egress, org)?;
         METRICS.connections_reused.inc();
         Some(connection)
     }
@@ -127,6 +128,8 @@ struct Lease<'a> {
     destination: Destination,
     connection: Option<Connection>,
     stage: Stage,
+    /// From the request's first byte to the answer's last.
+    _span: tracing::Span,
 }
 
 enum Stage {

@@ -85,7 +85,7 @@ impl Untried {
 }
 
 async fn connect(permit: Permit) -> Result<Step, SendError> {
-    let started = Instant::now();
+    let (started, _span) = (Instant::now(), crate::traces::step("connect"));
     #[expect(clippy::disallowed_methods, reason = "the address is the one that the policy judged")]
     let tcp = TcpStream::connect(permit.address()).await.map_err(|error| SendError::connecting(&error))?;
     METRICS.connect_duration.observe(started.elapsed().as_secs_f64());

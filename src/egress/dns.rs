@@ -59,7 +59,7 @@ impl Dns {
     async fn lookup(&self, host: &Host, kind: RecordType) -> Result<Vec<IpAddr>, SendError> {
         // The final dot keeps the search list out.
         let name = Name::from_ascii(format!("{host}.")).map_err(|_| SendError::NoSuchHost)?;
-        let started = Instant::now();
+        let (started, _span) = (Instant::now(), crate::traces::step("dns"));
         let answer = self.0.lookup(name, kind).await;
         METRICS.dns_duration.observe(started.elapsed().as_secs_f64());
         match answer {

@@ -45,13 +45,21 @@ impl Egress {
         Self { policy: ArcSwap::from_pointee(policy), tls: ArcSwap::from_pointee(tls), dns }
     }
 
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.load_full()
+    }
+
+    pub fn change_tls(&self, tls: Tls) {
+        self.tls.store(Arc::new(tls.following(&self.tls.load())));
+    }
+
     /// Called from one thread only.
     pub fn change_policy(&self, change: impl FnOnce(&Policy) -> Policy) {
         self.policy.store(Arc::new(change(&self.policy.load())));
     }
 
     pub async fn preview(&self, origin: &Origin, org: &str) -> Result<(), Rule> {
-        preview(&self.policy.load_full(), Some(&self.dns), origin, org).await
+        preview(&self.policy(), Some(&self.dns), origin, org).await
     }
 }
 

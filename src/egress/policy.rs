@@ -11,7 +11,7 @@ pub struct Policy {
     own: OwnServices,
 }
 
-/// The gateway's listeners, store and mail server, which no `allow` opens.
+/// The gateway's listeners, store, mail server and trace collector, which no `allow` opens.
 #[derive(Clone, Default, PartialEq)]
 pub struct OwnServices {
     /// An unspecified address stands for all of `interfaces` and loopback.
@@ -34,6 +34,14 @@ impl Permit {
 impl Policy {
     pub fn new(settings: config::Egress, own: OwnServices) -> Self {
         Self { settings, own }
+    }
+
+    pub fn with_settings(&self, settings: config::Egress) -> Self {
+        Self { settings, own: self.own.clone() }
+    }
+
+    pub fn pins_headers_to_origin(&self) -> bool {
+        self.settings.pin_headers_to_origin
     }
 
     /// Keeps the latest earlier addresses too, since a lookup that failed found none.

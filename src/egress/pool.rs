@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::connection::Connection;
-use super::{Origin, Policy};
+use super::{Egress, Origin};
 use crate::config;
 
 /// An HTTP/1.1 connection is here only while idle; an HTTP/2 one stays while its streams run.
@@ -28,11 +28,13 @@ impl Pool {
     }
 
     /// The most recently used connection that has room and that `org` would be permitted to dial.
-    pub fn take(&mut self, destination: &Destination, policy: &Policy, org: &str) -> Option<Connection> {
+    pub fn take(&mut self, destination: &Destination, egress: &Egress, org: &str) -> Option<Connection> {
+        let (policy, tls) = (egress.policy.load(), egress.tls.load());
         let connections = self.by_destination.get_mut(destination)?;
         let index = connections.iter().rposition(|connection| {
             connection.has_room()
                 && !connection.is_closed()
+                && connection.opened >= tls.trusted_since
                 && policy.permit(&destination.origin, connection.permit.address().ip(), org).is_ok()
         })?;
         connections[index].last_used = Instant::now();
@@ -57,14 +59,16 @@ impl Pool {
         }
     }
 
-    /// Drops what is closed, stale, or no longer permitted to any organisation.
-    pub fn sweep(&mut self, policy: &Policy) {
+    /// Drops what is closed, stale, or no longer trusted, or permitted to no organisation.
+    pub fn sweep(&mut self, egress: &Egress) {
+        let (policy, tls) = (egress.policy.load(), egress.tls.load());
         let (idle_timeout, max_age) = (self.limits.idle_timeout_secs.get(), self.limits.max_age_secs.get());
         self.by_destination.retain(|destination, connections| {
             connections.retain(|connection| {
                 !connection.is_closed()
                     && connection.last_used.elapsed() < idle_timeout
                     && connection.opened.elapsed() < max_age
+                    && connection.opened >= tls.trusted_since
                     && policy.permits_anyone(&destination.origin, connection.permit.address().ip())
             });
             !connections.is_empty()

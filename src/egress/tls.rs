@@ -23,18 +23,26 @@ use crate::metrics::METRICS;
 
 pub struct Tls {
     anonymous: Arc<ClientConfig>,
+    extra_roots: Vec<CertificateDer<'static>>,
+    /// An older connection may have been verified by a root that is no longer trusted.
+    pub(super) trusted_since: Instant,
 }
 
 impl Tls {
     pub fn new(extra_roots: Vec<CertificateDer<'static>>) -> Result<Self, String> {
         let builder = crypto::client_builder();
-        let verifier = Verifier::new_with_extra_roots(extra_roots, Arc::clone(builder.crypto_provider()))
+        let verifier = Verifier::new_with_extra_roots(extra_roots.clone(), Arc::clone(builder.crypto_provider()))
             .map_err(|error| format!("cannot load the trusted roots ({error}); see egress.ca_files"))?;
         // "Dangerous" is rustls' name for any verifier but its own; this one is the platform's.
         let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
         config.alpn_protocols = crypto::http_protocols();
         config.resumption = Resumption::in_memory_sessions(4096);
-        Ok(Self { anonymous: Arc::new(config) })
+        Ok(Self { anonymous: Arc::new(config), extra_roots, trusted_since: Instant::now() })
+    }
+
+    pub(super) fn following(self, earlier: &Self) -> Self {
+        let keeps_every_root = earlier.extra_roots.iter().all(|root| self.extra_roots.contains(root));
+        Self { trusted_since: if keeps_every_root { earlier.trusted_since } else { Instant::now() }, ..self }
     }
 
     pub(super) async fn handshake(
@@ -47,7 +55,7 @@ impl Tls {
             Host::Name(name) => ServerName::try_from(name.clone()).expect("a `Host` holds a valid DNS name"),
             Host::Address(address) => ServerName::from(address.to_canonical()),
         };
-        let started = Instant::now();
+        let (started, _span) = (Instant::now(), crate::traces::step("tls"));
         let config =
             identity.map_or_else(|| Arc::clone(&self.anonymous), |identity| identity.apply_to(&self.anonymous).into());
         let connecting = TlsConnector::from(config).connect(name, tcp);

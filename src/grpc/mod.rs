@@ -50,9 +50,9 @@ impl Grpc {
     pub async fn new(worker: Arc<Worker>) -> Self {
         let (reporter, health) = tonic_health::server::health_reporter();
         reporter.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
-        let draining = worker.gateway.draining.clone();
+        let gateway = Arc::clone(&worker.gateway);
         tokio::spawn(async move {
-            draining.cancelled().await;
+            gateway.stopping.wait().await;
             for service in ["", SERVICE_NAME] {
                 reporter.set_service_status(service, ServingStatus::NotServing).await;
             }

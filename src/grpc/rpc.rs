@@ -13,6 +13,7 @@ use crate::gateway::Worker;
 use crate::id::RuntimeId;
 use crate::offload;
 use crate::tool::export::Format;
+use crate::traces::TraceParent;
 
 /// A result has to reach the caller before its own deadline, or the model would never hear of the timeout.
 const MAX_MARGIN: Duration = Duration::from_millis(50);
@@ -29,9 +30,11 @@ type Answer<T> = Result<Response<T>, Status>;
 #[tonic::async_trait]
 impl gateway_server::Gateway for Rpc {
     async fn call(&self, request: Request<proto::CallRequest>) -> Answer<proto::CallResponse> {
+        let trace_parent = TraceParent::of(request.metadata().as_ref());
         let request = request.into_inner();
         let size = request.arguments_json.len() + request.variables_json.len();
         let mut call = offload::sized(size, move || CallRequest::try_from(request)?.parse()).await?;
+        call.trace_parent = trace_parent;
         // A job's attempts come after this request, so its deadline is not theirs.
         if let Some(left) = self.deadline.filter(|_| !call.background).map(|deadline| deadline - Instant::now()) {
             call.shorten(left - (left / 10).min(MAX_MARGIN));

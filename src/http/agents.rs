@@ -45,5 +45,6 @@ pub async fn set_agent_tools(access: Access<CanWrite>, id: PathId, body: Body) -
     let Access { gateway, org, .. } = &access;
     let agent_id = id.runtime_id("agent_id")?;
     agents::set_tools(gateway, org, &agent_id, read_json(gateway, body).await?).await?;
+    access.audit("agent.set_tools", &agent_id);
     Page::reply(ToolInfo::all(gateway, org, &org.agent_tools(&agent_id)))
 }

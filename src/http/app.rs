@@ -53,12 +53,15 @@ pub async fn open_socket(
     let max_bytes = gateway.config.limits.response_max_bytes;
     let (opened, socket) = tokio::sync::oneshot::channel();
     let upgrade = upgrade.read_buffer_size(4096).max_message_size(max_bytes).max_frame_size(max_bytes);
+    let (session_taken, may_open) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
-        let (socket, session) = (async { socket.await.ok() }, (&*org, &grant.session_id));
-        app::serve(socket, &gateway.sockets, session, &gateway.config, &gateway.draining).await;
+        let socket = async {
+            session_taken.send(()).ok()?;
+            socket.await.ok()
+        };
+        app::serve(socket, &gateway, &org, &grant.session_id).await;
         drop(slot);
     });
-    // Lets the task above take the session before the app is told that it has it.
-    tokio::task::yield_now().await;
+    may_open.await.map_err(|_| Refusal::internal())?;
     Ok(upgrade.on_upgrade(async |socket| drop(opened.send(socket))))
 }

@@ -82,8 +82,7 @@ pub fn json_response(status: StatusCode, body: Bytes) -> Response {
     response
 }
 
-pub fn no_content(done: Result<(), Refusal>) -> Reply {
-    done?;
+pub fn no_content() -> Reply {
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 

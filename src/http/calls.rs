@@ -10,10 +10,11 @@ use utoipa::ToSchema;
 use super::body::{self, Page, Reply, json_response, reply};
 use super::extract::{Access, CallAccess, CanCall, PathId, query_number, query_value};
 use crate::account::Scope;
-use crate::call::{self, CallInfo, CallRef, CallRequest, CallResult, Queued, Response, Status};
+use crate::call::{self, Call, CallInfo, CallRef, CallRequest, CallResult, Queued, Response, Status};
 use crate::gateway::Worker;
 use crate::jobs::dead;
 use crate::refusal::Refusal;
+use crate::traces::TraceParent;
 use crate::{clock, json, offload};
 
 /// Call a tool
@@ -23,10 +24,11 @@ use crate::{clock, json, offload};
     responses((status = 200, body = CallResult), (status = 202, body = Queued, description = "A background call is committed.")))]
 pub async fn create_call(State(worker): State<Arc<Worker>>, request: Request) -> Reply {
     let caller = worker.gateway.authorize(request.headers(), &[Scope::Call])?;
+    let trace_parent = TraceParent::of(request.headers());
     let (bytes, memory) = body::read(&worker.gateway, request.into_body()).await?;
     let call = offload::sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse()).await?;
     drop(memory);
-    match call::run(&worker, caller.org, call).await? {
+    match call::run(&worker, caller.org, Call { trace_parent, ..call }).await? {
         Response::Finished(finished) => Ok(json_response(StatusCode::OK, finished.to_json())),
         Response::Queued(queued) => reply(StatusCode::ACCEPTED, &queued),
     }

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path};
 use http::request::Parts;
 
+use super::RequestId;
+use crate::access::Caller;
 use crate::account::Scope;
+use crate::audit;
 use crate::catalog::Org;
 use crate::gateway::{Gateway, Worker};
 use crate::id::RuntimeId;
@@ -18,7 +21,16 @@ pub struct Access<S> {
     pub worker: Arc<Worker>,
     pub gateway: Arc<Gateway>,
     pub org: Arc<Org>,
+    caller: Caller,
+    request_id: RequestId,
     scopes: PhantomData<S>,
+}
+
+impl<S> Access<S> {
+    /// Call it once a write is committed.
+    pub fn audit(&self, action: &'static str, id: &str) {
+        audit::write(&self.caller, &self.request_id.0, action, id);
+    }
 }
 
 pub trait Scopes: Send {
@@ -47,7 +59,9 @@ impl<S: Scopes> FromRequestParts<Arc<Worker>> for Access<S> {
         let gateway = Arc::clone(&worker.gateway);
         let caller = gateway.authorize(&parts.headers, S::ANY_OF)?;
         gateway.check_api_rate(&caller)?;
-        Ok(Self { worker: Arc::clone(worker), gateway, org: caller.org, scopes: PhantomData })
+        let request_id = parts.extensions.remove().ok_or_else(Refusal::internal)?;
+        let (worker, org) = (Arc::clone(worker), Arc::clone(&caller.org));
+        Ok(Self { worker, gateway, org, caller, request_id, scopes: PhantomData })
     }
 }
 

@@ -38,6 +38,9 @@ const CALLS: &str = "/v1/calls";
 const APP: &str = "/v1/app";
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
+/// Frees the catalog's lock from a write whose connection went silent. The slowest test ends well before.
+const CONTROL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(90);
+
 /// The API as one worker serves it.
 pub struct Api {
     worker: Arc<Worker>,
@@ -62,11 +65,28 @@ impl Control {
         Self { router, runtime: Handle::current() }
     }
 
-    async fn serve(&self, request: Request<Body>) -> Response {
-        match self.runtime.spawn(self.router.clone().oneshot(request)).await {
-            Ok(Ok(response)) => response,
+    async fn serve(&self, mut request: Request<Body>) -> Response {
+        let request_id = RequestId::generate();
+        request.extensions_mut().insert(request_id.clone());
+        let router = self.router.clone();
+        let serving =
+            self.runtime.spawn(async { tokio::time::timeout(CONTROL_TIMEOUT, router.oneshot(request)).await });
+        let mut response = match serving.await {
+            Ok(Ok(Ok(response))) => response,
+            Ok(Err(_)) => Refusal::store_unavailable().into_response(),
             Err(_) => Refusal::internal().into_response(),
-        }
+        };
+        response.extensions_mut().insert(request_id);
+        response
+    }
+}
+
+#[derive(Clone)]
+struct RequestId(String);
+
+impl RequestId {
+    fn generate() -> Self {
+        Self(id::generate("req_"))
     }
 }
 
@@ -101,8 +121,8 @@ impl Api {
 }
 
 /// Gives a response its `X-Request-Id`, and a refusal its body.
-pub fn finish(response: Response) -> Response {
-    let request_id = id::generate("req_");
+pub fn finish(mut response: Response) -> Response {
+    let RequestId(request_id) = response.extensions_mut().remove().unwrap_or_else(RequestId::generate);
     let mut response = error::render(response, &request_id);
     response.headers_mut().insert(REQUEST_ID, request_id.try_into().expect("a generated id is ASCII"));
     response

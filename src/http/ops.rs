@@ -20,7 +20,7 @@ impl Handler for Ops {
     async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
         let response = match request.uri().path() {
             "/healthz" => "ok\n".into_response(),
-            "/readyz" if self.gateway.draining.is_cancelled() => {
+            "/readyz" if self.gateway.stopping.initialized() => {
                 (StatusCode::SERVICE_UNAVAILABLE, "draining\n").into_response()
             }
             "/readyz" => "ready\n".into_response(),

@@ -30,7 +30,9 @@ pub async fn list_orgs(access: Access<IsAdmin>) -> Reply {
 /// Scope `admin`.
 #[utoipa::path(post, path = "/v1/orgs", tag = "Platform", request_body = NewOrg, responses((status = 201, body = OrgInfo)))]
 pub async fn create_org(access: Access<IsAdmin>, body: Body) -> Reply {
-    reply(StatusCode::CREATED, &orgs::create(&access.gateway, read_json(&access.gateway, body).await?).await?)
+    let org = orgs::create(&access.gateway, read_json(&access.gateway, body).await?).await?;
+    access.audit("org.create", &org.id);
+    reply(StatusCode::CREATED, &org)
 }
 
 /// Read an organisation
@@ -46,7 +48,9 @@ pub async fn read_org(access: Access<IsAdmin>, PathId(id): PathId) -> Reply {
 /// Scope `admin`.
 #[utoipa::path(patch, path = "/v1/orgs/{org_id}", tag = "Platform", request_body = OrgPatch, responses((status = 200, body = OrgInfo)))]
 pub async fn patch_org(access: Access<IsAdmin>, PathId(id): PathId, body: Body) -> Reply {
-    reply(StatusCode::OK, &orgs::patch(&access.gateway, &id, read_json(&access.gateway, body).await?).await?)
+    let org = orgs::patch(&access.gateway, &id, read_json(&access.gateway, body).await?).await?;
+    access.audit("org.update", &id);
+    reply(StatusCode::OK, &org)
 }
 
 /// Delete an organisation
@@ -54,7 +58,9 @@ pub async fn patch_org(access: Access<IsAdmin>, PathId(id): PathId, body: Body) 
 /// With all that it owns. 409 for `default`. Scope `admin`.
 #[utoipa::path(delete, path = "/v1/orgs/{org_id}", tag = "Platform", responses((status = 204)))]
 pub async fn delete_org(access: Access<IsAdmin>, PathId(id): PathId) -> Reply {
-    no_content(orgs::delete(&access.gateway, &id).await)
+    orgs::delete(&access.gateway, &id).await?;
+    access.audit("org.delete", &id);
+    no_content()
 }
 
 /// List keys
@@ -70,7 +76,9 @@ pub async fn list_keys(access: Access<IsAdmin>) -> Reply {
 /// The answer holds the key, this once. Scope `admin`.
 #[utoipa::path(post, path = "/v1/keys", tag = "Platform", request_body = NewKey, responses((status = 201, body = KeyWithSecret)))]
 pub async fn create_key(access: Access<IsAdmin>, body: Body) -> Reply {
-    reply(StatusCode::CREATED, &keys::create(&access.gateway, read_json(&access.gateway, body).await?).await?)
+    let key = keys::create(&access.gateway, read_json(&access.gateway, body).await?).await?;
+    access.audit("key.create", &key.info.id);
+    reply(StatusCode::CREATED, &key)
 }
 
 /// Revoke a key
@@ -78,5 +86,7 @@ pub async fn create_key(access: Access<IsAdmin>, body: Body) -> Reply {
 /// Scope `admin`.
 #[utoipa::path(delete, path = "/v1/keys/{key_id}", tag = "Platform", responses((status = 204)))]
 pub async fn revoke_key(access: Access<IsAdmin>, PathId(id): PathId) -> Reply {
-    no_content(keys::revoke(&access.gateway, &id).await)
+    keys::revoke(&access.gateway, &id).await?;
+    access.audit("key.revoke", &id);
+    no_content()
 }

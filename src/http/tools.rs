@@ -40,7 +40,9 @@ pub async fn create_tool(access: Access<CanWrite>, body: Body) -> Reply {
         }
     })
     .await?;
-    reply(StatusCode::CREATED, &tools::create(&access.gateway, &access.org, fields).await?)
+    let created = tools::create(&access.gateway, &access.org, fields).await?;
+    access.audit("tool.create", &created.tool.id);
+    reply(StatusCode::CREATED, &created)
 }
 
 /// Read a tool
@@ -57,7 +59,9 @@ pub async fn read_tool(access: Access<CanRead>, PathId(id): PathId) -> Reply {
 #[utoipa::path(patch, path = "/v1/tools/{tool_id}", tag = "Tools", request_body = ToolPatch, responses((status = 200, body = ToolInfo)))]
 pub async fn patch_tool(access: Access<CanWrite>, PathId(id): PathId, body: Body) -> Reply {
     let fields = read_json(&access.gateway, body).await?;
-    reply(StatusCode::OK, &tools::patch(&access.gateway, &access.org, &id, fields).await?)
+    let tool = tools::patch(&access.gateway, &access.org, &id, fields).await?;
+    access.audit("tool.update", &id);
+    reply(StatusCode::OK, &tool)
 }
 
 /// Delete a tool
@@ -65,7 +69,9 @@ pub async fn patch_tool(access: Access<CanWrite>, PathId(id): PathId, body: Body
 /// Its agents lose it, and its call log goes with it. Scope `agent:write`.
 #[utoipa::path(delete, path = "/v1/tools/{tool_id}", tag = "Tools", responses((status = 204)))]
 pub async fn delete_tool(access: Access<CanWrite>, PathId(id): PathId) -> Reply {
-    no_content(tools::delete(&access.gateway, &access.org, &id).await)
+    tools::delete(&access.gateway, &access.org, &id).await?;
+    access.audit("tool.delete", &id);
+    no_content()
 }
 
 /// Rotate the signing secret
@@ -75,7 +81,9 @@ pub async fn delete_tool(access: Access<CanWrite>, PathId(id): PathId) -> Reply 
     responses((status = 200, body = ToolWithSecret)))]
 pub async fn rotate_secret(access: Access<CanWrite>, PathId(id): PathId, body: Body) -> Reply {
     let rotation = read_optional_json(&access.gateway, body).await?;
-    reply(StatusCode::OK, &tools::rotate(&access.gateway, &access.org, &id, rotation).await?)
+    let rotated = tools::rotate(&access.gateway, &access.org, &id, rotation).await?;
+    access.audit("tool.rotate_secret", &id);
+    reply(StatusCode::OK, &rotated)
 }
 
 /// A tool's recent calls

@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use tracing::Instrument;
+
 use crate::call::{self, Admission};
 use crate::catalog::{Target, Tool};
-use crate::clock;
 use crate::config::Background;
 use crate::gateway::{Gateway, Worker};
 use crate::invocation::Invocation;
@@ -15,6 +16,7 @@ use crate::refusal::Refusal;
 use crate::store::calls::StoredCall;
 use crate::store::jobs;
 use crate::tool::Delivery;
+use crate::{clock, traces};
 
 /// How long a job waits that cannot be tried now: it cannot be opened, or memory is short.
 const POSTPONED: Duration = Duration::from_secs(5);
@@ -58,7 +60,9 @@ async fn advance(worker: &Worker, job: &mut StoredCall) -> Result<(), Refusal> {
     let timeout = request.timeout(definition.timeout()).min(clock::duration(job.timeout_ms));
     let invocation = Invocation { tool: definition.name.clone(), ..invocation.clone() };
     let mut admission = gateway.admit_job(invocation.size())?;
-    let mut report = send(worker, &tool, &invocation, job, &mut admission, timeout).await?;
+    let span = traces::call("attempt", &job.org_id, &invocation, request.trace_parent.as_deref());
+    let mut report = send(worker, &tool, &invocation, job, &mut admission, timeout).instrument(span.clone()).await?;
+    traces::conclude(&span, Some(&definition.name), &report, false);
     report.duration_ms = admission.at.elapsed().as_millis() as u64;
     call::record(gateway, Some(&tool), &invocation, &report);
     job.add_attempt(&report);
@@ -98,10 +102,10 @@ async fn send(
 ) -> Result<Report, Refusal> {
     let (ready, in_doubt) = (tool.ready.clone()?, AtomicBool::new(false));
     let Target::Webhook(endpoint) = &ready.target else { return Err(Refusal::internal()) };
-    let mut exchange = admission.exchange(worker, timeout, &in_doubt);
+    let mut exchange = admission.exchange(worker, invocation, timeout, &in_doubt);
     let may_abort = || tool.record.definition.delivery == Delivery::Idempotent || !in_doubt.load(Relaxed);
     Ok(tokio::select! {
-        report = exchange.call(endpoint, &job.org_id, invocation, invocation.key(&job.org_id), &ready.shaping) => report,
+        report = exchange.call(endpoint, &job.org_id, invocation.key(&job.org_id), &ready.shaping) => report,
         () = job.cancelled_while(&worker.gateway, may_abort) => Report::cancelled(in_doubt.load(Relaxed)),
     })
 }

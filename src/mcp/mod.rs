@@ -41,6 +41,7 @@ async fn answer(worker: Arc<Worker>, agent_id: PathId, request: Request) -> Resu
         session_id: id("Toolgate-Session")?,
         end_user_id: id("Toolgate-End-User")?,
         variables: call::variables_from_text("Toolgate-Variables", &header(&head.headers, "Toolgate-Variables")?)?,
+        trace_parent: crate::traces::TraceParent::of(&head.headers),
         arguments,
         org,
         worker,

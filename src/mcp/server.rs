@@ -31,6 +31,7 @@ pub struct Context {
     pub end_user_id: Option<RuntimeId>,
     pub variables: Option<Raw>,
     pub arguments: Option<Raw>,
+    pub trace_parent: Option<Box<crate::traces::TraceParent>>,
 }
 
 pub struct Server(pub Arc<Context>);
@@ -100,7 +101,9 @@ impl Context {
             ..CallRequest::default()
         };
         let size = self.arguments.as_ref().map_or(0, |arguments| arguments.text().len());
-        match call::run(&self.worker, Arc::clone(&self.org), offload::sized(size, || request.parse()).await?).await? {
+        let mut call = offload::sized(size, || request.parse()).await?;
+        call.trace_parent = self.trace_parent.clone();
+        match call::run(&self.worker, Arc::clone(&self.org), call).await? {
             call::Response::Finished(finished) => Ok(finished),
             call::Response::Queued(_) => unreachable!("this door never sets `background`"),
         }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use crate::egress;
 use crate::gateway::Gateway;
 use crate::history::{call_log, failures};
-use crate::store::{calls, confirmations};
+use crate::store::{app_sockets, calls, confirmations, relay};
 
 pub fn spawn(gateway: &Arc<Gateway>) {
     let syncing = Arc::clone(gateway);
     tokio::spawn(async move { syncing.catalog.sync_forever().await });
+    tokio::spawn(crate::app::relay::read_forever(Arc::clone(gateway)));
     every(call_log::FLUSH_EVERY, gateway, |gateway| async move { call_log::flush(&gateway).await });
     let report_interval = failures::flush_interval(&gateway.config.failures);
     every(report_interval, gateway, |gateway| async move { failures::flush(&gateway).await });
@@ -22,6 +23,10 @@ pub fn spawn(gateway: &Arc<Gateway>) {
         gateway.call_rate.forget_idle();
         // A failure is logged by the store, and the next round takes what this one left.
         let _ = gateway.store.write(|db| Box::pin(confirmations::expire(db))).await;
+        if gateway.relay.is_some() {
+            let _ = gateway.store.write(|db| Box::pin(app_sockets::expire(db))).await;
+            let _ = gateway.store.write(|db| Box::pin(relay::expire(db))).await;
+        }
         while let Ok(true) = gateway.store.write(|db| Box::pin(calls::expire_some(db))).await {}
     });
     every(Duration::from_secs(600), gateway, |gateway| async move {

@@ -12,7 +12,6 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::activity::{Activity, Overdue};
@@ -55,11 +54,11 @@ impl<H: Handler> Connections<H> {
         })
     }
 
-    pub fn spawn(self: &Arc<Self>, accepted: Accepted, tls: Option<TlsAcceptor>) {
+    pub fn spawn(self: &Arc<Self>, accepted: Accepted) {
         let Ok(tcp) = tokio::net::TcpStream::from_std(accepted.tcp) else { return };
         let (this, activity) = (Arc::clone(self), Arc::<Activity>::default());
         let socket = Socket::new(tcp, Arc::clone(&activity), accepted.slot);
-        match tls {
+        match accepted.tls {
             None => tokio::spawn(this.serve(socket, activity)),
             Some(tls) => tokio::spawn(async move {
                 if let Ok(Ok(stream)) = tokio::time::timeout(this.header_timeout, tls.accept(socket)).await {

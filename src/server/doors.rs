@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::response::Response;
-use http::Request;
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Version};
 use hyper::body::Incoming;
 
 use super::Handler;
-use crate::gateway::Worker;
+use crate::gateway::{Gateway, Worker};
 use crate::grpc::{self, Grpc};
 use crate::http::{Api, Control};
 use crate::mcp;
 
 pub struct Doors {
+    gateway: Arc<Gateway>,
     http: Api,
     grpc: Grpc,
 }
@@ -21,6 +23,7 @@ pub struct Doors {
 impl Doors {
     pub async fn new(worker: Arc<Worker>, control: Control) -> Self {
         Self {
+            gateway: Arc::clone(&worker.gateway),
             grpc: Grpc::new(Arc::clone(&worker)).await,
             http: Api::new(worker, control, axum::routing::post(mcp::serve)),
         }
@@ -29,9 +32,14 @@ impl Doors {
 
 impl Handler for Doors {
     async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
-        let request = request.map(Body::new);
+        let (version, request) = (request.version(), request.map(Body::new));
         let response =
             if grpc::is_grpc(&request) { self.grpc.serve(request).await } else { self.http.serve(request).await };
-        crate::http::finish(response)
+        let mut response = crate::http::finish(response);
+        // Closing an idle connection later could cross the caller's next request.
+        if self.gateway.stopping.initialized() && version < Version::HTTP_2 {
+            response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
+        }
+        response
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_rustls::TlsAcceptor;
 
 use super::StartError;
 
@@ -14,6 +15,7 @@ const BACKLOG: u32 = 4096;
 pub struct Listener {
     tcp: TcpListener,
     pub address: SocketAddr,
+    pub tls: Option<TlsAcceptor>,
     slots: Arc<Semaphore>,
     max_connections: usize,
 }
@@ -24,6 +26,7 @@ pub type Slot = OwnedSemaphorePermit;
 pub struct Accepted {
     pub tcp: std::net::TcpStream,
     pub slot: Slot,
+    pub tls: Option<TlsAcceptor>,
 }
 
 impl Listener {
@@ -35,7 +38,7 @@ impl Listener {
             socket.bind(address)?;
             let tcp = socket.listen(BACKLOG)?;
             let slots = Arc::new(Semaphore::new(max_connections));
-            std::io::Result::Ok(Self { address: tcp.local_addr()?, tcp, slots, max_connections })
+            std::io::Result::Ok(Self { address: tcp.local_addr()?, tls: None, tcp, slots, max_connections })
         };
         bind().map_err(|error| StartError(format!("cannot listen on {address} ({key}): {error}")))
     }
@@ -44,7 +47,7 @@ impl Listener {
         let slot = Arc::clone(&self.slots).acquire_owned().await.expect("the semaphore is never closed");
         loop {
             match self.tcp.accept().await.and_then(|(tcp, _)| tcp.into_std()) {
-                Ok(tcp) if tcp.set_nodelay(true).is_ok() => return Accepted { tcp, slot },
+                Ok(tcp) if tcp.set_nodelay(true).is_ok() => return Accepted { tcp, slot, tls: self.tls.clone() },
                 Ok(_) => {}
                 // Usually out of file descriptors, which only time mends.
                 Err(error) => {

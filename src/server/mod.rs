@@ -5,25 +5,26 @@ mod chores;
 mod connection;
 mod doors;
 mod listener;
+mod reload;
 mod socket;
 mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::pki_types::CertificateDer;
 use secrecy::ExposeSecret;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use connection::{Connections, Handler};
 pub use listener::Listener;
+pub use reload::Source;
 use workers::Workers;
 pub use workers::runtime;
 
 use crate::account::KeyRecord;
 use crate::config::{Config, Secrets};
-use crate::egress::{self, Dns, Egress, Policy, Rule, Tls};
+use crate::egress::{self, Dns, Egress, Policy, Rule};
 use crate::gateway::{Gateway, Worker};
 use crate::http::{Control, Ops};
 use crate::metrics::{METRICS, Metrics};
@@ -48,31 +49,36 @@ pub struct Server {
     pub gateway: Arc<Gateway>,
     api: Listener,
     ops: Listener,
+    source: Source,
+    _lock: Option<std::fs::File>,
+    hangup: Signal,
     terminate: Signal,
     interrupt: Signal,
 }
 
 impl Server {
-    /// Does all that can fail. `more_roots` are trusted beside the configured ones.
-    pub async fn prepare(
-        mut config: Config,
-        secrets: Secrets,
-        more_roots: Vec<CertificateDer<'static>>,
-    ) -> Result<Self, StartError> {
+    /// Does all that can fail. `config` is what `source` gave.
+    pub async fn prepare(mut config: Config, secrets: Secrets, source: Source) -> Result<Self, StartError> {
+        let hangup = signal(SignalKind::hangup())?;
         // Half is left for connections to endpoints.
         let open_files = usize::try_from(rlimit::increase_nofile_limit(u64::MAX)? / 2).unwrap_or(usize::MAX);
-        let api = Listener::bind("server.listen", config.server.listen, config.server.max_connections.min(open_files))?;
+        let mut api =
+            Listener::bind("server.listen", config.server.listen, config.server.max_connections.min(open_files))?;
         let ops = Listener::bind("server.ops_listen", config.server.ops_listen, OPS_CONNECTIONS)?;
         (config.server.listen, config.server.ops_listen) = (api.address, ops.address);
 
-        let roots = config.egress.extra_roots().map_err(|(key, problem)| StartError(format!("{key}: {problem}")))?;
+        let tls;
+        (tls, api.tls) = source.certificates(&config)?;
         let egress = Egress::new(
             Policy::new(config.egress.clone(), egress::own_services(&config, false).await?),
-            Tls::new([roots, more_roots].concat()).map_err(StartError)?,
+            tls,
             Dns::new(&config.dns).map_err(StartError)?,
         );
+        let _lock = Store::lock(&config.store.url)?;
         let store = Store::open(&config.store.url).await?;
-        let admin_key = secrets.admin_key.map(|key| KeyRecord::admin(key.expose_secret()));
+        let admin_key = secrets
+            .admin_key
+            .map(|key| KeyRecord { id: "TOOLGATE_ADMIN_KEY".into(), ..KeyRecord::admin(key.expose_secret()) });
         let gateway = Gateway::new(config, store, secrets.keyring, admin_key, egress).await?;
         Metrics::declare(&METRICS.egress_blocked, Rule::ALL.iter().map(|rule| rule.name()));
         Metrics::declare(
@@ -82,13 +88,14 @@ impl Server {
         Metrics::declare(&METRICS.rate_limited, ["tests_per_minute", "api_requests_per_minute", "calls_per_second"]);
         Metrics::declare(&METRICS.log_rows_dropped, ["sampled", "store"]);
         Metrics::declare(&METRICS.jobs_ended, ["done", "dead"]);
+        Metrics::declare(&METRICS.config_reloads, ["ok", "failed"]);
         Metrics::declare(&METRICS.mails, ["sent", "failed"]);
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        Ok(Self { gateway, api, ops, terminate, interrupt })
+        Ok(Self { gateway, api, ops, source, _lock, hangup, terminate, interrupt })
     }
 
     pub async fn run(self) -> Result<(), StartError> {
-        let Self { gateway, api, ops, mut terminate, mut interrupt } = self;
+        let Self { gateway, mut api, ops, source, _lock, mut hangup, mut terminate, mut interrupt } = self;
         let draining = &gateway.draining;
         let mut workers = Workers::start(&gateway, &Control::new(Worker::start(Arc::clone(&gateway))), draining)?;
         if gateway.keyring.current.is_none() {
@@ -102,14 +109,21 @@ impl Server {
             "jobs".into(),
             async move { crate::jobs::deliver_forever(Worker::start(for_jobs)).await },
         )?;
+        let mut delay_over = std::pin::pin!(async {
+            terminate.recv().await;
+            let _ = gateway.stopping.set(());
+            tokio::time::sleep(gateway.config.server.drain_delay_secs.get()).await;
+        });
         loop {
             tokio::select! {
                 accepted = api.accept() => workers.assign(accepted),
-                _ = terminate.recv() => break,
+                _ = hangup.recv() => source.reload(&gateway, &mut api),
+                () = &mut delay_over => break,
                 _ = interrupt.recv() => break,
             }
         }
 
+        let _ = gateway.stopping.set(());
         let connections_open = api.close();
         draining.cancel();
         tracing::info!(calls = gateway.in_flight.used(), "draining");
@@ -124,6 +138,7 @@ impl Server {
             _ = interrupt.recv() => {}
         }
         let _ = tokio::time::timeout(Duration::from_secs(5), chores::finish(&gateway)).await;
+        crate::traces::flush();
         tracing::info!(abandoned_calls = gateway.in_flight.used(), "stopped");
         Ok(())
     }
@@ -133,6 +148,6 @@ async fn serve_ops(listener: Listener, gateway: Arc<Gateway>) {
     let ops = Ops { gateway: Arc::clone(&gateway) };
     let connections = Connections::new(ops, &gateway.config.server, CancellationToken::new());
     loop {
-        connections.spawn(listener.accept().await, None);
+        connections.spawn(listener.accept().await);
     }
 }

@@ -29,7 +29,7 @@ impl Workers {
                 let doors = Doors::new(Worker::start(Arc::clone(&gateway)), control).await;
                 let connections = Connections::new(doors, &gateway.config.server, closing);
                 while let Some(accepted) = connections_in.recv().await {
-                    connections.spawn(accepted, None);
+                    connections.spawn(accepted);
                 }
             })?;
             Ok(inbox)

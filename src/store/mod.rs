@@ -1,6 +1,8 @@
 //! All SQL: one set of queries for SQLite and PostgreSQL.
 
 pub mod accounts;
+pub mod app_sockets;
+mod backup;
 pub mod call_log;
 pub mod calls;
 pub mod changes;
@@ -8,7 +10,9 @@ pub mod confirmations;
 mod group;
 pub mod jobs;
 mod open;
+pub mod relay;
 mod rows;
+pub mod sealed;
 pub mod test_sends;
 pub mod tools;
 
@@ -23,6 +27,7 @@ use tokio::runtime::Handle;
 use crate::json;
 use crate::refusal::Refusal;
 
+pub use backup::backup;
 pub use sqlx::AnyConnection as Connection;
 pub type Transaction = sqlx::Transaction<'static, Any>;
 pub type Result<T> = std::result::Result<T, sqlx::Error>;
@@ -48,6 +53,11 @@ pub enum Engine {
 }
 
 impl Store {
+    /// Whether other replicas may use it too.
+    pub fn is_shared(&self) -> bool {
+        self.engine == Engine::Postgres
+    }
+
     pub async fn begin(&self) -> Result<Transaction> {
         match self.engine {
             // Taking the lock up front lets `busy_timeout` apply, should another process hold it.

@@ -1,6 +1,6 @@
 //! Connects to the store and brings its tables up to date.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -23,6 +23,8 @@ pub enum OpenError {
     Connect(#[from] sqlx::Error),
     #[error("cannot open the store at {}: {}", .0.display(), .1)]
     File(PathBuf, std::io::Error),
+    #[error("another toolgate is serving from {}; for several replicas, use PostgreSQL", .0.display())]
+    InUse(PathBuf),
     #[error("the store is newer than this binary (it has migration {0}); run a later toolgate")]
     Newer(i64),
     #[error("cannot migrate the store: {0}")]
@@ -50,6 +52,26 @@ impl Store {
         };
         tokio::spawn(store.clone().commit_in_groups(queued_writes));
         Ok(store)
+    }
+
+    /// For the commands that must not make an empty store out of a mistyped path.
+    pub async fn open_existing(url: &str) -> Result<Self, OpenError> {
+        Self::sqlite_path(url)?.as_deref().map(require_file).transpose()?;
+        Self::open(url).await
+    }
+
+    /// Keeps other gateways off an SQLite store for as long as the file is open. It is a file of its own,
+    /// because closing any handle on the database would drop SQLite's locks.
+    pub fn lock(url: &str) -> Result<Option<File>, OpenError> {
+        let Some(path) = Self::sqlite_path(url)? else { return Ok(None) };
+        let lock =
+            create_private(&path).and_then(|_| create_private(&path.canonicalize()?.with_added_extension("lock")));
+        let lock = lock.map_err(|error| OpenError::File(path.clone(), error))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => Err(OpenError::InUse(path)),
+            Err(TryLockError::Error(error)) => Err(OpenError::File(path, error)),
+        }
     }
 
     pub fn sqlite_path(url: &str) -> Result<Option<PathBuf>, sqlx::Error> {
@@ -81,9 +103,13 @@ fn pool(options: &AnyConnectOptions, size: u32, settings: &'static str) -> AnyPo
         .connect_lazy_with(options.clone())
 }
 
-fn create_private(path: &Path) -> std::io::Result<()> {
+pub(super) fn require_file(path: &Path) -> Result<(), OpenError> {
+    fs::metadata(path).map(drop).map_err(|error| OpenError::File(path.to_owned(), error))
+}
+
+fn create_private(path: &Path) -> std::io::Result<File> {
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
     }
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path).map(drop)
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
 }

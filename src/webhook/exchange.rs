@@ -17,12 +17,13 @@ use crate::budget::Share;
 use crate::egress::{Client, Outbound, SendError};
 use crate::invocation::{CallKey, Invocation};
 use crate::json::Raw;
-use crate::offload;
 use crate::outcome::{Outcome, Reach, Report};
 use crate::shape::{Shaping, Unfilterable};
+use crate::{audit, offload};
 
 pub struct Exchange<'a> {
     pub client: &'a Client,
+    pub invocation: &'a Invocation,
     /// Set once the endpoint may have a request.
     pub in_doubt: &'a AtomicBool,
     pub deadline: Instant,
@@ -49,7 +50,11 @@ impl Exchange<'_> {
             memory: self.memory,
         };
         let exchange = async {
-            let (head, body) = self.client.send(request, self.in_doubt).await?.into_parts();
+            let sent = self.client.send(request, self.in_doubt).await;
+            if let Err(SendError::Blocked(rule)) = sent {
+                audit::blocked(request.org, request.origin, rule, Some(self.invocation));
+            }
+            let (head, body) = sent?.into_parts();
             status = Some(head.status.as_u16());
             let media = Media::of(&head.headers);
             let body = read_text(&head.headers, media.charset(), body, limits).await?;
@@ -69,15 +74,8 @@ impl Exchange<'_> {
     }
 
     /// Builds, signs and sends one request, and shapes its answer.
-    pub async fn call(
-        &mut self,
-        endpoint: &Endpoint,
-        org: &str,
-        invocation: &Invocation,
-        key: CallKey,
-        shaping: &Shaping,
-    ) -> Report {
-        let request = match endpoint.request(org, invocation, key) {
+    pub async fn call(&mut self, endpoint: &Endpoint, org: &str, key: CallKey, shaping: &Shaping) -> Report {
+        let request = match endpoint.request(org, self.invocation, key) {
             Ok(request) => request,
             Err(fault) => return Report::not_sent(Outcome::InvalidArguments, fault),
         };

@@ -8,21 +8,23 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 
 use serde_json::json;
 
-use super::Failure;
+use super::{ConfigFile, Failure};
 use crate::account::{self, DEFAULT_ORG};
 use crate::config::{Cidr, Config, ConfigError, Secrets};
 use crate::control::{self, ToolFields};
 use crate::gateway::Gateway;
 use crate::refusal::Refusal;
 use crate::seal::{Keyring, SealingKey};
-use crate::server::{Server, StartError};
+use crate::server::{Server, Source, StartError};
 use receiver::Receiver;
 
 const FOLDER: &str = "data/dev";
 const ECHO: &str = "echo";
 
-pub async fn serve(mut config: Config) -> Result<(), Failure> {
-    adapt(&mut config)?;
+pub async fn serve(file: ConfigFile) -> Result<(), Failure> {
+    let load = Box::new(move || adapted(file.load()?));
+    let config = load()?;
+    super::logging::init(&config)?;
     let in_folder = |error| StartError(format!("cannot keep the keys in {FOLDER}: {error}"));
     let admin_key = kept("admin.key", account::generate_key).map_err(in_folder)?;
     let Some(sealing_key) = SealingKey::parse(&kept("secret.key", SealingKey::generate).map_err(in_folder)?) else {
@@ -32,17 +34,19 @@ pub async fn serve(mut config: Config) -> Result<(), Failure> {
     let secrets = Secrets { keyring, admin_key: Some(admin_key.as_str().into()) };
 
     let receiver = Receiver::bind()?;
-    let server = Server::prepare(config, secrets, vec![receiver.certificate.clone()]).await?;
+    let source = Source { load, more_roots: vec![receiver.certificate.clone()] };
+    let server = Server::prepare(config, secrets, source).await?;
     save_echo(&server.gateway, &receiver.url()).await.map_err(StartError::from)?;
     tokio::spawn(receiver.serve(server.gateway.clone()));
     let call = json!({"tool": ECHO, "arguments": {"message": "hello"}});
-    let api = server.gateway.config.server.listen;
+    let settings = &server.gateway.config.server;
+    let api = format!("{}://{}", if settings.tls_cert.is_empty() { "http" } else { "https" }, settings.listen);
     println!("Call the built-in tool from another terminal:\n");
-    println!("curl http://{api}/v1/calls -H 'Authorization: Bearer {admin_key}' -d '{call}'\n");
+    println!("curl {api}/v1/calls -H 'Authorization: Bearer {admin_key}' -d '{call}'\n");
     Ok(server.run().await?)
 }
 
-fn adapt(config: &mut Config) -> Result<(), ConfigError> {
+fn adapted(mut config: Config) -> Result<Config, ConfigError> {
     if config.store != Config::default().store {
         return Err(ConfigError(format!("store.url: --dev keeps its own store in {FOLDER}; remove the setting")));
     }
@@ -55,7 +59,7 @@ fn adapt(config: &mut Config) -> Result<(), ConfigError> {
     config.egress.allow.extend(["127.0.0.0/8", "::1/128"].map(|range| Cidr(range.parse().expect("a valid CIDR"))));
     config.egress.allow_orgs = vec!["*".into()];
     config.egress.allow_http = true;
-    Ok(())
+    Ok(config)
 }
 
 /// The contents of a private file, generated the first time.

@@ -9,7 +9,6 @@ use http::{Request, StatusCode};
 use hyper::body::Incoming;
 use rustls::pki_types::CertificateDer;
 use serde::Serialize;
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::account::DEFAULT_ORG;
@@ -23,7 +22,6 @@ use crate::{clock, crypto, webhook};
 pub struct Receiver {
     pub certificate: CertificateDer<'static>,
     listener: Listener,
-    tls: TlsAcceptor,
 }
 
 struct Echo(Arc<Gateway>);
@@ -40,8 +38,9 @@ impl Receiver {
         let identity = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
         let certificate = identity.cert.der().clone();
         let config = crypto::server(vec![certificate.clone()], identity.signing_key.into())?;
-        let listener = Listener::bind("the built-in receiver", (Ipv4Addr::LOCALHOST, 0).into(), 1024)?;
-        Ok(Self { certificate, listener, tls: config.into() })
+        let mut listener = Listener::bind("the built-in receiver", (Ipv4Addr::LOCALHOST, 0).into(), 1024)?;
+        listener.tls = Some(config.into());
+        Ok(Self { certificate, listener })
     }
 
     pub fn url(&self) -> String {
@@ -52,7 +51,7 @@ impl Receiver {
         let connections =
             Connections::new(Echo(Arc::clone(&gateway)), &gateway.config.server, CancellationToken::new());
         loop {
-            connections.spawn(self.listener.accept().await, Some(self.tls.clone()));
+            connections.spawn(self.listener.accept().await);
         }
     }
 }
