@@ -17,3 +17,9 @@ CREATE TABLE relay (
     expires_at BIGINT NOT NULL
 );
 CREATE INDEX relay_by_replica ON relay (replica);
+
+-- The heartbeat of each replica that has sockets, by the database's clock.
+CREATE TABLE replicas (
+    id TEXT PRIMARY KEY,
+    alive_until BIGINT NOT NULL
+);

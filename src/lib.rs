@@ -22,6 +22,9 @@ mod history;
 mod host;
 mod http;
 mod id;
+#[cfg(any(test, feature = "internals"))]
+#[doc(hidden)]
+pub mod internals;
 mod invocation;
 mod jobs;
 mod json;

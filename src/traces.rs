@@ -9,8 +9,9 @@ use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{Status, TracerProvider};
 use opentelemetry_otlp::{ExporterBuildError, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::{self, Sampler, SdkTracer, SdkTracerProvider, SpanData};
 use serde::{Deserialize, Serialize};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -39,7 +40,7 @@ pub fn start(settings: &config::Tracing) -> Result<Option<SdkTracer>, ExporterBu
     let Some(url) = settings.traces_url() else { return Ok(None) };
     let resource = Resource::builder().with_service_name(settings.service_name.clone());
     let provider = SdkTracerProvider::builder()
-        .with_batch_exporter(SpanExporter::builder().with_http().with_endpoint(url).build()?)
+        .with_batch_exporter(Reporting(SpanExporter::builder().with_http().with_endpoint(url).build()?))
         .with_sampler(Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(settings.sample_ratio))))
         .with_resource(resource.with_attribute(KeyValue::new("service.version", crate::VERSION)).build())
         .build();
@@ -47,8 +48,8 @@ pub fn start(settings: &config::Tracing) -> Result<Option<SdkTracer>, ExporterBu
 }
 
 pub fn flush() {
-    if let Some(Err(error)) = PROVIDER.get().map(|provider| provider.shutdown_with_timeout(FLUSH_TIMEOUT)) {
-        tracing::warn!(%error, "cannot export the last spans");
+    if let Some(Err(_)) = PROVIDER.get().map(|provider| provider.shutdown_with_timeout(FLUSH_TIMEOUT)) {
+        tracing::warn!("cannot export the last spans");
     }
 }
 
@@ -119,5 +120,20 @@ impl Extractor for TraceParent {
 
     fn keys(&self) -> Vec<&str> {
         vec!["traceparent", "tracestate"]
+    }
+}
+
+/// The library's own log is off, and its errors may quote the collector's URL with its password.
+#[derive(Debug)]
+struct Reporting(SpanExporter);
+
+impl trace::SpanExporter for Reporting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let spans = batch.len();
+        self.0.export(batch).await.inspect_err(|_| tracing::warn!(spans, "cannot export to tracing.otlp_endpoint"))
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.0.set_resource(resource);
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::frames::{Answer, Closing, ToApp};
 use crate::invocation::Invocation;
-use crate::outcome::{Outcome, Reach, Report};
+use crate::outcome::Report;
 use crate::shape::Shaping;
 use crate::{json, offload};
 
@@ -85,18 +85,16 @@ impl Link {
         let replied = timeout_at(call.deadline, replied).await;
         drop(withdrawal);
 
-        let reach = Reach::unanswered(call.in_doubt.load(Relaxed));
+        let in_doubt = call.in_doubt.load(Relaxed);
         match replied {
             Ok(Ok(None)) => Report::ok(None),
             Ok(Ok(Some(answer))) => {
                 let shaping = call.shaping.clone();
                 offload::sized(answer.size(), move || answer.into_report(&shaping)).await
             }
-            Ok(Err(_)) if reach == Reach::NotSent => super::not_connected(),
-            Ok(Err(_)) => {
-                Report::failed(Outcome::AppUnavailable, reach, "The person's app disconnected before it answered")
-            }
-            Err(_) => super::late(reach != Reach::NotSent),
+            Ok(Err(_)) if !in_doubt => super::not_connected(),
+            Ok(Err(_)) => super::disconnected(),
+            Err(_) => super::late(in_doubt),
         }
     }
 

@@ -1,6 +1,6 @@
 //! App tools: the person's own app answers a call over its session's WebSocket.
 
-mod frames;
+pub mod frames;
 mod link;
 pub mod relay;
 mod socket;
@@ -48,6 +48,10 @@ impl Sockets {
 
 pub fn not_connected() -> Report {
     Report::not_sent(Outcome::AppUnavailable, "The person's app is not connected, so this tool cannot be used now")
+}
+
+fn disconnected() -> Report {
+    Report::failed(Outcome::AppUnavailable, Reach::MaybeDelivered, "The person's app disconnected before it answered")
 }
 
 fn late(in_doubt: bool) -> Report {

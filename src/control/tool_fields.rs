@@ -4,9 +4,10 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::auth_fields::AuthFields;
+use super::draft::Draft;
 use super::tool_rules;
 use crate::bounded::{Number, Text};
-use crate::json::{Raw, present};
+use crate::json::{DecodeError, Document, Raw, present};
 use crate::refusal::Refusal;
 use crate::seal::Keyring;
 use crate::tool::headers::{self, Headers};
@@ -99,6 +100,16 @@ pub struct ToolFields {
 }
 
 impl ToolFields {
+    /// The body of a create, which may be a draft.
+    pub fn decode_new(bytes: &[u8]) -> Result<Self, Refusal> {
+        let document = Document::parse(bytes).map_err(DecodeError::from)?;
+        if Draft::is_meant(document.root()) {
+            Draft::decode(bytes)?.into_fields()
+        } else {
+            Ok(document.root().decode()?)
+        }
+    }
+
     /// The schema and dialect that `tool` would have, if these fields change either.
     pub fn changed_schema(&self, tool: &Definition) -> Option<(Raw, Dialect)> {
         let given = |schema: &Option<Raw>| {

@@ -13,8 +13,8 @@ use crate::json::quoted;
 use crate::refusal::{Code, Refusal};
 use crate::store::changes::Entity;
 use crate::store::tools;
-use crate::tool::{Definition, Failures, ID_PREFIX, Parameters, SigningSecrets, ToolKind, ToolRecord};
-use crate::{audit, clock, id, offload, webhook};
+use crate::tool::{Definition, Parameters, SigningSecrets, ToolKind, ToolRecord};
+use crate::{audit, clock, offload, webhook};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,19 +38,7 @@ pub async fn create(gateway: &Gateway, org: &Org, fields: ToolFields) -> Result<
     }
     check_before_locking(gateway, org, &Definition::blank(kind), &fields).await?;
 
-    let now = clock::now();
-    let mut tool = ToolRecord {
-        id: id::generate(ID_PREFIX),
-        org_id: org.id.clone(),
-        definition: Definition::blank(kind),
-        sealed_secret: None,
-        sealed_headers: None,
-        sealed_auth: None,
-        version: 0,
-        created_at: now,
-        updated_at: now,
-        failures: Failures::default(),
-    };
+    let mut tool = ToolRecord::blank(&org.id, kind);
     fields.apply(&mut tool, &gateway.keyring)?;
     let secret = (kind == ToolKind::Webhook).then(|| give_secret(gateway, &mut tool, SigningSecrets::generate()));
     let secret = secret.transpose()?;

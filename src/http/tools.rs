@@ -10,9 +10,8 @@ use super::openapi::{NewTool, ToolPatch};
 use crate::control::draft::Draft;
 use crate::control::tools::{self, Rotation};
 use crate::control::trials::{self, DraftResult, TestRequest, TestResult};
-use crate::control::{ToolInfo, ToolWithSecret};
+use crate::control::{ToolFields, ToolInfo, ToolWithSecret};
 use crate::history::call_log::{self, ROWS_PER_TOOL, ToolCall};
-use crate::json::{DecodeError, Document};
 use crate::refusal::{Code, Refusal};
 use crate::{offload, store};
 
@@ -31,15 +30,7 @@ pub async fn list_tools(access: Access<CanRead>) -> Reply {
 #[utoipa::path(post, path = "/v1/tools", tag = "Tools", request_body = NewTool, responses((status = 201, body = ToolWithSecret)))]
 pub async fn create_tool(access: Access<CanWrite>, body: Body) -> Reply {
     let (bytes, _memory) = body::read(&access.gateway, body).await?;
-    let fields = offload::sized(bytes.len(), move || {
-        let document = Document::parse(&bytes).map_err(DecodeError::from)?;
-        if Draft::is_meant(document.root()) {
-            Draft::decode(&bytes)?.into_fields()
-        } else {
-            Ok(document.root().decode()?)
-        }
-    })
-    .await?;
+    let fields = offload::sized(bytes.len(), move || ToolFields::decode_new(&bytes)).await?;
     let created = tools::create(&access.gateway, &access.org, fields).await?;
     access.audit("tool.create", &created.tool.id);
     reply(StatusCode::CREATED, &created)

@@ -5,6 +5,9 @@ use sqlx::{query, query_as, query_scalar};
 use super::{Connection, Result};
 use crate::clock::{self, Millis};
 
+/// Without a heartbeat.
+const DEAD_AFTER: Millis = 3000;
+
 #[derive(Clone)]
 pub struct Holding {
     pub org_id: String,
@@ -37,11 +40,24 @@ pub async fn release(db: &mut Connection, holding: &Holding) -> Result<()> {
     delete.execute(db).await.map(drop)
 }
 
+/// Unless that replica is dead.
 pub async fn holder(db: &mut Connection, org_id: &str, session_id: &str) -> Result<Option<String>> {
-    let select = query_scalar("SELECT replica FROM app_sockets WHERE org_id = $1 AND session_id = $2");
-    select.bind(org_id).bind(session_id).fetch_optional(db).await
+    let select = "SELECT replica FROM app_sockets JOIN replicas ON replicas.id = replica
+                  WHERE org_id = $1 AND session_id = $2 AND alive_until > EXTRACT(EPOCH FROM now()) * 1000";
+    query_scalar(select).bind(org_id).bind(session_id).fetch_optional(db).await
+}
+
+pub async fn beat(db: &mut Connection, replica: &str) -> Result<()> {
+    let upsert = "INSERT INTO replicas (id, alive_until) VALUES ($1, EXTRACT(EPOCH FROM clock_timestamp()) * 1000 + $2)
+                  ON CONFLICT (id) DO UPDATE SET alive_until = excluded.alive_until";
+    query(upsert).bind(replica).bind(DEAD_AFTER).execute(db).await.map(drop)
+}
+
+pub async fn live_replicas(db: &mut Connection) -> Result<Vec<String>> {
+    query_scalar("SELECT id FROM replicas WHERE alive_until > EXTRACT(EPOCH FROM now()) * 1000").fetch_all(db).await
 }
 
 pub async fn expire(db: &mut Connection) -> Result<()> {
-    query("DELETE FROM app_sockets WHERE expires_at <= $1").bind(clock::now()).execute(db).await.map(drop)
+    query("DELETE FROM app_sockets WHERE expires_at <= $1").bind(clock::now()).execute(&mut *db).await?;
+    query("DELETE FROM replicas WHERE alive_until <= EXTRACT(EPOCH FROM now()) * 1000").execute(db).await.map(drop)
 }

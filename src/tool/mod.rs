@@ -155,6 +155,23 @@ impl Definition {
 }
 
 impl ToolRecord {
+    /// Not yet saved, so at version 0.
+    pub fn blank(org_id: &str, kind: ToolKind) -> Self {
+        let now = crate::clock::now();
+        Self {
+            id: crate::id::generate(ID_PREFIX),
+            org_id: org_id.to_owned(),
+            definition: Definition::blank(kind),
+            sealed_secret: None,
+            sealed_headers: None,
+            sealed_auth: None,
+            version: 0,
+            created_at: now,
+            updated_at: now,
+            failures: Failures::default(),
+        }
+    }
+
     pub fn secret_place(&self) -> Place<'_> {
         Place { column: "tools.sealed_secret", row: &self.id }
     }

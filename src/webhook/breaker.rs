@@ -18,7 +18,6 @@ pub struct Breaker {
 
 impl Breaker {
     /// While open, lets one call through every `open_secs`, as a probe.
-    #[expect(clippy::result_large_err, reason = "it is the call's result, and rare")]
     pub fn admit(&self, settings: &config::Breaker) -> Result<(), Report> {
         let is_open = settings.failures > 0 && self.failures_in_a_row.load(Relaxed) >= settings.failures;
         let take_probe = |due| (clock::now() >= due).then(|| next_probe(settings));

@@ -5,7 +5,7 @@ mod exchange;
 mod mapped;
 mod media;
 mod oauth;
-mod read;
+pub mod read;
 pub mod sign;
 mod taken_names;
 mod template;

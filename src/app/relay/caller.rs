@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::{Message, Relay, RelayedCall, post};
 use crate::app::{self, AppCall};
@@ -13,19 +12,9 @@ use crate::clock;
 use crate::gateway::Gateway;
 use crate::metrics::METRICS;
 use crate::outcome::Report;
-use crate::store::{app_sockets, relay};
+use crate::store::app_sockets;
+use crate::store::relay::{self, Letter};
 use crate::tool::{Definition, no_parameters};
-
-/// A replica that leaves a letter unread for this long is taken for dead.
-const PICKUP: Duration = Duration::from_millis(1500);
-
-/// Takes the call back, or cancels it, when nobody waits for it any more.
-struct Awaiting<'a> {
-    relay: &'a Relay,
-    gateway: &'a Arc<Gateway>,
-    holder: String,
-    id: String,
-}
 
 impl Relay {
     pub async fn call(&self, gateway: &Arc<Gateway>, org_id: &str, tool: &Definition, call: AppCall<'_>) -> Report {
@@ -55,38 +44,33 @@ impl Relay {
             timeout_ms: clock::millis(call.deadline - Instant::now()),
         };
         let letter = Message::Call(Box::new(relayed)).seal(&gateway.keyring);
-        let (reply, mut replied) = oneshot::channel();
-        self.awaited.lock().insert(letter.id.clone(), reply);
-        let awaiting = Awaiting { relay: self, gateway, holder: holder.clone(), id: letter.id.clone() };
+        let (reply, replied) = oneshot::channel();
         call.in_doubt.store(true, Relaxed);
         METRICS.app_calls_relayed.inc();
-        post(gateway, holder, letter).await;
-
-        tokio::select! {
-            report = &mut replied => return report.ok(),
-            () = sleep(PICKUP) => {}
-        }
-        if withdraw(gateway, awaiting.id.clone()).await {
-            self.awaited.lock().remove(&awaiting.id);
-        }
+        tokio::spawn(follow(Arc::clone(gateway), holder, letter, reply));
         replied.await.ok()
     }
 }
 
-async fn withdraw(gateway: &Gateway, id: String) -> bool {
-    gateway.store.write(move |db| Box::pin(async move { relay::withdraw(db, &id).await })).await.unwrap_or(false)
-}
-
-impl Drop for Awaiting<'_> {
-    fn drop(&mut self) {
-        if self.relay.awaited.lock().remove(&self.id).is_none() {
-            return;
+/// A task of its own, so that a call that nobody waits for any more is still taken back or cancelled.
+async fn follow(gateway: Arc<Gateway>, holder: String, letter: Letter, mut reply: oneshot::Sender<Report>) {
+    let Some(relay) = &gateway.relay else { return };
+    let (id, (result, resulted)) = (letter.id.clone(), oneshot::channel());
+    relay.awaited.lock().insert(id.clone(), (holder.clone(), result));
+    if post(&gateway, &holder, letter).await {
+        tokio::select! {
+        resulted = resulted => if let Ok(report) = resulted {
+            return drop(reply.send(report));
+        },
+        () = reply.closed() => {}
         }
-        let (gateway, holder, call) = (Arc::clone(self.gateway), self.holder.clone(), self.id.clone());
-        tokio::spawn(async move {
-            if !withdraw(&gateway, call.clone()).await {
-                post(&gateway, holder, Message::Cancel { call }.seal(&gateway.keyring)).await;
-            }
-        });
+    }
+    relay.awaited.lock().remove(&id);
+
+    let cancel = Message::Cancel { call: id.clone() }.seal(&gateway.keyring);
+    let withdrawn = gateway.store.write(move |db| Box::pin(async move { relay::withdraw(db, &id).await })).await;
+    if !withdrawn.unwrap_or(false) {
+        let _ = reply.send(app::disconnected());
+        post(&gateway, &holder, cancel).await;
     }
 }

@@ -70,6 +70,7 @@ impl<'a> Announcement<'a> {
                 if let Some((replica, _)) = earlier.filter(|(replica, _)| held && *replica != holding.replica) {
                     relay::post(db, &replica, &notice).await?;
                 }
+                app_sockets::beat(db, &holding.replica).await?;
                 Ok((held, holding))
             })
         });

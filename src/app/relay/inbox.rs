@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Message, Relay, RelayedCall, post};
 use crate::app::{self, AppCall};
@@ -12,10 +12,11 @@ use crate::clock;
 use crate::gateway::Gateway;
 use crate::outcome::Report;
 use crate::shape::Shaping;
-use crate::store::relay;
+use crate::store::{self, app_sockets, relay};
 
 /// In case a notification is lost.
 const POLL_EVERY: Duration = Duration::from_millis(250);
+const BEAT_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn read_forever(gateway: Arc<Gateway>) {
     let Some(relay) = &gateway.relay else { return };
@@ -27,7 +28,31 @@ pub async fn read_forever(gateway: Arc<Gateway>) {
             }
         }
     };
-    tokio::join!(reading, relay::listen_forever(&gateway.config.store.url, &relay.replica, &relay.arrived));
+    let beating = async {
+        loop {
+            sleep(BEAT_EVERY).await;
+            // The catalog's sync reports a store that is down.
+            let _ = beat(&gateway, relay).await;
+        }
+    };
+    tokio::join!(reading, beating, relay::listen_forever(&gateway.config.store.url, &relay.replica, &relay.arrived));
+}
+
+/// Shows that this replica lives, and stops waiting for those that do not.
+async fn beat(gateway: &Gateway, relay: &Relay) -> store::Result<()> {
+    if gateway.sockets.count() > 0 {
+        let replica = relay.replica.clone();
+        gateway.store.query(move |db| Box::pin(async move { app_sockets::beat(db, &replica).await })).await?;
+    }
+    // Only calls from before the look, since a later one may have gone to a replica that has just come.
+    let calls: Vec<_> = relay.awaited.lock().iter().map(|(id, (holder, _))| (id.clone(), holder.clone())).collect();
+    if !calls.is_empty() {
+        let live = gateway.store.query(|db| Box::pin(app_sockets::live_replicas(db))).await?;
+        for (id, _) in calls.iter().filter(|(_, holder)| !live.contains(holder)) {
+            relay.awaited.lock().remove(id);
+        }
+    }
+    Ok(())
 }
 
 async fn read(gateway: &Arc<Gateway>, relay: &Relay) {
@@ -42,7 +67,7 @@ async fn read(gateway: &Arc<Gateway>, relay: &Relay) {
                 tokio::spawn(serve(Arc::clone(gateway), letter.id, call, cancelled));
             }
             Some(Message::Result { call, report }) => {
-                relay.awaited.lock().remove(&call).map(|reply| reply.send(*report));
+                relay.awaited.lock().remove(&call).map(|(_, reply)| reply.send(*report));
             }
             Some(Message::Cancel { call }) => drop(relay.served.lock().remove(&call)),
             Some(Message::Contested { org_id, session_id }) => {
@@ -59,22 +84,26 @@ async fn read(gateway: &Arc<Gateway>, relay: &Relay) {
 async fn serve(gateway: Arc<Gateway>, id: String, call: Box<RelayedCall>, cancelled: oneshot::Receiver<()>) {
     // Makes a stopping process wait for the result to be posted. The caller's replica applied the limits.
     let _slot = gateway.in_flight.take(1);
+    let deadline = Instant::now() + clock::duration(call.timeout_ms);
     let report = tokio::select! {
         biased;
         _ = cancelled => return,
-        report = call_app(&gateway, &call) => Box::new(report.unwrap_or_else(app::not_connected)),
+        report = call_app(&gateway, &call, deadline) => Box::new(report.unwrap_or_else(app::not_connected)),
     };
     gateway.relay.as_ref().map(|relay| relay.served.lock().remove(&id));
-    post(&gateway, call.from, Message::Result { call: id, report }.seal(&gateway.keyring)).await;
+    let result = Message::Result { call: id, report };
+    while !post(&gateway, &call.from, result.seal(&gateway.keyring)).await && Instant::now() < deadline {
+        sleep(POLL_EVERY).await;
+    }
 }
 
-async fn call_app(gateway: &Gateway, call: &RelayedCall) -> Option<Report> {
+async fn call_app(gateway: &Gateway, call: &RelayedCall, deadline: Instant) -> Option<Report> {
     let link = gateway.sockets.link(&*gateway.catalog.org(&call.org_id)?, call.invocation.session_id.as_ref()?)?;
     let call = AppCall {
         invocation: &call.invocation,
         action_only: call.tool.action_only,
         shaping: &Shaping::new(&call.tool, gateway.config.limits.result_max_bytes),
-        deadline: Instant::now() + clock::duration(call.timeout_ms),
+        deadline,
         in_doubt: &Arc::default(),
     };
     Some(link.call(call).await)

@@ -26,8 +26,8 @@ pub struct Relay {
     /// Names this process, and is its notification channel.
     replica: String,
     arrived: Notify,
-    /// Calls made here, by the id of their letter.
-    awaited: Mutex<HashMap<String, oneshot::Sender<Report>>>,
+    /// Calls made here, by the id of their letter, each with the replica that it went to.
+    awaited: Mutex<HashMap<String, (String, oneshot::Sender<Report>)>>,
     /// Calls served here for others, likewise. Dropping the sender cancels one.
     served: Mutex<HashMap<String, oneshot::Sender<()>>>,
 }
@@ -80,9 +80,10 @@ impl Message {
     }
 }
 
-/// A letter that cannot be posted leaves its call to end at its deadline.
-async fn post(gateway: &Gateway, replica: String, letter: Letter) {
-    let _ = gateway.store.write(move |db| Box::pin(async move { relay::post(db, &replica, &letter).await })).await;
+/// False if the letter may not have been written.
+async fn post(gateway: &Gateway, replica: &str, letter: Letter) -> bool {
+    let replica = replica.to_owned();
+    gateway.store.write(move |db| Box::pin(async move { relay::post(db, &replica, &letter).await })).await.is_ok()
 }
 
 fn place(id: &str) -> Place<'_> {

@@ -1,0 +1,47 @@
+//! An app's frame is either refused with a reason that fits a close frame, or read as serde_json reads it.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::app::frames::Answer;
+use crate::outcome::Outcome;
+use crate::shape::Shaping;
+use crate::tool::Overflow;
+
+const MAX_BYTES: usize = 40;
+
+#[derive(Deserialize)]
+struct Frame {
+    r#type: serde_json::Value,
+    call_id: String,
+    error: Option<IgnoredAny>,
+}
+
+pub fn check(input: &[u8]) -> bool {
+    let answer = match Answer::decode(input) {
+        Ok(answer) => answer,
+        Err(closing) => {
+            assert!(matches!(closing.code, 1007 | 1008) && (1..=123).contains(&closing.reason.len()));
+            return false;
+        }
+    };
+    let input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
+    let expected: Frame = serde_json::from_slice(input).expect("an accepted frame is JSON");
+    assert!(expected.r#type.to_string().to_lowercase().contains("tool_result"));
+    assert_eq!(answer.call_id, expected.call_id);
+
+    let report = answer.into_report(&Shaping { max_bytes: MAX_BYTES, fields: None, overflow: Overflow::Cut });
+    assert_eq!(report.outcome, if expected.error.is_some() { Outcome::AppError } else { Outcome::Ok });
+    if let Some(result) = &report.result {
+        assert!(result.document().root().as_str().map_or(result.text().len(), |text| text.len()) <= MAX_BYTES);
+    }
+    if let Some(error) = &report.error {
+        assert_eq!(
+            crate::json::without_quoted(error),
+            "The app reported an error: \"…\".",
+            "the app's words reach the log"
+        );
+        assert!(!error.contains(['\n', '\r']));
+    }
+    true
+}

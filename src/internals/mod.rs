@@ -1,0 +1,60 @@
+//! What the fuzz targets assert, and what the benchmarks time. Not an interface, and not in the binary.
+//!
+//! Each `check` takes any bytes, panics if a promise is broken, opens no socket, and returns whether the
+//! input got as far as the promises.
+
+pub mod answer;
+pub mod definition;
+pub mod frame;
+mod oracle;
+pub mod policy;
+pub mod request;
+pub mod url;
+
+use crate::call::{Call, CallRequest};
+use crate::json::Raw;
+
+/// An input of several parts, one to a line. Missing ones are empty.
+fn lines<const N: usize>(input: &[u8]) -> Option<[&str; N]> {
+    let mut lines = str::from_utf8(input).ok()?.splitn(N, '\n');
+    Some(std::array::from_fn(|_| lines.next().unwrap_or_default()))
+}
+
+/// A call that would get as far as its tool.
+fn call(arguments: &str, variables: &str) -> Option<Call> {
+    let request = CallRequest {
+        arguments: Raw::parse(arguments).ok(),
+        variables: Raw::parse(variables).ok(),
+        ..Default::default()
+    };
+    request.parse().ok().filter(|call| call.arguments_fault.is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// The seeds include every input that a fuzzer ever found to fail.
+    #[test]
+    fn every_seed_keeps_its_targets_promises() {
+        type Check = fn(&[u8]) -> bool;
+        let targets: [(&str, Check); 6] = [
+            ("answer", answer::check),
+            ("definition", definition::check),
+            ("frame", frame::check),
+            ("policy", policy::check),
+            ("request", request::check),
+            ("url", url::check),
+        ];
+        for (target, check) in targets {
+            let seeds = fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+            for path in seeds.map(|seed| seed.unwrap().path()) {
+                let meant_to_be_refused = path.file_name().unwrap().to_str().unwrap().starts_with("refused");
+                println!("{}", path.display());
+                assert_eq!(check(&fs::read(&path).unwrap()), !meant_to_be_refused);
+            }
+        }
+    }
+}
