@@ -31,16 +31,21 @@ class Gateway:
     api: str
     ops: str
     key: str
+    pid: int
 
     def request(self, method: str, path: str, body: object = None, *, expect: int = 200) -> Any:
+        status, answer = self.send(method, path, body)
+        assert status == expect, f"{method} {path} gave {status}: {answer}"
+        return answer
+
+    def send(self, method: str, path: str, body: object = None) -> tuple[int, Any]:
         headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
         payload = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         with closing(HTTPConnection(self.api, timeout=_PATIENCE_SECS)) as connection:
             connection.request(method, path, payload, headers)
             response = connection.getresponse()
             text = response.read().decode()
-        assert response.status == expect, f"{method} {path} gave {response.status}: {text}"
-        return json.loads(text) if text else None
+        return response.status, json.loads(text) if text else None
 
     def create_webhook(self, name: str, url: str, **fields: object) -> Any:
         tool = {"name": name, "description": "A test tool.", "kind": "webhook", "url": url}
@@ -60,19 +65,23 @@ class Gateway:
         return self.request("POST", "/v1/calls", {"tool": tool, **fields})
 
 
-@contextmanager
-def run_gateway(folder: Path, ca: trustme.CA, settings: Settings) -> Iterator[Gateway]:
-    """Runs a gateway that trusts `ca` and may call 127.0.0.1."""
+def find_binary() -> Path:
     binary = Path(os.environ.get("TOOLGATE_BIN", _DEBUG_BINARY)).resolve()
     if not binary.is_file():
         raise FileNotFoundError(f"{binary} is missing: run `cargo build`, or set TOOLGATE_BIN")
+    return binary
+
+
+@contextmanager
+def run_gateway(folder: Path, ca: trustme.CA, settings: Settings) -> Iterator[Gateway]:
+    """Runs a gateway that trusts `ca` and may call 127.0.0.1."""
     key = f"tg_{secrets.token_hex(16)}"
     log = folder / "toolgate.log"
 
     with _silent_nameserver() as nameserver, log.open("wb") as stderr:
-        config = _write_config(folder, ca, {**settings, "dns.nameservers": [nameserver]})
+        config = _write_config(folder, ca, {"dns.nameservers": [nameserver], **settings})
         process = subprocess.Popen(
-            [binary, "serve", "--config", config],
+            [find_binary(), "serve", "--config", config],
             cwd=folder,
             # Nothing is inherited: a developer's TOOLGATE__* would override the config.
             env={
@@ -83,7 +92,7 @@ def run_gateway(folder: Path, ca: trustme.CA, settings: Settings) -> Iterator[Ga
         )
         try:
             listening = _wait_until_listening(process, log)
-            yield Gateway(listening["api"], listening["ops"], key)
+            yield Gateway(listening["api"], listening["ops"], key, process.pid)
         finally:
             process.kill()
             process.wait()

@@ -1,0 +1,31 @@
+# The runtime image needs a glibc at least as new as the builder's, and libgcc; it needs no shell.
+ARG BUILDER_IMAGE=rust:1.95-bookworm
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${BUILDER_IMAGE} AS builder
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target \
+    cargo build --release --locked \
+    && install -D --strip target/release/toolgate /out/toolgate \
+    && mkdir /out/data
+
+FROM ${RUNTIME_IMAGE}
+COPY --from=builder /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
+COPY --from=builder /out/toolgate /usr/local/bin/toolgate
+COPY --from=builder --chown=65532:65532 /out/data /data
+
+# A number, so that Kubernetes can verify `runAsNonRoot`.
+USER 65532:65532
+# The default `store.url` is relative: from here it is /data/toolgate.db.
+WORKDIR /
+VOLUME /data
+
+ENV TOOLGATE__SERVER__LISTEN=0.0.0.0:8080
+ENV TOOLGATE__SERVER__OPS_LISTEN=0.0.0.0:9464
+EXPOSE 8080 9464
+
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["/usr/local/bin/toolgate", "check-health"]
+ENTRYPOINT ["/usr/local/bin/toolgate"]
+CMD ["serve"]
