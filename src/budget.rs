@@ -24,6 +24,12 @@ impl Budget {
         share.grow(amount).then_some(share)
     }
 
+    /// For what is held already and so cannot be refused. Others are, until it is given back.
+    pub fn overdraw(self: &Arc<Self>, amount: usize) -> Share {
+        self.used.fetch_add(amount, Relaxed);
+        Share { budget: Arc::clone(self), amount }
+    }
+
     pub fn empty_share(self: &Arc<Self>) -> Share {
         Share { budget: Arc::clone(self), amount: 0 }
     }
@@ -40,7 +46,17 @@ impl Budget {
 impl Share {
     #[must_use]
     pub fn grow(&mut self, amount: usize) -> bool {
-        let within_limit = |used: usize| used.checked_add(amount).filter(|used| *used <= self.budget.limit);
+        self.grow_within(self.budget.limit, amount)
+    }
+
+    /// Leaves a quarter of the budget to [`Self::grow`], so that long answers cannot keep new calls out.
+    #[must_use]
+    pub fn grow_if_plenty(&mut self, amount: usize) -> bool {
+        self.grow_within(self.budget.limit / 4 * 3, amount)
+    }
+
+    fn grow_within(&mut self, limit: usize, amount: usize) -> bool {
+        let within_limit = |used: usize| used.checked_add(amount).filter(|used| *used <= limit);
         let granted = self.budget.used.fetch_update(Relaxed, Relaxed, within_limit).is_ok();
         if granted {
             self.amount += amount;

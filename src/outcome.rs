@@ -55,6 +55,9 @@ pub struct Report {
     /// The connection failed, so another may do better.
     #[serde(skip)]
     pub transport_fault: bool,
+    /// The gateway ran short of something, which says nothing about the tool.
+    #[serde(skip)]
+    pub own_fault: bool,
 }
 
 /// How far the request got, which decides whether it may be sent again.
@@ -110,6 +113,7 @@ impl Report {
             reach: Reach::Answered,
             retry_after: None,
             transport_fault: false,
+            own_fault: false,
         }
     }
 

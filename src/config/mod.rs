@@ -146,6 +146,12 @@ pub enum LogFormat {
     Text,
 }
 
+impl Server {
+    pub fn worker_count(&self) -> usize {
+        if self.workers == 0 { crate::offload::cores() } else { self.workers }
+    }
+}
+
 impl Background {
     pub fn kept(&self) -> crate::clock::Millis {
         crate::clock::millis(self.keep_hours.get())

@@ -7,6 +7,10 @@ use rustls::{AlertDescription, CertificateError};
 
 use super::Rule;
 
+/// The same on Linux and macOS, and without an `ErrorKind`.
+const ENFILE: i32 = 23;
+const EMFILE: i32 = 24;
+
 /// Each message continues "The tool's endpoint", and names no address.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum SendError {
@@ -20,6 +24,8 @@ pub enum SendError {
     Refused,
     #[error("could not be connected to")]
     NoRoute,
+    #[error("could not be connected to, because the gateway has too many files open")]
+    NoDescriptors,
     #[error("failed the TLS handshake: {0}")]
     Tls(&'static str),
     /// The connection ended before the request was written, or HTTP/2 said it was not processed.
@@ -39,7 +45,11 @@ impl SendError {
     }
 
     pub(super) fn connecting(error: &io::Error) -> Self {
-        if error.kind() == io::ErrorKind::ConnectionRefused { Self::Refused } else { Self::NoRoute }
+        match error.raw_os_error() {
+            Some(ENFILE | EMFILE) => Self::NoDescriptors,
+            _ if error.kind() == io::ErrorKind::ConnectionRefused => Self::Refused,
+            _ => Self::NoRoute,
+        }
     }
 
     pub(super) fn handshaking(error: &io::Error) -> Self {

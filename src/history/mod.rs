@@ -25,7 +25,7 @@ impl History {
 
     pub fn record(&self, tool: &ToolRecord, invocation: &Invocation, report: &Report) {
         let error = report.error.as_deref().map(json::without_quoted);
-        if let Some(error) = error.as_ref().filter(|_| report.outcome.is_the_tools_fault()) {
+        if let Some(error) = error.as_ref().filter(|_| report.outcome.is_the_tools_fault() && !report.own_fault) {
             self.failures.lock().add(tool, error);
         }
         if let Some(log) = &self.log {

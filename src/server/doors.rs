@@ -8,7 +8,7 @@ use http::header::CONNECTION;
 use http::{HeaderValue, Request, Version};
 use hyper::body::Incoming;
 
-use super::Handler;
+use super::{Handler, unread};
 use crate::gateway::{Gateway, Worker};
 use crate::grpc::{self, Grpc};
 use crate::http::{Api, Control};
@@ -36,8 +36,11 @@ impl Handler for Doors {
         let response =
             if grpc::is_grpc(&request) { self.grpc.serve(request).await } else { self.http.serve(request).await };
         let mut response = crate::http::finish(response);
+        if version == Version::HTTP_2 {
+            return response.map(|body| unread::counted(body, &self.gateway.memory));
+        }
         // Closing an idle connection later could cross the caller's next request.
-        if self.gateway.stopping.initialized() && version < Version::HTTP_2 {
+        if self.gateway.stopping.initialized() {
             response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
         response

@@ -7,6 +7,7 @@ mod doors;
 mod listener;
 mod reload;
 mod socket;
+mod unread;
 mod workers;
 
 use std::sync::Arc;
@@ -64,6 +65,8 @@ impl Server {
         let open_files = usize::try_from(rlimit::increase_nofile_limit(u64::MAX)? / 2).unwrap_or(usize::MAX);
         let mut api =
             Listener::bind("server.listen", config.server.listen, config.server.max_connections.min(open_files))?;
+        // Idle connections take at most half of that. Jobs and tests have a pool each, like the workers.
+        config.pool.max_idle = config.pool.max_idle.min(open_files / 2 / (config.server.worker_count() + 2));
         let ops = Listener::bind("server.ops_listen", config.server.ops_listen, OPS_CONNECTIONS)?;
         (config.server.listen, config.server.ops_listen) = (api.address, ops.address);
 

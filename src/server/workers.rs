@@ -21,7 +21,7 @@ pub struct Workers {
 
 impl Workers {
     pub fn start(gateway: &Arc<Gateway>, control: &Control, closing: &CancellationToken) -> Result<Self, StartError> {
-        let count = std::num::NonZero::new(gateway.config.server.workers).map_or_else(offload::cores, usize::from);
+        let count = gateway.config.server.worker_count();
         let start = |index| {
             let (inbox, mut connections_in) = mpsc::unbounded_channel();
             let (gateway, control, closing) = (Arc::clone(gateway), control.clone(), closing.clone());

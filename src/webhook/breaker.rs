@@ -30,6 +30,7 @@ impl Breaker {
 
     pub fn observe(&self, settings: &config::Breaker, report: &Report, allowed: Duration) {
         match report.outcome {
+            _ if report.own_fault => {}
             Outcome::Timeout if allowed < TELLING_TIMEOUT => {}
             Outcome::Timeout | Outcome::Unreachable | Outcome::TlsError => {
                 self.next_probe_at.store(next_probe(settings), Relaxed);

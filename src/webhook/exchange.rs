@@ -182,7 +182,11 @@ impl From<SendError> for Report {
         };
         let reach = if error.may_have_been_processed() { Reach::MaybeDelivered } else { Reach::NotSent };
         let transport_fault = outcome == Outcome::Unreachable || error == SendError::CLOSED_IN_HANDSHAKE;
-        Self { transport_fault, ..Self::failed(outcome, reach, format_args!("The tool's endpoint {error}")) }
+        Self {
+            transport_fault,
+            own_fault: error == SendError::NoDescriptors,
+            ..Self::failed(outcome, reach, format_args!("The tool's endpoint {error}"))
+        }
     }
 }
 
@@ -191,6 +195,7 @@ impl From<ReadError> for Report {
         let transport_fault = matches!(error, ReadError::CutShort);
         Self {
             transport_fault,
+            own_fault: matches!(error, ReadError::NoMemory),
             ..Self::failed(Outcome::BadResponse, Reach::MaybeDelivered, format_args!("The tool's answer {error}"))
         }
     }

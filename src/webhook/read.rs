@@ -124,7 +124,7 @@ async fn collect(
                 return Ok(read);
             }
             if read.text.len() > limits.reserved {
-                if !limits.memory.grow(read.text.len() - limits.reserved) {
+                if !limits.memory.grow_if_plenty(read.text.len() - limits.reserved) {
                     return Err(ReadError::NoMemory);
                 }
                 limits.reserved = read.text.len();
