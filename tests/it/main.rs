@@ -23,6 +23,7 @@ mod guard;
 mod history;
 mod jobs;
 mod limits;
+mod operating;
 mod ops;
 mod outcomes;
 mod repeats;

@@ -129,6 +129,10 @@ impl Origin {
     /// Retires the open connections and waits until none is left.
     pub async fn close_connections(&self) {
         self.retire_connections();
+        self.wait_for_no_connections().await;
+    }
+
+    pub async fn wait_for_no_connections(&self) {
         eventually("the origin's connections to close", async || self.state.closed.load(SeqCst) == self.connections())
             .await;
     }

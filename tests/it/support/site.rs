@@ -27,6 +27,7 @@ pub struct Site {
     database: Option<Arc<Database>>,
     config: toml::Table,
     env: BTreeMap<String, String>,
+    launcher: Vec<String>,
 }
 
 impl Site {
@@ -57,6 +58,7 @@ impl Site {
             database: None,
             config: toml::Table::new(),
             env: BTreeMap::new(),
+            launcher: Vec::new(),
         };
         site.set("server.listen", "127.0.0.1:0")
             .set("server.ops_listen", "127.0.0.1:0")
@@ -87,6 +89,12 @@ impl Site {
         self
     }
 
+    /// Runs the binary through a command that ends by executing it, such as `prlimit`.
+    pub fn through(mut self, command: &[&str]) -> Site {
+        self.launcher.extend(command.iter().map(ToString::to_string));
+        self
+    }
+
     pub fn store_url(&self) -> &str {
         self.config["store"]["url"].as_str().unwrap()
     }
@@ -102,8 +110,23 @@ impl Site {
         path.to_str().unwrap().to_owned()
     }
 
+    /// Writes the settings where a running gateway reads them again, and returns the file's path.
+    pub fn write_config(&self) -> String {
+        self.write(CONFIG_FILE, self.config.to_string())
+    }
+
     pub async fn start(&self) -> Gateway {
         self.start_with(&[]).await
+    }
+
+    /// A gateway beside others on the same store, which SQLite does not allow.
+    pub async fn start_replica(&self) -> Gateway {
+        self.require_postgres();
+        self.start().await
+    }
+
+    pub fn require_postgres(&self) {
+        assert!(self.store_url().starts_with("postgres"), "this test needs PostgreSQL: run it under .ci/with-postgres");
     }
 
     /// `toolgate serve` with further flags, once it listens.
@@ -139,16 +162,18 @@ impl Site {
         stored.contains(text) || stored.contains(&hex::encode(text))
     }
 
-    fn spawn(&self, args: &[&str], input: &str) -> Process {
-        self.write(CONFIG_FILE, self.config.to_string());
+    /// Starts a command with this site's `--config`, and leaves it running.
+    pub fn spawn(&self, args: &[&str], input: &str) -> Process {
+        self.write_config();
         let mut command = self.command(args);
         command.args(["--config", CONFIG_FILE]);
         Process::spawn(command, input)
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_toolgate"));
-        command.args(args).current_dir(self.dir.path()).env_clear().envs(&self.env);
+        let mut words = self.launcher.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_toolgate")]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).args(args).current_dir(self.dir.path()).env_clear().envs(&self.env);
         command
     }
 }
