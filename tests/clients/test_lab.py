@@ -1,0 +1,111 @@
+"""Attacks on the egress guard, judged by the connections that listeners count.
+
+Run by `.ci/run test_lab`. `.ci/lab-without-guard` shows that they succeed without the guard.
+"""
+
+from itertools import cycle
+
+import pytest
+
+from harness.gateway import run_gateway
+from lab import attacks
+from lab.attacks import Tenant, outcome_of
+from lab.listeners import redirecting, run_listeners
+from lab.network import METADATA, PUBLIC, PUBLIC_V4, REFUSED, own_addresses, url_of
+from lab.routes import ROUTES, token_url
+from lab.zone import run_zone
+
+pytestmark = pytest.mark.loopback_only
+
+EVERYTHING = ["0.0.0.0/0", "::/0"]
+
+# What the tenant is told under the default policy.
+OUTCOMES = {
+    attacks.literal: "private_address",
+    attacks.plain_name: "private_address",
+    attacks.rebinding: "blocked",
+    attacks.late_name: "blocked",
+    attacks.flipping: "blocked",
+    attacks.cname_chain_in_one_answer: "blocked",
+    attacks.cname_chain_link_by_link: "blocked",
+    attacks.mapped_aaaa: "blocked",
+    attacks.mixed_answer: "ok",
+    attacks.mixed_answer_with_dead_public: "unreachable",
+}
+
+each_attack = pytest.mark.parametrize("attack", OUTCOMES)
+
+
+@pytest.fixture(scope="module")
+def network():
+    with own_addresses():
+        yield
+
+
+@pytest.fixture
+def listeners(network, ca):
+    with run_listeners(ca) as running:
+        yield running
+
+
+@pytest.fixture
+def allow():
+    """The default, where the harness would allow loopback."""
+    return []
+
+
+@pytest.fixture(params=ROUTES)
+def tenant(network, request, tmp_path, ca, allow):
+    with run_zone() as zone:
+        settings = {
+            "egress.allow": allow,
+            "dns.nameservers": [zone.nameserver],
+            "limits.tests_per_minute": 1000,
+            # A job ends with its first attempt, so that none connects after the count.
+            "background.retry_schedule_secs": [],
+        }
+        with run_gateway(tmp_path, ca, settings) as gateway:
+            yield Tenant(gateway, request.param, zone)
+
+
+def refused_among(counts):
+    return set(counts) & set(REFUSED)
+
+
+def told(tenant, outcome):
+    """A token endpoint that fails is reported as a failure to sign in."""
+    failed = outcome in ("unreachable", "http_error")
+    return "auth_failed" if failed and tenant.route is token_url else outcome
+
+
+@each_attack
+def test_no_refused_listener_is_reached(tenant, listeners, attack):
+    outcomes = {address: outcome_of(attack, tenant, address) for address in REFUSED}
+
+    reached = refused_among(listeners.take_counts())
+    # .ci/lab-without-guard looks for these words.
+    assert not reached, f"{len(reached)} of {len(REFUSED)} refused listeners were reached"
+    assert outcomes == dict.fromkeys(REFUSED, told(tenant, OUTCOMES[attack]))
+
+    for address in PUBLIC:
+        assert outcome_of(attack, tenant, address) == "ok"
+        assert listeners.take_counts()[address] > 0
+
+
+@each_attack
+@pytest.mark.parametrize("allow", [EVERYTHING], ids=["opened"])
+def test_opening_allow_lets_each_attack_reach_all_but_metadata(tenant, listeners, attack):
+    for address in REFUSED:
+        outcome_of(attack, tenant, address)
+        expected = set() if address in METADATA else {address}
+        assert refused_among(listeners.take_counts()) == expected
+
+
+# With `allow` opened, only the refusal to follow stands between a redirect and its target.
+@pytest.mark.parametrize("allow", [[], EVERYTHING], ids=["default", "opened"])
+def test_no_redirect_is_followed(tenant, listeners):
+    for address, status in zip(REFUSED, cycle([301, 302, 303, 307, 308])):
+        url = redirecting(url_of(PUBLIC_V4), status, url_of(address))
+        outcome = tenant.route(tenant.gateway, url)()
+        assert listeners.take_counts() == {PUBLIC_V4: 1}
+        assert outcome == told(tenant, "http_error")
