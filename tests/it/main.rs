@@ -21,6 +21,7 @@ mod doors;
 mod envelope;
 mod guard;
 mod history;
+mod hostile;
 mod jobs;
 mod limits;
 mod operating;
