@@ -17,7 +17,7 @@ async fn wait_for_sockets(gateway: &Gateway, count: f64) {
 }
 
 #[tokio::test]
-async fn a_token_opens_its_socket_on_any_replica_and_nothing_else() {
+async fn a_token_opens_its_socket_even_after_a_restart_and_nothing_else() {
     let gateway = Gateway::start().await;
     app_tool(&gateway, "show", json!({})).await;
     let path = "/v1/sessions/a%2Fb/app-token";
@@ -33,10 +33,12 @@ async fn a_token_opens_its_socket_on_any_replica_and_nothing_else() {
     for bad in ["", "tga_", "tga_%FF", ADMIN_KEY, &token[..token.len() - 4]] {
         assert_eq!(App::open(&gateway, bad).await.err(), Some(401), "{bad}");
     }
-    for gateway in [&gateway, &gateway.site.start().await] {
+    let assert_opens = async |gateway: &Gateway| {
         assert_serves(gateway, &mut App::open(gateway, &token).await.unwrap(), "a/b").await;
         assert!(!gateway.process.stderr().contains(&token));
-    }
+    };
+    assert_opens(&gateway).await;
+    assert_opens(&gateway.restart().await).await;
 }
 
 #[tokio::test]

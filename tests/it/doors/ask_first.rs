@@ -51,12 +51,22 @@ async fn a_webhook_runs_once_for_each_token() {
 }
 
 #[tokio::test]
-async fn of_many_calls_with_one_token_over_doors_and_replicas_one_runs() {
+async fn of_many_calls_with_one_token_over_both_doors_one_runs() {
     let (gateway, origin, _) = start().await;
-    let replica = gateway.site.start().await;
-    let grpc = Grpc::connect(replica.addr).await;
+    race_with_one_token(&gateway, Grpc::connect(gateway.addr).await, &origin).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn of_many_calls_with_one_token_over_two_replicas_one_runs() {
+    let (gateway, origin, _) = start().await;
+    let replica = gateway.site.start_replica().await;
+    race_with_one_token(&gateway, Grpc::connect(replica.addr).await, &origin).await;
+}
+
+async fn race_with_one_token(gateway: &Gateway, grpc: Grpc, origin: &Origin) {
     for round in 1..=3 {
-        let body = confirmed(&gateway, json!({"tool": "pay"})).await;
+        let body = confirmed(gateway, json!({"tool": "pay"})).await;
         let request = CallRequest { confirmation_token: text(&body["confirmation_token"]), ..rpc("pay", "") };
         let (replies, responses) = join!(
             join_all((0..8).map(|_| gateway.post("/v1/calls", body.clone()))),

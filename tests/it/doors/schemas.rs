@@ -155,7 +155,7 @@ async fn a_patch_checks_the_schema_and_the_dialect_together() {
     tool.call_raw(r#"{"x":0}"#).await.outcome("ok");
     patch(&gateway, &path, json!({"parameters": bounded})).await.expect(200);
     patch(&gateway, &path, json!({"parameters_dialect": null})).await.refusal(422, "invalid_tool_params");
-    let replica = gateway.site.start().await;
-    tool.via(&replica).call_raw(r#"{"x":0}"#).await.outcome("invalid_arguments");
-    tool.via(&replica).call_raw(r#"{"x":1}"#).await.outcome("ok");
+    let gateway = gateway.restart().await;
+    tool.via(&gateway).call_raw(r#"{"x":0}"#).await.outcome("invalid_arguments");
+    tool.via(&gateway).call_raw(r#"{"x":1}"#).await.outcome("ok");
 }

@@ -7,14 +7,15 @@ use super::{assert_holds_no_values, fail, fickle_origin, once_failed, prompt_sit
 use crate::support::{Gate, Origin, Protocol, eventually, net};
 
 #[tokio::test]
-async fn failures_add_up_over_replicas_without_the_call_log_and_are_no_save() {
+async fn failures_add_up_over_a_restart_without_the_call_log_and_are_no_save() {
     let (site, origin) = (prompt_site().await.set("call_log.enabled", false), fickle_origin().await);
     let gateway = site.start().await;
     let tool = gateway.tool(&origin.url()).await;
-    let (saved, replica) = (read(&gateway, &tool).await, site.start().await);
+    let saved = read(&gateway, &tool).await;
     fail(&tool).await;
     tool.call().await.outcome("ok");
-    let sentence = fail(&tool.via(&replica)).await;
+    let gateway = gateway.restart().await;
+    let sentence = fail(&tool.via(&gateway)).await;
 
     let info = once_failed(&gateway, &tool, 2).await;
     assert_eq!(info["recent_failures"], 2);
@@ -60,6 +61,7 @@ async fn the_endpoints_faults_count() {
     }
 
     let tool = gateway.tool(&misnamed.url()).await;
+    gateway.stop("TERM").await;
     let strict = site.set("egress.deny", vec!["127.0.0.0/8"]).start().await;
     tool.via(&strict).call().await.outcome("blocked");
     assert_eq!(once_failed(&strict, &tool, 1).await["recent_failures"], 1);

@@ -33,18 +33,15 @@ async fn an_accepted_job_survives_a_kill_and_arrives_whole() {
 }
 
 #[tokio::test]
-async fn copies_over_replicas_make_one_job_and_other_content_conflicts() {
+async fn copies_make_one_job_and_other_content_conflicts() {
     let (site, origin) = (site(&[]).await, Origin::start().await);
     let first = site.start().await;
     let (tool, other) = (patient_tool(&first, &origin.url(), "standard").await, first.tool(&origin.url()).await);
-    let second = site.start().await;
-    let doors = [tool.clone(), tool.via(&second)];
-    let copies = join_all((0..100).map(|copy| queue(&doors[copy % 2], "j"))).await;
+    let copies = join_all((0..100).map(|_| queue(&tool, "j"))).await;
     assert_eq!(copies.iter().filter(|copy| copy["replayed"] != true).count(), 1);
-    ended(&second, "j", "done", "ok").await;
+    ended(&first, "j", "done", "ok").await;
 
-    let fresh = site.start().await;
-    for tool in [tool.clone(), tool.via(&fresh)] {
+    let assert_remembered = async |tool: Tool| {
         for (field, value) in [
             ("tool", json!(other.name)),
             ("arguments", json!({"a": 1})),
@@ -55,7 +52,10 @@ async fn copies_over_replicas_make_one_job_and_other_content_conflicts() {
         }
         assert_eq!(queue(&tool, "j").await, json!({"call_id": "j", "state": "done", "replayed": true}));
         tool.call_with(json!({"call_id": "j"})).await.expect(409);
-    }
+    };
+    assert_remembered(tool.clone()).await;
+    let fresh = first.restart().await;
+    assert_remembered(tool.via(&fresh)).await;
     assert_eq!(origin.requests().len(), 1);
 }
 
@@ -115,6 +115,7 @@ async fn ask_first_is_confirmed_before_queueing_and_a_full_backlog_spends_no_tok
     tool.call_with(confirmed.clone()).await.refusal(429, "rate_limited");
     cancel(&gateway, "filler").await;
     tool.call_with(confirmed.clone()).await.expect(202);
+    gateway.stop("TERM").await;
 
     let gateway = site.start().await;
     let tool = tool.via(&gateway);
@@ -182,7 +183,7 @@ async fn ended_jobs_expire_and_waiting_ones_do_not() {
     retry(&gateway, "dead").await.refusal(404, "not_found");
     assert_eq!(read(&gateway, "waiting").await["state"], "queued");
 
-    let forgetful = site.start().await;
+    let forgetful = gateway.restart().await;
     assert_ne!(queue(&tool.via(&forgetful), "done").await["replayed"], true);
     origin.wait_for_requests(4).await;
 }

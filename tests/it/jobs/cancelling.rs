@@ -29,24 +29,36 @@ async fn a_cancel_ahead_or_in_the_queue_holds_over_a_restart() {
 }
 
 #[tokio::test]
-async fn from_any_replica_only_an_idempotent_attempt_is_aborted() {
+async fn only_an_idempotent_attempt_is_aborted() {
+    let gateway = site(&[]).await.start().await;
+    cancel_running_attempts(&gateway, &gateway).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn from_another_replica_only_an_idempotent_attempt_is_aborted() {
     let site = site(&[]).await;
-    let (gateway, replica, (origin, gate)) = (site.start().await, accepting_only(&site).await, stalling().await);
+    site.require_postgres();
+    cancel_running_attempts(&*site.start().await, &*accepting_only(&site).await).await;
+}
+
+async fn cancel_running_attempts(gateway: &Api, canceller: &Api) {
+    let (origin, gate) = stalling().await;
     let deliveries = ["standard", "at_most_once", "idempotent"];
     for delivery in deliveries {
-        queue(&patient_tool(&gateway, &origin.url(), delivery).await, delivery).await;
+        queue(&patient_tool(gateway, &origin.url(), delivery).await, delivery).await;
     }
     origin.wait_for_requests(3).await;
     for id in deliveries {
-        assert_eq!(read(&replica, id).await["state"], "running");
-        cancel(&replica, id).await;
+        assert_eq!(read(canceller, id).await["state"], "running");
+        cancel(canceller, id).await;
     }
-    assert_eq!(ended(&replica, "idempotent", "done", "cancelled").await["response"]["maybe_delivered"], true);
+    assert_eq!(ended(canceller, "idempotent", "done", "cancelled").await["response"]["maybe_delivered"], true);
     gate.open();
     for id in ["standard", "at_most_once"] {
-        let call = ended(&replica, id, "done", "ok").await;
-        cancel(&replica, id).await;
-        assert_eq!(read(&replica, id).await, call, "a late cancel changes nothing");
+        let call = ended(canceller, id, "done", "ok").await;
+        cancel(canceller, id).await;
+        assert_eq!(read(canceller, id).await, call, "a late cancel changes nothing");
     }
 }
 
@@ -67,8 +79,8 @@ async fn a_refused_repeat_after_a_cancel_does_not_displace_the_true_one() {
     let gateway = accepting_only(&site).await;
     let tool = gateway.tool(&origin.url()).await;
     queue(&tool, "j").await;
-    let replica = accepting_only(&site).await;
-    cancel(&replica, "j").await;
-    tool.via(&replica).call_with(with(job("j"), "end_user_id", "u")).await.expect(409);
-    assert_eq!(queue(&tool.via(&replica), "j").await["state"], "done");
+    let gateway = gateway.restart().await;
+    cancel(&gateway, "j").await;
+    tool.via(&gateway).call_with(with(job("j"), "end_user_id", "u")).await.expect(409);
+    assert_eq!(queue(&tool.via(&gateway), "j").await["state"], "done");
 }

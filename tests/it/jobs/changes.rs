@@ -11,6 +11,7 @@ async fn a_job_follows_its_tools_new_name_url_headers_and_secret() {
     queue(&tool, "j").await;
     patch(&gateway, &path_of(&tool), json!({"name": "renamed", "url": new.url(), "headers": {"X-A": "new"}})).await;
     let rotated = gateway.post(&format!("{}/secret", path_of(&tool)), json!({})).await.expect(200).json;
+    gateway.stop("TERM").await;
 
     ended(&*site.start().await, "j", "done", "ok").await;
     let seen = new.last_request();
@@ -28,6 +29,7 @@ async fn a_deleted_tools_job_dies_and_never_reaches_a_namesake() {
     assert_eq!(queue(&tool, "j").await["replayed"], true);
     gateway.tool_with(&origin.url(), json!({"name": tool.name})).await;
 
+    gateway.stop("TERM").await;
     let gateway = site.start().await;
     ended(&gateway, "j", "dead", "unknown_tool").await;
     retry(&gateway, "j").await.refusal(409, "conflict");
@@ -77,11 +79,13 @@ async fn a_suspended_organisations_jobs_wait_and_a_deleted_ones_vanish() {
     delete(&gateway, "/v1/orgs/gone").await;
     let successor = new_org(&gateway, "gone").await;
     successor.get("/v1/calls/doomed-job").await.refusal(404, "not_found");
+    gateway.stop("TERM").await;
 
-    let delivering = site.start().await;
-    deliver_another(&delivering).await;
+    let gateway = site.start().await;
+    deliver_another(&gateway).await;
     assert_eq!(origin.connections(), 0);
     patch(&gateway, "/v1/orgs/paused", json!({"suspended": false})).await;
+    let paused = gateway.with_key(paused.key());
     assert_eq!(attempts(&ended(&paused, "j", "done", "ok").await).len(), 1);
     assert_eq!(origin.requests().len(), 1);
 }

@@ -19,7 +19,7 @@ async fn silent() -> (TcpListener, String) {
 
 #[tokio::test]
 async fn a_cancel_ahead_of_its_call_holds() {
-    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let (mut gateway, origin) = (Gateway::start().await, Origin::start().await);
     for mode in MODES {
         let tool = tool(&gateway, &origin.url(), mode).await;
         cancel(&gateway, mode).await;
@@ -27,8 +27,8 @@ async fn a_cancel_ahead_of_its_call_holds() {
         call(&tool, mode).await.failure("cancelled", false);
         assert!(replayed(&call(&tool, mode).await, "cancelled"));
         if mode == "at_most_once" {
-            let replica = gateway.site.start().await;
-            call(&tool.via(&replica), mode).await.failure("cancelled", false);
+            gateway = gateway.restart().await;
+            call(&tool.via(&gateway), mode).await.failure("cancelled", false);
         }
     }
     assert_eq!(origin.connections(), 0);
@@ -48,10 +48,11 @@ async fn a_call_that_is_still_connecting_is_stopped_in_every_mode() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_cancel_on_another_replica_stops_a_claim_that_is_still_connecting() {
     let (gateway, (_listener, url)) = (Gateway::start().await, silent().await);
     let tool = gateway.tool_with(&url, json!({"delivery": "at_most_once"})).await;
-    let (replica, running) = (gateway.site.start().await, spawn(&tool, "c"));
+    let (replica, running) = (gateway.site.start_replica().await, spawn(&tool, "c"));
     wait_for_state(&replica, "c", "running").await;
     cancel(&replica, "c").await;
     running.await.unwrap().failure("cancelled", false);

@@ -2,14 +2,16 @@
 
 use futures_util::future::join_all;
 use serde_json::json;
+use tokio::net::TcpStream;
 
 use super::*;
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn copies_on_two_replicas_reach_the_origin_once() {
     let (gateway, (origin, gate)) = (Gateway::start().await, stalled().await);
     let here = tool(&gateway, &origin.url(), "at_most_once").await;
-    let replica = gateway.site.start().await;
+    let replica = gateway.site.start_replica().await;
     let copies: Vec<_> = (0..20).flat_map(|_| [spawn(&here, "c"), spawn(&here.via(&replica), "c")]).collect();
     wait_for_in_flight(&gateway, 20).await;
     wait_for_in_flight(&replica, 20).await;
@@ -64,22 +66,31 @@ async fn a_stopping_gateway_saves_the_result_of_a_call_whose_caller_left() {
     drop(caller);
     gateway.settle().await;
     gateway.process.signal("TERM");
-    let replica = gateway.site.start().await;
+    eventually("the listener to close", async || TcpStream::connect(gateway.addr).await.is_err()).await;
     gate.open();
     assert_eq!(gateway.process.exit().await.code, Some(0));
-    assert_eq!(read(&replica, "c").await.json["response"]["outcome"], "ok");
+    assert_eq!(read(&*gateway.site.start().await, "c").await.json["response"]["outcome"], "ok");
 }
 
 #[tokio::test]
 async fn a_repeat_waits_no_longer_than_its_own_timeout() {
+    repeat_impatiently(false).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_repeat_on_another_replica_waits_no_longer_than_its_own_timeout() {
+    repeat_impatiently(true).await;
+}
+
+async fn repeat_impatiently(on_a_replica: bool) {
     let (gateway, (origin, gate)) = (Gateway::start().await, stalled().await);
     let tool = tool(&gateway, &origin.url(), "at_most_once").await;
-    let (replica, first) = (gateway.site.start().await, spawn(&tool, "c"));
+    let other = if on_a_replica { &gateway.site.start_replica().await } else { &gateway };
+    let first = spawn(&tool, "c");
     origin.wait_for_requests(1).await;
-    for api in [&gateway, &replica] {
-        tool.via(api).call_with(ids_and("c", "timeout_ms", 200)).await.failure("timeout", true);
-    }
+    tool.via(other).call_with(ids_and("c", "timeout_ms", 200)).await.failure("timeout", true);
     gate.open();
     first.await.unwrap().outcome("ok");
-    assert!(replayed(&call(&tool.via(&replica), "c").await, "ok"));
+    assert!(replayed(&call(&tool.via(other), "c").await, "ok"));
 }

@@ -149,7 +149,7 @@ async fn generated_ids_are_not_remembered() {
 
 #[tokio::test]
 async fn a_confirmed_call_is_replayed_without_asking_again() {
-    let gateway = Gateway::start().await;
+    let mut gateway = Gateway::start().await;
     for mode in MODES {
         let origin = Origin::start().await;
         let tool = gateway.tool_with(&origin.url(), json!({"delivery": mode, "ask_first": true})).await;
@@ -160,8 +160,8 @@ async fn a_confirmed_call_is_replayed_without_asking_again() {
         assert_eq!(replies.iter().filter(|reply| replayed(reply, "ok")).count(), 9, "{mode}");
         assert!(replayed(&call(&tool, mode).await, "ok"));
         if mode == "at_most_once" {
-            let replica = gateway.site.start().await;
-            assert!(replayed(&tool.via(&replica).call_with(confirmed).await, "ok"));
+            gateway = gateway.restart().await;
+            assert!(replayed(&tool.via(&gateway).call_with(confirmed).await, "ok"));
         }
         assert_eq!(origin.requests().len(), 1);
     }

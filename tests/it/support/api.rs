@@ -44,6 +44,10 @@ impl Api {
         Api { key: key.map(str::to_owned), ..self.clone() }
     }
 
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref()
+    }
+
     /// A request with the key on it, to finish and pass to [`Reply::to`].
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         let request = self.client.request(method, format!("http://{}{path}", self.addr));

@@ -47,6 +47,13 @@ impl Gateway {
         }
     }
 
+    /// A new process on the same site, which knows only what is in the store.
+    pub async fn restart(self) -> Gateway {
+        let site = self.site.clone();
+        self.stop("TERM").await;
+        site.start().await
+    }
+
     /// Sends the signal and waits for the exit.
     pub async fn stop(mut self, signal: &str) -> Exit {
         self.process.signal(signal);

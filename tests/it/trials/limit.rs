@@ -4,17 +4,28 @@ use futures_util::future::join_all;
 use serde_json::json;
 
 use super::{try_saved, try_unsaved};
-use crate::support::{Gateway, Origin, Site};
+use crate::support::{Gateway, Origin, Site, eventually};
 
 #[tokio::test]
+async fn of_fifty_racing_tests_ten_are_sent() {
+    let gateway = Gateway::start().await;
+    race([&gateway, &gateway]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn of_fifty_tests_racing_over_two_replicas_ten_are_sent() {
-    let (site, origin) = (Site::new().await, Origin::start().await);
-    let first = site.start().await;
-    let tool = first.tool(&origin.url()).await;
-    let replicas = [first, site.start().await];
+    let gateway = Gateway::start().await;
+    race([&gateway, &gateway.site.start_replica().await]).await;
+}
+
+async fn race(replicas: [&Gateway; 2]) {
+    let origin = Origin::start().await;
+    let tool = replicas[0].tool(&origin.url()).await;
+    eventually("the tool to spread", async || tool.via(replicas[1]).call().await.json["ok"] == true).await;
     let replies = join_all((0..50).map(async |n| match n % 4 {
-        replica @ (0 | 1) => try_saved(&replicas[replica], &tool, json!({})).await,
-        n => try_unsaved(&replicas[n - 2], &origin.url(), json!({})).await,
+        replica @ (0 | 1) => try_saved(replicas[replica], &tool, json!({})).await,
+        n => try_unsaved(replicas[n - 2], &origin.url(), json!({})).await,
     }))
     .await;
 
@@ -24,7 +35,7 @@ async fn of_fifty_tests_racing_over_two_replicas_ten_are_sent() {
         let wait: u64 = reply.headers["retry-after"].to_str().unwrap().parse().unwrap();
         assert!((1..=60).contains(&wait), "{wait}");
     }
-    assert_eq!((sent.len(), origin.requests().len()), (10, 10));
+    assert_eq!((sent.len(), origin.requests().len() - 1), (10, 10));
     tool.call().await.outcome("ok");
 }
 
