@@ -19,6 +19,7 @@ mod control;
 mod dev;
 mod doors;
 mod envelope;
+mod fleet;
 mod guard;
 mod history;
 mod hostile;
