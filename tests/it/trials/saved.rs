@@ -113,6 +113,7 @@ async fn a_secret_that_cannot_be_opened_sends_nothing() {
     let tool = site.start().await.tool(&origin.url()).await;
     let rekeyed = site.clone().env("TOOL_SECRET_KEY", &Site::secret_key(2)).start().await;
     try_saved(&rekeyed, &tool, json!({})).await.refusal(409, "secret_unreadable");
+    rekeyed.stop("TERM").await;
     let keyless = site.without_env("TOOL_SECRET_KEY").start().await;
     try_saved(&keyless, &tool, json!({})).await.refusal(503, "sealing_unavailable");
     assert_eq!(origin.connections(), 0);
