@@ -61,7 +61,8 @@ impl<H: Handler> Connections<H> {
         match accepted.tls {
             None => tokio::spawn(this.serve(socket, activity)),
             Some(tls) => tokio::spawn(async move {
-                if let Ok(Ok(stream)) = tokio::time::timeout(this.header_timeout, tls.accept(socket)).await {
+                let handshake = tokio::time::timeout(this.header_timeout, tls.accept(socket));
+                if let Some(Ok(Ok(stream))) = this.closing.run_until_cancelled(handshake).await {
                     this.serve(stream, activity).await;
                 }
             }),
