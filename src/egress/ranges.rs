@@ -27,16 +27,21 @@ const REFUSED: &[(&str, Rule)] = &[
     ("203.0.113.0/24", Reserved),  // documentation
     ("224.0.0.0/4", Multicast),
     ("240.0.0.0/4", Reserved),
-    ("161.26.0.0/16", Private),       // IBM Cloud service network
-    ("166.8.0.0/14", Private),        // IBM Cloud service endpoints
-    ("169.254.169.254/32", Metadata), // cloud instance metadata
-    ("169.254.170.2/32", Metadata),   // AWS ECS task metadata
-    ("100.100.100.200/32", Metadata), // Alibaba Cloud metadata
-    ("168.63.129.16/32", Metadata),   // Azure platform address
-    ("fd00:ec2::254/128", Metadata),  // AWS instance metadata
-    ("169.254.170.23/32", Metadata),  // AWS EKS pod identity
-    ("fd00:ec2::23/128", Metadata),   // AWS EKS pod identity
-    ("fd20:ce::254/128", Metadata),   // Google Cloud metadata
+    ("161.26.0.0/16", Private),           // IBM Cloud service network
+    ("166.8.0.0/14", Private),            // IBM Cloud service endpoints
+    ("169.254.169.254/32", Metadata),     // cloud instance metadata
+    ("169.254.170.2/32", Metadata),       // AWS ECS task metadata
+    ("100.100.100.200/32", Metadata),     // Alibaba Cloud metadata
+    ("168.63.129.16/32", Metadata),       // Azure platform address
+    ("fd00:ec2::254/128", Metadata),      // AWS instance metadata
+    ("169.254.170.23/32", Metadata),      // AWS EKS pod identity
+    ("fd00:ec2::23/128", Metadata),       // AWS EKS pod identity
+    ("fd20:ce::254/128", Metadata),       // Google Cloud metadata
+    ("192.0.0.192/32", Metadata),         // Oracle Cloud metadata
+    ("fd00:c1::a9fe:a9fe/128", Metadata), // Oracle Cloud metadata
+    ("169.254.42.42/32", Metadata),       // Scaleway metadata
+    ("fd00:42::42/128", Metadata),        // Scaleway metadata
+    ("fd00:a9fe:a9fe::1/128", Metadata),  // Akamai Cloud metadata
     ("::1/128", Loopback),
     ("::/96", Reserved),             // unspecified and IPv4-compatible
     ("64:ff9b:1::/48", Private),     // local-use NAT64
