@@ -11,7 +11,7 @@ import sys
 from contenders import CONTENDERS
 from report import hardware
 from rig import BenchError, open_rig
-from scenarios import SCENARIOS
+from scenarios import DEFAULT_SCENARIOS, SCENARIOS
 
 
 def main() -> None:
@@ -20,9 +20,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     starters = [start for name, start in CONTENDERS.items() if name not in options.without]
     try:
-        for name in options.scenarios or SCENARIOS:
+        for name in options.scenarios or DEFAULT_SCENARIOS:
             with open_rig() as rig:
-                print(SCENARIOS[name](rig, starters, options.seconds).markdown(), end="\n\n")
+                for table in SCENARIOS[name](rig, starters, options.seconds):
+                    print(table.markdown(), end="\n\n", flush=True)
     except BenchError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
@@ -34,7 +35,7 @@ def parse_options() -> argparse.Namespace:
     names = ", ".join(SCENARIOS)
     parser = argparse.ArgumentParser(prog="python3 benches/proxy", description=__doc__)
     parser.add_argument(
-        "scenarios", nargs="*", metavar="SCENARIO", help=f"any of: {names} (default: all)"
+        "scenarios", nargs="*", metavar="SCENARIO", help=f"any of: {names} (default: all but soak)"
     )
     parser.add_argument(
         "--seconds", type=int, default=18, help="load per scenario, in all (default: %(default)s)"

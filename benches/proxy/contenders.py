@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from http.client import HTTPConnection
 
-from gateway import Gateway, start_gateway
-from nginx import start_nginx
+from gateway import Gateway, post, receive, start_gateway
+from nginx import SOCKETS, start_nginx
 from origin import CERTIFICATE_NAME, Origin
 from rig import Process, Rig, free_port, program
-from workload import ANSWER_MARK
+from workload import ANSWER_MARK, new_call
+
+# A replay would be ok too, at a fraction of the cost.
+TOOLGATE_OK = (ANSWER_MARK, '"outcome":"ok"', '"truncated":false', '"replayed":false')
 
 
 @dataclass(frozen=True)
@@ -18,11 +22,20 @@ class Contender:
     ok_marks: tuple[str, ...] = (ANSWER_MARK,)
     ok_status: int = 200
 
+    def send_call(self, org: str = "default", **fields: object) -> HTTPConnection:
+        return post(self.port, "/v1/calls", new_call(**fields), org)
+
+    def receive_ok(self, connection: HTTPConnection) -> None:
+        receive(connection, self.ok_status, *self.ok_marks)
+
+    def call(self, org: str = "default", **fields: object) -> None:
+        self.receive_ok(self.send_call(org, **fields))
+
 
 Starter = Callable[[Rig, Origin], Contender]
 
 
-def _nginx(rig: Rig, origin: Origin) -> Contender:
+def nginx_contender(rig: Rig, origin: Origin, sockets: int = SOCKETS) -> Contender:
     port = free_port()
     proxy = f"""
         upstream origin {{
@@ -43,7 +56,7 @@ def _nginx(rig: Rig, origin: Origin) -> Contender:
             }}
         }}
     """
-    process = start_nginx(rig, "nginx", rig.contender_core, proxy)
+    process = start_nginx(rig, "nginx", rig.contender_core, proxy, sockets)
     process.wait_for_port(port)
     return Contender(process, port)
 
@@ -78,10 +91,12 @@ def _toolgate(rig: Rig, origin: Origin) -> Contender:
 def toolgate_contender(gateway: Gateway, origin: Origin) -> Contender:
     """Saves the tool that the load calls."""
     gateway.save_tool(origin.url)
-    # A replay would be ok too, at a fraction of the cost.
-    marks = (ANSWER_MARK, '"outcome":"ok"', '"replayed":false')
-    return Contender(gateway.process, gateway.port, marks)
+    return Contender(gateway.process, gateway.port, TOOLGATE_OK)
 
 
 # The first is the baseline of every ratio.
-CONTENDERS: dict[str, Starter] = {"nginx": _nginx, "haproxy": _haproxy, "toolgate": _toolgate}
+CONTENDERS: dict[str, Starter] = {
+    "nginx": nginx_contender,
+    "haproxy": _haproxy,
+    "toolgate": _toolgate,
+}

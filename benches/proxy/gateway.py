@@ -13,7 +13,7 @@ from pathlib import Path
 
 from origin import Origin
 from rig import PATIENCE_SECS, BenchError, Process, Rig, free_port
-from workload import KEY, TOOL
+from workload import KEY, TOOL, compact
 
 _RELEASE_BINARY = Path(__file__).resolve().parents[2] / "target/release/toolgate"
 _ENV = {
@@ -30,15 +30,10 @@ class Gateway:
     database: Path
 
     def send(self, path: str, body: object, org: str = "default") -> HTTPConnection:
-        """Posts without waiting for the answer, which `receive` reads."""
-        headers = {
-            "Authorization": f"Bearer {KEY}",
-            "Content-Type": "application/json",
-            "Toolgate-Org": org,
-        }
-        connection = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECS)
-        connection.request("POST", path, json.dumps(body), headers)
-        return connection
+        return post(self.port, path, body, org)
+
+    def save_org(self, org: str) -> None:
+        receive(self.send("/v1/orgs", {"id": org, "name": org}), 201)
 
     def save_tool(self, url: str, org: str = "default", **fields: object) -> None:
         receive(self.send("/v1/tools", {**TOOL, "url": url, **fields}, org), 201)
@@ -51,13 +46,25 @@ class Gateway:
         return float(rest.partition("\n")[0]) if found else 0
 
 
-def receive(connection: HTTPConnection, status: int, mark: str = "") -> str:
-    """Gives the answer's body, and fails unless it has this status and holds `mark`."""
+def post(port: int, path: str, body: object, org: str = "default") -> HTTPConnection:
+    """Does not wait for the answer, which `receive` reads."""
+    headers = {
+        "Authorization": f"Bearer {KEY}",
+        "Content-Type": "application/json",
+        "Toolgate-Org": org,
+    }
+    connection = HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECS)
+    connection.request("POST", path, compact(body).encode(), headers)
+    return connection
+
+
+def receive(connection: HTTPConnection, status: int, *marks: str) -> str:
+    """Gives the answer's body, and fails unless it has this status and holds all `marks`."""
     with closing(connection):
         response = connection.getresponse()
         body = response.read().decode()
-    if response.status != status or mark not in body:
-        raise BenchError(f"expected {status} {mark}, but Toolgate gave {response.status} {body}")
+    if response.status != status or not all(mark in body for mark in marks):
+        raise BenchError(f"expected {status} {marks}, but got {response.status} {body}")
     return body
 
 

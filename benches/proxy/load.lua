@@ -1,23 +1,35 @@
 -- For wrk, with one thread: gives each call its own id, and checks every answer.
--- Arguments: the key, the body, a prefix for ids, then an ok answer's status and texts.
+-- Arguments: the key, the body, a prefix for ids, the numbers of organisations and of tools in each
+-- to choose from (0: send the body as it is), then an ok answer's status and texts.
+-- The names chosen are those of `org_id` and `tool_name` in workload.py.
 
-local before_id, after_id, id_format, ok_status, marks
+local template, orgs, tools, ok_status, marks
 local sent = 0
 -- Globals, because done() can read no other state of a thread.
 ok, bad, first_bad = 0, 0, ""
 
 function init(args)
   local key, body, prefix = args[1], args[2], args[3]
-  ok_status, marks = tonumber(args[4]), { unpack(args, 5) }
+  orgs, tools = tonumber(args[4]), tonumber(args[5])
+  ok_status, marks = tonumber(args[6]), { unpack(args, 7) }
   local headers = { ["Authorization"] = "Bearer " .. key, ["Content-Type"] = "application/json" }
-  local slot
-  before_id, slot, after_id = wrk.format("POST", nil, headers, body):match("^(.-)(#+)(.*)$")
-  id_format = prefix .. "%0" .. (#slot - #prefix) .. "d"
+  if orgs > 0 then
+    headers["Toolgate-Org"] = "org_%04d"
+    math.randomseed(os.time())
+  end
+  -- Each slot is filled to its own length, so that Content-Length holds.
+  template = wrk.format("POST", nil, headers, body):gsub("#+", function(slot)
+    return prefix .. "%0" .. (#slot - #prefix) .. "d"
+  end)
+  template = template:gsub('_00"', '_%%02d"')
 end
 
 function request()
   sent = sent + 1
-  return before_id .. id_format:format(sent) .. after_id
+  if orgs > 0 then
+    return template:format(math.random(orgs) - 1, math.random(tools) - 1, sent)
+  end
+  return template:format(sent)
 end
 
 function response(status, _, body)

@@ -8,80 +8,109 @@ import math
 import re
 import secrets
 import signal
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from contenders import Contender
 from rig import PATIENCE_SECS, Process, Rig, program
-from workload import KEY
+from workload import CONNECTIONS, KEY, call_body
 
 TURN_SECS = 0.2
-_SCRIPT = Path(__file__).resolve().with_name("load.lua")
+_FOLDER = Path(__file__).resolve().parent
+
+
+@dataclass(frozen=True)
+class Load:
+    target: Process
+    # Takes a prefix for call ids, and the seconds after which to stop unasked.
+    command: Callable[[str, int], list[str]]
 
 
 @dataclass(frozen=True)
 class Tally:
     calls: int
-    p50_micros: int
-    p99_micros: int
+    # The gRPC client times nothing.
+    p50_micros: int = 0
+    p99_micros: int = 0
 
 
-def run_load(rig: Rig, contender: Contender, body: str, connections: int, seconds: float) -> Tally:
+def http_load(
+    contender: Contender,
+    connections: int = CONNECTIONS,
+    body: str | None = None,
+    *,
+    orgs: int = 0,
+    tools_each: int = 0,
+) -> Load:
+    """With `orgs`, each call goes to a random tool, and `body` must name the first."""
+    return Load(
+        contender.process,
+        lambda id_prefix, limit_secs: [
+            *(program("wrk"), "--threads", "1", "--connections", str(connections)),
+            *("--duration", str(limit_secs), "--timeout", str(PATIENCE_SECS)),
+            *("--script", str(_FOLDER / "load.lua"), f"http://127.0.0.1:{contender.port}/v1/calls"),
+            *("--", KEY, body or call_body(), id_prefix, str(orgs), str(tools_each)),
+            *(str(contender.ok_status), *contender.ok_marks),
+        ],
+    )
+
+
+def grpc_load(contender: Contender, connections: int, streams_each: int) -> Load:
+    return Load(
+        contender.process,
+        lambda id_prefix, limit_secs: [
+            *(sys.executable, "-B", "-S", str(_FOLDER / "grpc_client.py"), KEY, id_prefix),
+            *map(str, (contender.port, connections, streams_each, limit_secs)),
+        ],
+    )
+
+
+def run_load(rig: Rig, load: Load, seconds: float) -> Tally:
     """One unbroken turn, as latency needs: wrk would count a pause as many slow answers."""
-    wrk = _start_wrk(rig, contender, body, connections, math.ceil(seconds) + PATIENCE_SECS)
+    client = start_load(rig, load, seconds)
     time.sleep(seconds)
-    return _finish(wrk)
+    return finish_load(client)
 
 
-def take_turns(
-    rig: Rig, contenders: Sequence[Contender], body: str, connections: int, seconds: float
-) -> list[int]:
-    """Gives the number of calls that each contender answered, and fails unless all were ok."""
-    rounds = max(1, round(seconds / TURN_SECS / len(contenders)))
-    # wrk stops by itself after this long, should nothing tell it to.
-    limit_secs = math.ceil(seconds * 2) + PATIENCE_SECS
-    loads = []
-    for contender in contenders:
-        wrk = _start_wrk(rig, contender, body, connections, limit_secs)
-        wrk.child.send_signal(signal.SIGSTOP)
-        loads.append(wrk)
+def take_turns(rig: Rig, loads: Sequence[Load], seconds: float) -> list[int]:
+    """Gives the number of calls answered under each load, and fails unless all were ok."""
+    rounds = max(1, round(seconds / TURN_SECS / len(loads)))
+    clients = []
+    for load in loads:
+        client = start_load(rig, load, seconds)
+        client.child.send_signal(signal.SIGSTOP)
+        clients.append(client)
 
     for _ in range(rounds - 1):
-        for wrk in loads:
-            _run_one_turn(wrk)
-            wrk.child.send_signal(signal.SIGSTOP)
+        for client in clients:
+            _run_one_turn(client)
+            client.child.send_signal(signal.SIGSTOP)
     calls = []
-    for wrk in loads:
+    for client in clients:
         # wrk must be running to take SIGINT on its main thread, so its last turn has no pause.
-        _run_one_turn(wrk)
-        calls.append(_finish(wrk).calls)
+        _run_one_turn(client)
+        calls.append(finish_load(client).calls)
     return calls
 
 
-def _start_wrk(
-    rig: Rig, contender: Contender, body: str, connections: int, limit_secs: int
-) -> Process:
-    command = [
-        *(program("wrk"), "--threads", "1", "--connections", str(connections)),
-        *("--duration", str(limit_secs), "--timeout", str(PATIENCE_SECS)),
-        *("--script", str(_SCRIPT), f"http://127.0.0.1:{contender.port}/v1/calls"),
-        *("--", KEY, body, f"call_{secrets.token_hex(4)}"),
-        *(str(contender.ok_status), *contender.ok_marks),
-    ]
-    return rig.spawn(f"the load on {contender.process.name}", command, rig.load_core)
+def start_load(rig: Rig, load: Load, seconds: float) -> Process:
+    """Runs until `finish_load`, or else until well after `seconds`."""
+    command = load.command(f"call_{secrets.token_hex(4)}", math.ceil(seconds * 2) + PATIENCE_SECS)
+    return rig.spawn(f"the load on {load.target.name}", command, rig.load_core)
 
 
-def _run_one_turn(wrk: Process) -> None:
-    wrk.child.send_signal(signal.SIGCONT)
-    time.sleep(TURN_SECS)
-
-
-def _finish(wrk: Process) -> Tally:
-    wrk.stop()
-    all_ok = r"^tally: ok=([1-9]\d*) bad=0 lost=0 p50=(\d+) p99=(\d+)$"
-    tally = re.search(all_ok, wrk.log.read_text(), re.MULTILINE)
+def finish_load(client: Process) -> Tally:
+    client.stop()
+    all_ok = r"^tally: ok=([1-9]\d*) bad=0 lost=0(?: p50=(\d+) p99=(\d+))?$"
+    tally = re.search(all_ok, client.log.read_text(), re.MULTILINE)
     if tally is None:
-        raise wrk.failure("did not get ok answers only")
-    return Tally(*map(int, tally.groups()))
+        raise client.failure("did not get ok answers only")
+    return Tally(*(int(figure) for figure in tally.groups() if figure))
+
+
+def _run_one_turn(client: Process) -> None:
+    client.child.send_signal(signal.SIGCONT)
+    time.sleep(TURN_SECS)

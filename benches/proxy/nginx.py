@@ -2,8 +2,10 @@
 
 from rig import Process, Rig, program
 
+SOCKETS = 1000
 
-def start_nginx(rig: Rig, name: str, core: int, http_block: str) -> Process:
+
+def start_nginx(rig: Rig, name: str, core: int, http_block: str, sockets: int = SOCKETS) -> Process:
     # Without a master the one worker is the process we started, so its CPU time is all there is.
     config = rig.write(
         f"{name}.conf",
@@ -12,7 +14,7 @@ def start_nginx(rig: Rig, name: str, core: int, http_block: str) -> Process:
         master_process off;
         pid {name}.pid;
         error_log stderr;
-        events {{ worker_connections 1000; }}
+        events {{ worker_connections {sockets}; }}
         http {{
             access_log off;
             keepalive_requests 1000000000;

@@ -1,6 +1,8 @@
 """A scratch folder and pinned processes, all gone when the scenario ends."""
 
 import os
+import re
+import resource
 import shutil
 import signal
 import socket
@@ -8,7 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,9 +29,21 @@ class Process:
 
     def cpu_seconds(self) -> float:
         """User and kernel time of all threads, ended ones included, which schedstat omits."""
-        after_name = Path(f"/proc/{self.child.pid}/stat").read_text().rpartition(")")[2].split()
-        user, kernel = after_name[11:13]
-        return (int(user) + int(kernel)) / os.sysconf("SC_CLK_TCK")
+        return _cpu_seconds(Path(f"/proc/{self.child.pid}"))
+
+    def thread_cpu_seconds(self, name_prefix: str) -> list[float]:
+        threads = Path(f"/proc/{self.child.pid}/task").iterdir()
+        seconds = []
+        for thread in threads:
+            # A thread that was started for one job may end at any moment.
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if (thread / "comm").read_text().startswith(name_prefix):
+                    seconds.append(_cpu_seconds(thread))
+        return seconds
+
+    def resident_kib(self) -> int:
+        memory = Path(f"/proc/{self.child.pid}/smaps_rollup").read_text()
+        return int(re.findall(r"^Rss: +(\d+) kB$", memory, re.MULTILINE)[0])
 
     def wait_for_port(self, port: int) -> None:
         def listens() -> bool:
@@ -59,9 +73,14 @@ class Process:
         return BenchError(f"{self.name} {what}:\n{self.log.read_text()[-2000:]}")
 
 
+def _cpu_seconds(task: Path) -> float:
+    user, kernel = (task / "stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(kernel)) / os.sysconf("SC_CLK_TCK")
+
+
 @dataclass(frozen=True)
 class Rig:
-    """Contenders take turns on one core; wrk and the origin share the other."""
+    """Contenders take turns on one core; the load and the origin share the other."""
 
     folder: Path
     contender_core: int
@@ -105,6 +124,9 @@ def open_rig() -> Iterator[Rig]:
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
         raise BenchError("two cores are needed: one for the contenders, one for the load")
+    # A stalled call takes two sockets here and two in the contender, which inherits the limit.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with tempfile.TemporaryDirectory(prefix="toolgate-bench-") as folder, ExitStack() as cleanup:
         yield Rig(Path(folder), contender_core=cores[-1], load_core=cores[0], cleanup=cleanup)
 

@@ -4,8 +4,13 @@ import json
 import secrets
 from collections.abc import Mapping
 
+CALL_BYTES = 300
+ANSWER_BYTES = 256
+CONNECTIONS = 64
+SMALL_CALLS = f"{CALL_BYTES} B in, {ANSWER_BYTES} B out"
+
 KEY = f"tg_{secrets.token_hex(16)}"
-# load.lua overwrites this with a unique id of the same length.
+# The load overwrites this with a unique id of the same length.
 CALL_ID_SLOT = "#" * 24
 ANSWER_MARK = '"state":"shipped"'
 
@@ -33,11 +38,23 @@ CALL = {
 }
 
 
-def call_body(size: int, **fields: object) -> str:
-    return _padded({**CALL, **fields}, size)
+def org_id(number: int) -> str:
+    return f"org_{number:04}"
 
 
-def answer_body(size: int) -> str:
+def tool_name(number: int) -> str:
+    return f"lookup_order_{number:02}"
+
+
+def call_body(**fields: object) -> str:
+    return _padded({**CALL, **fields}, CALL_BYTES)
+
+
+def new_call(**fields: object) -> object:
+    return json.loads(call_body(call_id=secrets.token_hex(len(CALL_ID_SLOT) // 2), **fields))
+
+
+def answer_body(**fields: object) -> str:
     order = {
         "order_id": 48213,
         "state": "shipped",
@@ -45,12 +62,45 @@ def answer_body(size: int) -> str:
         "total": 59.9,
         "note": "",
     }
-    return _padded(order, size)
+    return _padded({**order, **fields}, ANSWER_BYTES)
+
+
+def records_body(size: int) -> str:
+    """As many orders as fit in exactly `size` bytes."""
+    orders: list[object] = []
+    page = {"orders": orders, "has_more": True, "note": ""}
+    while len(compact(page)) <= size:
+        orders.append(_order(len(orders)))
+    orders.pop()
+    return _padded(page, size)
+
+
+def _order(number: int) -> object:
+    return {
+        "order_id": 48213 + number * 37,
+        "state": ("shipped", "packed", "returned")[number % 3],
+        "placed_at": f"2025-03-{number % 28 + 1:02}T09:{number % 60:02}:00Z",
+        "gift": number % 5 == 0,
+        "coupon": None if number % 4 else "SPRING10",
+        "ship_to": {
+            "city": ("Leeds", "Zürich", "Austin", "Osaka")[number % 4],
+            "floor": number % 9,
+        },
+        "items": [
+            {"sku": f"A-{number + line}", "title": 'Shelf, oak, 24"', "count": line, "price": 19.95}
+            for line in range(1, number % 3 + 2)
+        ],
+        "total": round(59.9 + number * 3.17, 2),
+    }
+
+
+def compact(document: object) -> str:
+    return json.dumps(document, separators=(",", ":"))
 
 
 def _padded(document: Mapping[str, object], size: int) -> str:
     """Compact JSON of exactly `size` bytes, made up by filling its empty `note`."""
-    text = json.dumps(document, separators=(",", ":"))
+    text = compact(document)
     if len(text) > size:
         raise ValueError(f"the document needs {len(text)} bytes, more than {size}")
     return text.replace('"note":""', f'"note":"{"x" * (size - len(text))}"')

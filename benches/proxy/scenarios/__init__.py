@@ -1,17 +1,39 @@
 """The measurements, by their names on the command line. Each has a module of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from contenders import Starter
 from report import Table
 from rig import Rig
-from scenarios import cpu_per_call, isolation, jobs
+from scenarios import (
+    cold,
+    cpu_per_call,
+    grpc,
+    idle,
+    isolation,
+    jobs,
+    large_answer,
+    latency,
+    many_tools,
+    soak,
+    two_workers,
+    waiting,
+)
 
 # Takes an empty rig, the contenders to start, and the seconds of load to spend.
-Scenario = Callable[[Rig, Sequence[Starter], float], Table]
+Scenario = Callable[[Rig, Sequence[Starter], float], Iterator[Table]]
 
-SCENARIOS: dict[str, Scenario] = {
+DEFAULT_SCENARIOS: dict[str, Scenario] = {
     "cpu-per-call": cpu_per_call.run,
+    "grpc": grpc.run,
+    "latency": latency.run,
+    "large-answer": large_answer.run,
+    "waiting": waiting.run,
+    "idle": idle.run,
+    "many-tools": many_tools.run,
+    "two-workers": two_workers.run,
+    "cold": cold.run,
     "jobs": jobs.run,
     "isolation": isolation.run,
 }
+SCENARIOS: dict[str, Scenario] = {**DEFAULT_SCENARIOS, "soak": soak.run}

@@ -2,23 +2,20 @@
 
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from contenders import Contender, Starter
 from gateway import Gateway, receive, start_gateway
-from load import run_load
+from load import http_load, run_load
 from origin import Origin, start_origin
 from report import Table
 from rig import Rig
-from workload import CALL, answer_body, call_body
+from workload import CALL, CONNECTIONS, answer_body, call_body
 
 WAITING = (5_000, 500_000)
-CONNECTIONS = 64
-CALL_BYTES = 300
-ANSWER_BYTES = 256
 TURN_SECS = 3
 WARM_UP_SECS = 1
 SETTINGS = {"background.org_backlog": 1_000_000, "background.retry_schedule_secs": [36_000]}
@@ -33,8 +30,8 @@ class Turn:
     total_secs: float
 
 
-def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Table:
-    origin = start_origin(rig, answer_body(ANSWER_BYTES))
+def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Iterator[Table]:
+    origin = start_origin(rig, answer_body())
     gateways = {waiting: _start_with_queue(rig, origin, waiting) for waiting in WAITING}
     for waiting, gateway in gateways.items():
         _take_turn(rig, gateway, waiting, WARM_UP_SECS)
@@ -52,7 +49,7 @@ def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Table:
         rates.append(jobs / sum(turn.total_secs for turn in own))
         figures = (waiting, jobs, jobs / load_secs, delivered / load_secs, rates[-1])
         rows.append([*(f"{figure:,.0f}" for figure in figures), f"{rates[-1] / rates[0]:.2f}"])
-    return Table(
+    yield Table(
         f"Background jobs on SQLite: {CONNECTIONS} connections, two cores shared with the load. "
         "The overall rate includes the time to deliver what the load left behind.",
         [
@@ -66,9 +63,9 @@ def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Table:
 def _take_turn(rig: Rig, gateway: Gateway, waiting: int, seconds: float) -> Turn:
     """Ends when the queue is as long as it began, so that a growing backlog lowers the rate."""
     contender = Contender(gateway.process, gateway.port, ('"state":"queued"',), ok_status=202)
-    body = call_body(CALL_BYTES, background=True)
+    body = call_body(background=True)
     before, start = gateway.metric(DELIVERED), time.monotonic()
-    accepted = run_load(rig, contender, body, CONNECTIONS, seconds).calls
+    accepted = run_load(rig, http_load(contender, body=body), seconds).calls
     under_load, load_secs = gateway.metric(DELIVERED) - before, time.monotonic() - start
     gateway.process.wait_until(
         lambda: (

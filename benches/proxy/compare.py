@@ -1,0 +1,57 @@
+"""CPU and latency under several loads, by their names in the table. The first is the baseline."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from load import Load, Tally, run_load, take_turns
+from report import Table
+from rig import Rig
+
+WARM_UP_SECS_EACH = 0.6
+LATENCY_TURN_SECS = 0.25
+
+
+def compare_cpu(rig: Rig, caption: str, loads: Mapping[str, Load], seconds: float) -> Table:
+    """Each load needs a target of its own, whose whole CPU time is charged to it."""
+    in_order = list(loads.values())
+    # Fills the pools, so that handshakes are not counted.
+    take_turns(rig, in_order, WARM_UP_SECS_EACH * len(loads))
+
+    # Read around the whole run, so that work put off to another's turn is still counted.
+    before = [load.target.cpu_seconds() for load in in_order]
+    calls = take_turns(rig, in_order, seconds)
+    micros = [
+        (load.target.cpu_seconds() - start) * 1e6 / count
+        for load, start, count in zip(in_order, before, calls, strict=True)
+    ]
+    return Table(
+        caption,
+        ["", "calls, all ok", "µs per call", "ratio"],
+        [
+            [name, f"{count:,}", f"{cost:.1f}", f"{cost / micros[0]:.2f}"]
+            for name, count, cost in zip(loads, calls, micros, strict=True)
+        ],
+    )
+
+
+def compare_latency(rig: Rig, caption: str, loads: Mapping[str, Load], seconds: float) -> Table:
+    for load in loads.values():
+        run_load(rig, load, WARM_UP_SECS_EACH)
+    turns: dict[str, list[Tally]] = {name: [] for name in loads}
+    for _ in range(max(1, round(seconds / LATENCY_TURN_SECS / len(loads)))):
+        for name, load in loads.items():
+            turns[name].append(run_load(rig, load, LATENCY_TURN_SECS))
+    return Table(caption, ["", "calls, all ok", "median µs", "ratio"], latency_rows(turns))
+
+
+def latency_rows(turns: Mapping[str, Sequence[Tally]]) -> list[list[str]]:
+    baseline = next(iter(turns.values()))
+    rows = []
+    for name, own in turns.items():
+        calls = sum(turn.calls for turn in own)
+        micros = median(turn.p50_micros for turn in own)
+        # Comparing each turn with the baseline's of the same round cancels the machine's drift.
+        pairs = zip(own, baseline, strict=True)
+        ratio = median(turn.p50_micros / base.p50_micros for turn, base in pairs)
+        rows.append([name, f"{calls:,}", f"{micros:,.0f}", f"{ratio:.2f}"])
+    return rows
