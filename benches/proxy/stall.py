@@ -3,8 +3,10 @@
 import socket
 import ssl
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 
 from contenders import Contender
 from gateway import Gateway
@@ -13,6 +15,8 @@ from rig import PATIENCE_SECS, Rig
 from workload import ANSWER_BYTES, answer_body
 
 LONGEST_TIMEOUT_MS = 30_000
+# One at a time, thousands of handshakes can outlast the first call's timeout.
+HANDSHAKES_AT_ONCE = 4
 _ANSWER = (
     "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json\r\n"
     f"Content-Length: {ANSWER_BYTES}\r\n\r\n{answer_body()}"
@@ -34,20 +38,24 @@ class StalledEndpoint:
     def holding(self, contender: Contender, orgs: Sequence[str]) -> Iterator[None]:
         """Holds one call for each of `orgs`. All must end ok, which shows that none gave up."""
         with ExitStack() as sockets:
-            held = []
-            for org in orgs:
+
+            def stall(org: str) -> tuple[HTTPConnection, ssl.SSLSocket]:
                 caller = sockets.enter_context(closing(contender.send_call(org)))
-                try:
-                    held.append((caller, sockets.enter_context(self._take_call())))
-                except OSError as error:
-                    failure = f"did not reach the stalled endpoint ({error})"
-                    raise contender.process.failure(failure) from None
+                return caller, sockets.enter_context(self._take_call())
+
+            try:
+                with ThreadPoolExecutor(HANDSHAKES_AT_ONCE) as threads:
+                    held = list(threads.map(stall, orgs))
+            except OSError as error:
+                failure = f"did not reach the stalled endpoint ({error})"
+                raise contender.process.failure(failure) from None
             yield
-            for caller, upstream in held:
-                try:
+            # A thread may have taken another's call, so all are answered before any is read.
+            for _, upstream in held:
+                # If the contender has hung up, its answer says why.
+                with suppress(OSError):
                     upstream.sendall(_ANSWER)
-                except OSError:
-                    raise contender.process.failure("gave up on a stalled call") from None
+            for caller, _ in held:
                 contender.receive_ok(caller)
 
     def _take_call(self) -> ssl.SSLSocket:
