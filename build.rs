@@ -11,5 +11,5 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // protox stands in for protoc, and leaves writing the descriptor for reflection to us.
     let descriptors = protox::compile(["toolgate/v1/gateway.proto"], ["proto"])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
-    Ok(tonic_prost_build::configure().build_client(false).build_transport(false).compile_fds(descriptors)?)
+    Ok(tonic_prost_build::configure().build_client(false).build_server(false).compile_fds(descriptors)?)
 }

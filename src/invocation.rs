@@ -35,15 +35,15 @@ impl Invocation {
 
     /// A hash of what a call asks for, apart from its tool and its id, however its JSON is written.
     pub fn content_hash(&self) -> [u8; 32] {
-        let mut hash = Sha256::new();
+        let mut content = Vec::with_capacity(self.size() + 128);
         for id in [&self.agent_id, &self.session_id, &self.end_user_id] {
-            hash.update(id.as_deref().unwrap_or_default());
-            hash.update("\n");
+            content.extend_from_slice(id.as_deref().unwrap_or_default().as_bytes());
+            content.push(b'\n');
         }
         for value in [&self.arguments, &self.variables] {
-            value.document().root().hash_canonically(&mut hash);
+            value.document().root().write_canonical(&mut content);
         }
-        hash.finalize().into()
+        Sha256::digest(content).into()
     }
 
     pub fn key(&self, org_id: &str) -> CallKey {

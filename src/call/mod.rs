@@ -74,7 +74,7 @@ pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Resp
     }
     detach::run_to_end(async move {
         let span = pipeline.span.clone();
-        let response = pipeline.run(&running).instrument(span).await;
+        let response = std::pin::pin!(pipeline.run(&running)).instrument(span).await;
         if let Some(listing) = &mut listing {
             listing.note(response.as_ref().ok());
         }

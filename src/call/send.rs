@@ -18,12 +18,12 @@ const BACKOFF_MS: [u64; 3] = [50, 150, 450];
 impl Pipeline {
     pub async fn send(&mut self, checked: &Checked, running: &Running) -> Report {
         let idempotent = checked.tool.record.definition.delivery == Delivery::Idempotent;
-        let sending = async {
+        let sending = std::pin::pin!(async {
             match &checked.ready.target {
                 Target::Webhook(endpoint) => self.send_to_endpoint(endpoint, checked, running).await,
                 Target::App => Box::pin(self.send_to_app(checked, running)).await,
             }
-        };
+        });
         let report = tokio::select! {
             biased;
             () = running.aborted(idempotent) => None,

@@ -4,10 +4,10 @@ mod org;
 mod sync;
 mod tool;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
 pub use org::{Org, OrgSerial};

@@ -16,6 +16,9 @@ pub fn check(tool: &Definition) -> Result<(), Refusal> {
     check_result_fields(tool.result_fields.as_deref())?;
     let Some(written) = &tool.url else { return Ok(()) };
     let url = webhook::parse_url("url", written)?;
+    if let Some(Auth::Oauth2ClientCredentials { token_url, .. }) = tool.auth.as_deref() {
+        webhook::parse_url("auth.token_url", token_url)?;
+    }
     if matches!(tool.auth.as_deref(), Some(Auth::Mtls { .. })) && !url.origin.secure {
         return Err(Refusal::invalid("auth", "of the type mtls needs an https:// url"));
     }

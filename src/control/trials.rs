@@ -99,7 +99,7 @@ pub async fn test_draft(worker: &Worker, org: &Org, draft: Draft) -> Result<Draf
     let mut admission = admit(worker, org).await?;
     let max_bytes = worker.gateway.config.limits.result_max_bytes;
     let answer =
-        admission.exchange(worker, &invocation, DRAFT_TIMEOUT, &AtomicBool::default()).fetch(&request, max_bytes).await;
+        admission.exchange(worker, &invocation, DRAFT_TIMEOUT, &AtomicBool::default()).fetch(request, max_bytes).await;
     let duration_ms = admission.at.elapsed().as_millis() as u64;
     let answer = match answer {
         Ok(answer) => answer,

@@ -31,6 +31,7 @@ pub struct Client {
     pool: Mutex<Pool>,
 }
 
+#[derive(Clone)]
 pub struct Outbound<'a> {
     pub org: &'a str,
     pub origin: &'a Arc<Origin>,
@@ -50,7 +51,7 @@ impl Client {
     /// up on this future knows what to tell the model.
     pub async fn send(
         &self,
-        request: &Outbound<'_>,
+        mut request: Outbound<'_>,
         in_doubt: &AtomicBool,
     ) -> Result<Response<AnswerBody<'_>>, SendError> {
         let destination = Destination {
@@ -62,7 +63,7 @@ impl Client {
             let connection = match pooled {
                 Some(connection) => connection,
                 // Boxed, so that a call on a warm connection does not carry a handshake's state.
-                None => Box::pin(self.open(&destination, request)).await?,
+                None => Box::pin(self.open(&destination, &request)).await?,
             };
             let mut lease = Lease {
                 client: self,
@@ -72,7 +73,7 @@ impl Client {
                 _span: crate::traces::step("response"),
             };
             let was_in_doubt = in_doubt.swap(true, Relaxed);
-            match lease.connection.as_mut().expect("set above").send(request).await {
+            match lease.connection.as_mut().expect("set above").send(&mut request).await {
                 Ok(response) => {
                     lease.stage = Stage::Reading;
                     return Ok(response.map(|body| AnswerBody { body, lease }));

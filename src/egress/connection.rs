@@ -6,7 +6,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HOST};
 use http::uri::Scheme;
-use http::{HeaderValue, Request, Response, Uri};
+use http::{Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
@@ -101,41 +101,43 @@ impl Connection {
         }
     }
 
-    pub async fn send(&mut self, outbound: &Outbound<'_>) -> Result<Response<Body>, SendError> {
-        let mut request = Request::new(());
-        *request.method_mut() = outbound.method.clone();
-        *request.headers_mut() = outbound.headers.clone();
+    /// `outbound` can be sent again only after [`SendError::Unprocessed`].
+    pub async fn send(&mut self, outbound: &mut Outbound<'_>) -> Result<Response<Body>, SendError> {
         if let Some(body) = &outbound.body {
-            request.headers_mut().insert(CONTENT_LENGTH, body.len().into());
+            outbound.headers.insert(CONTENT_LENGTH, body.len().into());
         }
         match &mut self.sender {
-            Sender::Http1(sender) => send_http1(sender, request, outbound).await,
-            Sender::Http2(sender) => send_http2(sender, request, outbound).await,
+            Sender::Http1(sender) => {
+                let sending = sender.try_send_request(http1_request(outbound));
+                sending.await.map(|response| response.map(Body::Http1)).map_err(|mut error| {
+                    // hyper hands a request back only if it wrote none of it.
+                    let Some(unsent) = error.take_message() else { return SendError::http1(error.error()) };
+                    outbound.headers = unsent.into_parts().0.headers;
+                    outbound.headers.remove(HOST);
+                    SendError::Unprocessed
+                })
+            }
+            Sender::Http2(sender) => send_http2(sender, outbound).await,
         }
     }
 }
 
-async fn send_http1(
-    sender: &mut http1::SendRequest<Full<Bytes>>,
-    mut request: Request<()>,
-    outbound: &Outbound<'_>,
-) -> Result<Response<Body>, SendError> {
-    let host = HeaderValue::from_str(outbound.origin.authority.as_str()).expect("an authority is visible ASCII");
-    request.headers_mut().insert(HOST, host);
+fn http1_request(outbound: &mut Outbound) -> Request<Full<Bytes>> {
+    let mut request = Request::new(Full::new(outbound.body.clone().unwrap_or_default()));
+    *request.method_mut() = outbound.method.clone();
     *request.uri_mut() = outbound.target.clone().into();
-    match sender.try_send_request(request.map(|()| Full::new(outbound.body.clone().unwrap_or_default()))).await {
-        Ok(response) => Ok(response.map(Body::Http1)),
-        // hyper hands a request back only if it wrote none of it.
-        Err(error) if error.message().is_some() => Err(SendError::Unprocessed),
-        Err(error) => Err(SendError::http1(error.error())),
-    }
+    *request.headers_mut() = std::mem::take(&mut outbound.headers);
+    request.headers_mut().insert(HOST, outbound.origin.host_header.clone());
+    request
 }
 
 async fn send_http2(
     sender: &mut h2::client::SendRequest<Bytes>,
-    mut request: Request<()>,
     outbound: &Outbound<'_>,
 ) -> Result<Response<Body>, SendError> {
+    let mut request = Request::new(());
+    *request.method_mut() = outbound.method.clone();
+    *request.headers_mut() = outbound.headers.clone();
     let uri = Uri::builder().scheme(Scheme::HTTPS).authority(outbound.origin.authority.clone());
     *request.uri_mut() = uri.path_and_query(outbound.target.clone()).build().expect("all three parts are parsed");
     let (response, mut upload) =

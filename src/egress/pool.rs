@@ -1,8 +1,9 @@
 //! One worker's open connections.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
+
+use foldhash::HashMap;
 
 use super::connection::Connection;
 use super::{Egress, Origin};
@@ -24,7 +25,7 @@ pub(super) struct Destination {
 
 impl Pool {
     pub fn new(limits: config::Pool) -> Self {
-        Self { limits, by_destination: HashMap::new(), len: 0 }
+        Self { limits, by_destination: HashMap::default(), len: 0 }
     }
 
     /// The most recently used connection that has room and that `org` would be permitted to dial.

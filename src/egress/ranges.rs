@@ -60,13 +60,33 @@ const REFUSED: &[(&str, Rule)] = &[
     ("8000::/1", Reserved),
 ];
 
-static MOST_SPECIFIC_FIRST: LazyLock<Vec<(IpNet, Rule)>> = LazyLock::new(|| {
-    let mut ranges: Vec<(IpNet, Rule)> =
-        REFUSED.iter().map(|(range, rule)| (range.parse().expect("a valid CIDR"), *rule)).collect();
-    ranges.sort_by_key(|(range, _)| Reverse(range.prefix_len()));
-    ranges
+/// Masks are worked out once, since a pooled connection is judged again for every call.
+struct Range {
+    network: u128,
+    mask: u128,
+    rule: Rule,
+}
+
+/// For IPv4 and for IPv6, each with the most specific first.
+static RANGES: LazyLock<[Vec<Range>; 2]> = LazyLock::new(|| {
+    let mut families: [Vec<Range>; 2] = Default::default();
+    for &(range, rule) in REFUSED {
+        let range: IpNet = range.parse().expect("a valid CIDR");
+        let ((family, network), (_, mask)) = (family_and_bits(range.network()), family_and_bits(range.netmask()));
+        families[family].push(Range { network, mask, rule });
+    }
+    families.iter_mut().for_each(|ranges| ranges.sort_by_key(|range| Reverse(range.mask)));
+    families
 });
 
 pub fn refusing(address: IpAddr) -> Option<Rule> {
-    MOST_SPECIFIC_FIRST.iter().find(|(range, _)| range.contains(&address)).map(|(_, rule)| *rule)
+    let (family, bits) = family_and_bits(address);
+    RANGES[family].iter().find(|range| bits & range.mask == range.network).map(|range| range.rule)
+}
+
+fn family_and_bits(address: IpAddr) -> (usize, u128) {
+    match address {
+        IpAddr::V4(address) => (0, address.to_bits().into()),
+        IpAddr::V6(address) => (1, address.to_bits()),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use http::HeaderValue;
 use http::uri::{Authority, PathAndQuery};
 use url::{Position, Url};
 
@@ -22,8 +23,9 @@ pub struct Origin {
     pub secure: bool,
     pub host: Host,
     pub port: u16,
-    /// The `Host` header.
     pub authority: Authority,
+    /// The same, ready to send.
+    pub host_header: HeaderValue,
 }
 
 /// A fault of form. Its message holds no part of the URL, which may carry a token.
@@ -70,9 +72,9 @@ impl ToolUrl {
         let host = url.host().and_then(Host::from_parsed).ok_or(UrlError::Host)?;
         let port = url.port_or_known_default().filter(|port| *port != 0).ok_or(UrlError::Port)?;
         let authority = url.port().map_or_else(|| host.to_string(), |port| format!("{host}:{port}"));
-        let authority = authority.parse().map_err(|_| UrlError::Host)?;
+        let (authority, host_header) = authority.parse().ok().zip(authority.parse().ok()).ok_or(UrlError::Host)?;
         let target = url[Position::BeforePath..Position::AfterQuery].parse().map_err(|_| UrlError::Target)?;
-        Ok(Self { origin: Arc::new(Origin { secure, host, port, authority }), target })
+        Ok(Self { origin: Arc::new(Origin { secure, host, port, authority, host_header }), target })
     }
 }
 

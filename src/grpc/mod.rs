@@ -3,6 +3,7 @@
 mod messages;
 mod rpc;
 mod status;
+mod unary;
 
 mod proto {
     tonic::include_proto!("toolgate.v1");
@@ -22,17 +23,21 @@ use tonic::Status;
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
 
-use self::proto::gateway_server::{GatewayServer, SERVICE_NAME};
 use self::rpc::Rpc;
+use self::unary::{decode, respond};
 use crate::account::Scope;
 use crate::gateway::Worker;
 use crate::http::{Rejection, read_body, requests};
 use crate::refusal::Refusal;
+use crate::traces::TraceParent;
 
 const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+const SERVICE_NAME: &str = "toolgate.v1.Gateway";
+const GET: &str = "/toolgate.v1.Gateway/GetCall";
+const CANCEL: &str = "/toolgate.v1.Gateway/CancelCall";
 const CALL: &str = "/toolgate.v1.Gateway/Call";
 const LIST: &str = "/toolgate.v1.Gateway/ListAgentTools";
-const METHODS: [&str; 4] = [CALL, "/toolgate.v1.Gateway/GetCall", "/toolgate.v1.Gateway/CancelCall", LIST];
+const METHODS: [&str; 4] = [CALL, GET, CANCEL, LIST];
 /// Health and reflection need no key, and no more than a name.
 const MAX_OPEN_MESSAGE_BYTES: usize = 4096;
 
@@ -80,10 +85,7 @@ impl Grpc {
         let Some(method) = METHODS.into_iter().find(|method| *method == request.uri().path()) else {
             return Box::pin(self.open_services.clone().oneshot(request)).await.into_response();
         };
-        let response = self
-            .dispatch(method, request)
-            .await
-            .unwrap_or_else(|Rejection(_, refusal)| Status::from(refusal).into_http());
+        let response = self.dispatch(method, request).await.unwrap_or_else(Status::into_http);
         match response.extensions().get::<Status>() {
             None if method == CALL => self.calls_answered.inc(),
             status => requests(method, status.map_or(StatusCode::OK, status::as_http)).inc(),
@@ -91,8 +93,8 @@ impl Grpc {
         response
     }
 
-    /// The key, and then the body's size and pace, are checked as over HTTP before tonic sees a byte.
-    async fn dispatch(&self, method: &str, request: Request<Body>) -> Result<Response, Rejection> {
+    /// The key, and then the body's size and pace, are checked as over HTTP.
+    async fn dispatch(&self, method: &str, request: Request<Body>) -> Result<Response, Status> {
         let gateway = &self.worker.gateway;
         let (head, body) = request.into_parts();
         let deadline = timeout(&head.headers)?.map(|timeout| Instant::now() + timeout);
@@ -101,15 +103,23 @@ impl Grpc {
         if method == LIST {
             gateway.check_api_rate(&caller)?;
         }
-        let (bytes, memory) = read_body(gateway, body).await?;
+        let (bytes, memory) = read_body(gateway, body).await.map_err(|Rejection(_, refusal)| refusal)?;
         drop(memory);
-        let rpc = Rpc { worker: Arc::clone(&self.worker), org: caller.org, deadline };
-        let service = GatewayServer::new(rpc).max_decoding_message_size(usize::MAX);
-        Ok(service.oneshot(Request::from_parts(head, Body::from(bytes))).await.into_response())
+        let rpc = Rpc { worker: &self.worker, org: caller.org, deadline, trace_parent: TraceParent::of(&head.headers) };
+        drop(head);
+        Ok(match method {
+            CALL => {
+                let request = decode(&bytes)?;
+                drop(bytes);
+                respond(rpc.call(request).await?)
+            }
+            GET => respond(Box::pin(rpc.get_call(decode(&bytes)?)).await?),
+            CANCEL => respond(Box::pin(rpc.cancel_call(decode(&bytes)?)).await?),
+            _ => respond(rpc.list_agent_tools(decode(&bytes)?)?),
+        })
     }
 }
 
-/// tonic reads `grpc-timeout` only in its own server.
 fn timeout(headers: &HeaderMap) -> Result<Option<Duration>, Refusal> {
     let parse = |text: &str| {
         let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;

@@ -1,8 +1,9 @@
 //! Each tool's latest calls, sampled so that neither the store nor its writes grow with the traffic.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -64,23 +65,20 @@ impl Pending {
             self.dropped += 1;
             return;
         };
-        if has_room && calls.len() < ROWS_PER_TOOL as usize {
+        // Under load nearly every call replaces a row, and takes over its strings.
+        let mut call = if has_room && calls.len() < ROWS_PER_TOOL as usize {
             *rows += 1;
+            LoggedCall::default()
         } else {
-            calls.pop_front();
             self.dropped += 1;
-        }
-        let or_empty = |id: Option<&str>| id.unwrap_or_default().to_owned();
-        calls.push_back(LoggedCall {
-            at_micros: clock::now_micros(),
-            call_id: or_empty(Some(&invocation.call_id)),
-            agent_id: or_empty(invocation.agent_id.as_deref()),
-            session_id: or_empty(invocation.session_id.as_deref()),
-            end_user_id: or_empty(invocation.end_user_id.as_deref()),
-            ok: report.is_ok(),
-            duration_ms: report.duration_ms as i64,
-            error,
-        });
+            calls.pop_front().unwrap_or_default()
+        };
+        str::clone_into(&invocation.call_id, &mut call.call_id);
+        invocation.agent_id.as_deref().unwrap_or_default().clone_into(&mut call.agent_id);
+        invocation.session_id.as_deref().unwrap_or_default().clone_into(&mut call.session_id);
+        invocation.end_user_id.as_deref().unwrap_or_default().clone_into(&mut call.end_user_id);
+        let (at_micros, ok, duration_ms) = (clock::now_micros(), report.is_ok(), report.duration_ms as i64);
+        calls.push_back(LoggedCall { at_micros, ok, duration_ms, error, ..call });
     }
 }
 

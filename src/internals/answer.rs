@@ -11,7 +11,7 @@ use http::header::CONTENT_ENCODING;
 use serde_json::Value;
 
 use crate::budget::Budget;
-use crate::json::{Document, Kind, Node};
+use crate::json::{Document, Kind, MAX_DEPTH, Node, Raw, SyntaxError};
 use crate::shape::{Fields, Shaped, Shaping};
 use crate::tool::Overflow;
 use crate::webhook::read::{BodyText, ReadError, ReadLimits, read_text};
@@ -43,11 +43,13 @@ pub fn check(input: &[u8]) -> bool {
         assert!(if answer.complete { whole == answer.text } else { whole.starts_with(&answer.text) });
     }
 
+    check_syntax(&answer.text);
     let Ok(shaped) = shaping.apply(&answer.text, answer.complete) else { return false };
-    check_fits(&shaped, &shaping);
+    let is_string = !shaped.is_json || (shaped.truncated && shaped.dropped.is_none());
+    check_fits(&shaped, is_string, &shaping);
     let Some(result) = &shaped.result else { return true };
     let result = result.document();
-    match (&shaping.fields, shaped.is_json) {
+    match (&shaping.fields, !is_string) {
         (Some(_), true) => check_filtered(result.root(), &KEPT_FIELDS),
         (Some(_), false) => {}
         (None, true) => check_json(result.root(), &answer.text, shaped.truncated),
@@ -79,11 +81,20 @@ fn read(
     }
 }
 
-fn check_fits(shaped: &Shaped, shaping: &Shaping) {
+fn check_fits(shaped: &Shaped, is_string: bool, shaping: &Shaping) {
     let Some(result) = &shaped.result else { return };
     serde_json::from_str::<serde::de::IgnoredAny>(result.text()).expect("a result is JSON");
-    let text = result.document().root().as_str().filter(|_| !shaped.is_json).map(|text| text.len());
+    let text = result.document().root().as_str().filter(|_| is_string).map(|text| text.len());
     assert!(text.unwrap_or(result.text().len()) <= shaping.max_bytes);
+}
+
+/// Our scanner and serde_json take the same texts for JSON.
+fn check_syntax(text: &str) {
+    let expected = serde_json::from_str::<&serde_json::value::RawValue>(text).ok().map(|value| value.get());
+    match Raw::parse(text) {
+        Err(SyntaxError::TooDeep) => assert!(text.matches(['[', '{']).count() > MAX_DEPTH),
+        parsed => assert_eq!(parsed.as_ref().ok().map(Raw::text), expected),
+    }
 }
 
 /// Our index of the text and serde_json's own reading agree.

@@ -44,7 +44,7 @@ fn checked(input: &[u8]) -> Option<()> {
     Some(())
 }
 
-pub(super) fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
+fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
     let fields = ToolFields::decode_new(body.as_bytes()).ok()?;
     let mut tool = ToolRecord::blank("tenant", fields.kind?);
     fields.apply(&mut tool, &KEYRING).ok()?;

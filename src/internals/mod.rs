@@ -9,6 +9,7 @@ pub mod frame;
 mod oracle;
 pub mod policy;
 pub mod request;
+pub mod steps;
 pub mod url;
 
 use crate::call::{Call, CallRequest};

@@ -1,7 +1,6 @@
 //! A value in other forms: for libraries that want a `Value`, and for comparing by hash.
 
 use serde_json::{Number, Value};
-use sha2::{Digest, Sha256};
 
 use super::{Kind, Node};
 
@@ -25,28 +24,31 @@ impl Node<'_> {
         integer.ok().or_else(float).expect("a JSON number reads as a float")
     }
 
-    /// Feeds `hash` the same bytes whatever the spacing, escapes and order of keys.
-    pub fn hash_canonically(self, hash: &mut Sha256) {
+    /// Writes the same bytes whatever the spacing, escapes and order of keys.
+    pub fn write_canonical(self, out: &mut Vec<u8>) {
         // 0xff occurs in no UTF-8, so it can end any part.
-        let text =
-            |hash: &mut Sha256, text: &str| [b"\"", text.as_bytes(), b"\xff"].iter().for_each(|part| hash.update(part));
+        let text = |out: &mut Vec<u8>, text: &str| {
+            out.push(b'"');
+            out.extend_from_slice(text.as_bytes());
+            out.push(0xff);
+        };
         match self.kind() {
-            Kind::String => return text(hash, &self.as_str().unwrap_or_default()),
+            Kind::String => return text(out, &self.as_str().unwrap_or_default()),
             Kind::Array => {
-                hash.update(b"[");
-                self.items().for_each(|item| item.hash_canonically(hash));
+                out.push(b'[');
+                self.items().for_each(|item| item.write_canonical(out));
             }
             Kind::Object => {
-                hash.update(b"{");
+                out.push(b'{');
                 let mut entries: Vec<_> = self.entries().collect();
                 entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
                 for (key, value) in entries {
-                    text(hash, &key);
-                    value.hash_canonically(hash);
+                    text(out, &key);
+                    value.write_canonical(out);
                 }
             }
-            Kind::Null | Kind::Boolean | Kind::Number => hash.update(self.text()),
+            Kind::Null | Kind::Boolean | Kind::Number => out.extend_from_slice(self.text().as_bytes()),
         }
-        hash.update(b"\xff");
+        out.push(0xff);
     }
 }

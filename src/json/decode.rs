@@ -7,7 +7,6 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::value::CowStrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
-use serde_json::value::RawValue;
 
 use super::{Ambiguity, Document, Kind, Node, SyntaxError, quoted};
 
@@ -31,10 +30,10 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     Ok(Document::parse(bytes)?.root().decode()?)
 }
 
-/// Reads what we stored. It wraps values that were within the depth limit, so none applies.
+/// Reads what we stored, which may wrap a value that was at the limit on depth.
 pub fn decode_own<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    let value: &RawValue = serde_json::from_slice(bytes).map_err(SyntaxError::from)?;
-    Ok(Document::index(value.get()).root().decode()?)
+    let document = str::from_utf8(bytes).ok().and_then(Document::of_own);
+    Ok(document.ok_or_else(|| SyntaxError::of(bytes))?.root().decode()?)
 }
 
 /// Tells `null` (`Some(None)`) from an omitted field (`None`, by `#[serde(default)]`).
@@ -51,17 +50,17 @@ impl Node<'_> {
 /// The newtype name by which [`super::Raw`] asks for a value's text.
 const RAW: &str = "toolgate::json::Raw";
 
-pub(super) fn raw_text<'de, D: de::Deserializer<'de>>(from: D) -> Result<Box<RawValue>, D::Error> {
+pub(super) fn raw_text<'de, D: de::Deserializer<'de>>(from: D) -> Result<Box<str>, D::Error> {
     struct RawVisitor;
     impl Visitor<'_> for RawVisitor {
-        type Value = Box<RawValue>;
+        type Value = Box<str>;
 
         fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
             formatter.write_str("JSON read by `json::decode`")
         }
 
         fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-            RawValue::from_string(text.to_owned()).map_err(E::custom)
+            Ok(text.into())
         }
     }
     from.deserialize_newtype_struct(RAW, RawVisitor)

@@ -6,6 +6,10 @@ use std::collections::HashSet;
 use serde_json::value::RawValue;
 
 use super::MAX_DEPTH;
+use super::scan::{self, Span};
+
+/// Up to this many keys, comparing each pair costs less than hashing them.
+const FEW_KEYS: usize = 6;
 
 pub struct Document<'a> {
     text: &'a str,
@@ -17,14 +21,6 @@ pub struct Document<'a> {
 pub struct Node<'a> {
     text: &'a str,
     spans: &'a [Span],
-}
-
-#[derive(Clone, Copy)]
-struct Span {
-    start: u32,
-    end: u32,
-    /// How many spans this value and its descendants take.
-    size: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,35 +53,18 @@ pub enum Ambiguity {
 impl<'a> Document<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, SyntaxError> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let value: &RawValue = serde_json::from_slice(bytes)?;
-        check_depth(value.get())?;
-        Ok(Self::index(value.get()))
+        let text = str::from_utf8(bytes).ok();
+        let document = text.and_then(|text| Some(Self { text, spans: scan::index(text, MAX_DEPTH)? }));
+        document.ok_or_else(|| SyntaxError::of(bytes))
     }
 
-    /// `text` is well-formed and, by the limits on bodies, shorter than 4 GiB.
+    /// `text` is well-formed, and at most wraps values that were within the limit on depth.
     pub fn index(text: &'a str) -> Self {
-        let bytes = text.as_bytes();
-        let mut spans: Vec<Span> = Vec::with_capacity(32);
-        let mut open = Vec::new();
-        let mut at = 0;
-        while let Some(&byte) = bytes.get(at) {
-            let start = at;
-            at += 1;
-            match byte {
-                b',' | b':' | b' ' | b'\t' | b'\n' | b'\r' => continue,
-                b']' | b'}' => {
-                    let index: usize = open.pop().expect("well-formed JSON closes what it opened");
-                    spans[index].end = at as u32;
-                    spans[index].size = (spans.len() - index) as u32;
-                    continue;
-                }
-                b'[' | b'{' => open.push(spans.len()),
-                b'"' => at = string_end(bytes, at),
-                _ => at += bytes[at..].iter().take_while(|b| is_scalar_byte(**b)).count(),
-            }
-            spans.push(Span { start: start as u32, end: at as u32, size: 1 });
-        }
-        Self { text, spans }
+        Self::of_own(text).expect("it was checked or written here")
+    }
+
+    pub(super) fn of_own(text: &'a str) -> Option<Self> {
+        Some(Self { text, spans: scan::index(text, MAX_DEPTH * 2)? })
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -112,18 +91,19 @@ impl<'a> Node<'a> {
 
     /// `None` for another kind, and for a string that is not valid Unicode.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        let inside = self.text().strip_prefix('"')?.strip_suffix('"')?;
-        if inside.contains('\\') {
-            serde_json::from_str(self.text()).ok().map(Cow::Owned)
-        } else {
-            Some(Cow::Borrowed(inside))
+        if self.spans[0].has_escapes {
+            return serde_json::from_str(self.text()).ok().map(Cow::Owned);
         }
+        self.text().strip_prefix('"')?.strip_suffix('"').map(Cow::Borrowed)
     }
 
     /// Whether this is a number without a fraction, judged on its digits: `1.0` and `1e3` are.
     pub fn is_integer(self) -> bool {
         if self.kind() != Kind::Number {
             return false;
+        }
+        if self.text().bytes().all(|byte| byte.is_ascii_digit()) {
+            return true;
         }
         let (mantissa, exponent) = self.text().split_once(['e', 'E']).unwrap_or((self.text(), "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -167,7 +147,7 @@ impl<'a> Node<'a> {
 
     pub fn check_unambiguous(self) -> Result<(), Ambiguity> {
         match self.kind() {
-            Kind::String if self.as_str().is_none() => Err(Ambiguity::LoneSurrogate),
+            Kind::String if self.spans[0].has_escapes && self.as_str().is_none() => Err(Ambiguity::LoneSurrogate),
             Kind::Array | Kind::Object => {
                 self.check_distinct_keys()?;
                 self.items().try_for_each(Node::check_unambiguous)
@@ -177,7 +157,15 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn check_distinct_keys(self) -> Result<(), Ambiguity> {
-        let mut seen = HashSet::with_capacity(self.members().count());
+        let count = self.members().count();
+        if count <= FEW_KEYS {
+            let repeated = self
+                .entries()
+                .enumerate()
+                .find(|(at, (key, _))| self.entries().take(*at).any(|(earlier, _)| earlier == *key));
+            return repeated.map_or(Ok(()), |(_, (key, _))| Err(Ambiguity::RepeatedKey(key.into_owned())));
+        }
+        let mut seen = HashSet::with_capacity(count);
         for (key, _) in self.entries() {
             if let Some(repeated) = seen.replace(key) {
                 return Err(Ambiguity::RepeatedKey(repeated.into_owned()));
@@ -200,39 +188,11 @@ impl Kind {
     }
 }
 
-pub(super) fn check_depth(text: &str) -> Result<(), SyntaxError> {
-    let bytes = text.as_bytes();
-    // Counting vectorises, and most texts have too few brackets to need the walk.
-    if bytes.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() <= MAX_DEPTH {
-        return Ok(());
+impl SyntaxError {
+    /// Why the scanner refused these bytes.
+    pub(super) fn of(bytes: &[u8]) -> Self {
+        serde_json::from_slice::<&RawValue>(bytes).map_or_else(Self::Malformed, |_| Self::TooDeep)
     }
-    let (mut at, mut depth) = (0, 0);
-    while let Some(byte) = bytes.get(at) {
-        at += 1;
-        match byte {
-            b'"' => at = string_end(bytes, at),
-            b'[' | b'{' if depth == MAX_DEPTH => return Err(SyntaxError::TooDeep),
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth -= 1,
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-/// The position after the quote that closes the string whose contents start at `at`.
-fn string_end(bytes: &[u8], mut at: usize) -> usize {
-    loop {
-        match bytes[at] {
-            b'"' => return at + 1,
-            b'\\' => at += 2,
-            _ => at += 1,
-        }
-    }
-}
-
-fn is_scalar_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.')
 }
 
 #[cfg(test)]

@@ -1,15 +1,15 @@
 //! JSON that keeps its digits.
 //!
 //! `serde_json::Value` rounds numbers and drops repeated keys, so what it shows is not what would
-//! be signed and sent. Here `serde_json` checks the syntax and a [`Document`] indexes the text.
+//! be signed and sent. Here a [`Document`] indexes the text as it was written.
 
 mod compact;
 mod convert;
 mod decode;
 mod document;
+mod scan;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 pub use compact::write_list;
 pub use decode::{DecodeError, FieldError, decode, decode_own, present};
@@ -18,28 +18,25 @@ pub use document::{Ambiguity, Document, Kind, Node, SyntaxError};
 /// The deepest nesting of arrays and objects that is read as JSON.
 pub const MAX_DEPTH: usize = 64;
 
-/// One well-formed JSON value, as it was written.
-#[derive(Clone, Debug, Serialize)]
-#[serde(transparent)]
-pub struct Raw(Box<RawValue>);
+/// One well-formed JSON value, as it was written. Only this module's functions can read and write one.
+#[derive(Clone, Debug)]
+pub struct Raw(Box<str>);
 
 impl Raw {
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        let value: &RawValue = serde_json::from_str(text)?;
-        document::check_depth(value.get())?;
-        Ok(Self(value.to_owned()))
+        scan::check(text, MAX_DEPTH).map(|value| Self(value.into())).ok_or_else(|| SyntaxError::of(text.as_bytes()))
     }
 
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("our types have string keys only"))
+        Self(to_string(value).into())
     }
 
     pub fn empty_object() -> Self {
-        Self::of(&serde_json::Map::new())
+        Self("{}".into())
     }
 
     pub fn text(&self) -> &str {
-        self.0.get()
+        &self.0
     }
 
     pub fn document(&self) -> Document<'_> {
@@ -49,7 +46,13 @@ impl Raw {
 
 impl From<Node<'_>> for Raw {
     fn from(node: Node<'_>) -> Self {
-        Self(RawValue::from_string(node.text().to_owned()).expect("a node is well-formed"))
+        Self(node.text().into())
+    }
+}
+
+impl Serialize for Raw {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0.as_bytes())
     }
 }
 
@@ -60,14 +63,27 @@ impl<'de> Deserialize<'de> for Raw {
 }
 
 pub fn to_string(value: &(impl Serialize + ?Sized)) -> String {
-    serde_json::to_string(value).expect("our types have string keys only")
+    String::from_utf8(to_vec(value, 128)).expect("JSON is UTF-8")
 }
 
 /// Serialises into a buffer sized by the caller, which spares the hot path its regrowth.
 pub fn to_bytes(value: &impl Serialize, capacity: usize) -> bytes::Bytes {
-    let mut buffer = Vec::with_capacity(capacity);
-    serde_json::to_writer(&mut buffer, value).expect("our types have string keys only");
-    buffer.into()
+    to_vec(value, capacity).into()
+}
+
+fn to_vec(value: &(impl Serialize + ?Sized), capacity: usize) -> Vec<u8> {
+    let mut serializer = serde_json::Serializer::with_formatter(Vec::with_capacity(capacity), BytesAreJson);
+    value.serialize(&mut serializer).expect("our types have string keys only");
+    serializer.into_inner()
+}
+
+/// Writes a [`Raw`] as it is. serde_json's `RawValue` would, but can only be made by parsing the text again.
+struct BytesAreJson;
+
+impl serde_json::ser::Formatter for BytesAreJson {
+    fn write_byte_array<W: std::io::Write + ?Sized>(&mut self, writer: &mut W, json: &[u8]) -> std::io::Result<()> {
+        writer.write_all(json)
+    }
 }
 
 /// Somebody else's text, shortened and escaped so that it stays text inside a sentence.

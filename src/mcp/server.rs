@@ -132,7 +132,7 @@ fn tool_result(finished: &Finished) -> CallToolResult {
             CallToolResult::error(vec![ContentBlock::text(text)])
         }
     };
-    let mut fields = rmcp::model::object(json!(CallResult { result: None, ..view }));
+    let mut fields = rmcp::model::object(Raw::of(&CallResult { result: None, ..view }).document().root().rounded());
     fields.shift_remove("result");
     answer.meta = Some(ours(json!({"toolgate/call": fields})));
     answer

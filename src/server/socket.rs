@@ -49,7 +49,7 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write_vectored(context, slices)
+        crate::small_write::poll_write_vectored(&mut self.tcp, context, slices)
     }
 
     fn is_write_vectored(&self) -> bool {

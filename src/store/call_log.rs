@@ -4,6 +4,7 @@ use sqlx::{Row, query, query_as};
 
 use super::{Connection, Result, rows};
 
+#[derive(Default)]
 pub struct LoggedCall {
     pub at_micros: i64,
     pub call_id: String,

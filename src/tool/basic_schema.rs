@@ -1,9 +1,11 @@
 //! The `basic` dialect: the small part of JSON Schema that every model provider takes.
 
-use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
 
 use crate::json::{FieldError, Kind, Node, quoted};
+
+type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+type IndexSet<K> = indexmap::IndexSet<K, foldhash::fast::RandomState>;
 
 /// How many of the allowed values an error lists.
 const LISTED: usize = 20;
@@ -116,7 +118,7 @@ impl Shape {
 
 impl Properties {
     fn compile(schema: Node) -> Result<Self, FieldError> {
-        let mut declared = IndexMap::new();
+        let mut declared = IndexMap::default();
         if let Some(properties) = schema.get("properties") {
             if properties.kind() != Kind::Object {
                 return Err(FieldError::new("properties", "must be an object"));
@@ -144,7 +146,7 @@ impl Properties {
         if required_seen == self.required.len() {
             return Ok(());
         }
-        let given: IndexSet<_> = object.entries().map(|(name, _)| name).collect();
+        let given: std::collections::HashSet<_> = object.entries().map(|(name, _)| name).collect();
         let missing = self.required.iter().find(|name| !given.contains(name.as_str()));
         missing.map_or(Ok(()), |name| Err(FieldError::new(name, "is required but missing")))
     }

@@ -1,5 +1,6 @@
 //! One request and its answer under one deadline. Calls, tests and jobs all come through here.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
@@ -41,26 +42,30 @@ pub struct Answer {
 
 impl Exchange<'_> {
     /// Sends `request` and reads up to `text_bytes` of its answer. The error is ready for the model.
-    pub async fn fetch(&mut self, request: &Outbound<'_>, text_bytes: usize) -> Result<Answer, Report> {
-        let mut status = None;
+    pub async fn fetch(&mut self, request: Outbound<'_>, text_bytes: usize) -> Result<Answer, Report> {
+        let (org, origin, mut status) = (request.org, request.origin, None);
         let limits = ReadLimits {
             text_bytes,
             body_bytes: self.response_max_bytes,
             reserved: self.reserved,
             memory: self.memory,
         };
-        let exchange = async {
-            let sent = self.client.send(request, self.in_doubt).await;
-            if let Err(SendError::Blocked(rule)) = sent {
-                audit::blocked(request.org, request.origin, rule, Some(self.invocation));
-            }
-            let (head, body) = sent?.into_parts();
-            status = Some(head.status.as_u16());
-            let media = Media::of(&head.headers);
-            let body = read_text(&head.headers, media.charset(), body, limits).await?;
-            Ok(Answer { head, body, media })
+        let exchanged = {
+            // Pinned in place, since handing over the future itself would copy all its state.
+            let exchange = pin!(async {
+                let sent = self.client.send(request, self.in_doubt).await;
+                if let Err(SendError::Blocked(rule)) = sent {
+                    audit::blocked(org, origin, rule, Some(self.invocation));
+                }
+                let (head, body) = sent?.into_parts();
+                status = Some(head.status.as_u16());
+                let media = Media::of(&head.headers);
+                let body = read_text(&head.headers, media.charset(), body, limits).await?;
+                Ok(Answer { head, body, media })
+            });
+            timeout_at(self.deadline, exchange).await
         };
-        let failure: Report = match timeout_at(self.deadline, exchange).await {
+        let failure: Report = match exchanged {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(failure)) => failure,
             Err(_) if self.in_doubt.load(Relaxed) => {
@@ -81,7 +86,7 @@ impl Exchange<'_> {
         };
         let text_bytes = if shaping.needs_whole_answer() { self.response_max_bytes } else { shaping.max_bytes };
         let answer = match &endpoint.oauth {
-            None => self.fetch(&request, text_bytes).await,
+            None => self.fetch(request, text_bytes).await,
             Some(oauth) => Box::pin(self.fetch_with_token(oauth, endpoint.at_most_once, request, text_bytes)).await,
         };
         match answer {
@@ -106,7 +111,7 @@ impl Exchange<'_> {
         loop {
             let bearer = oauth.bearer(self, request.org).await?;
             request.headers.insert(AUTHORIZATION, bearer.clone());
-            let answer = self.fetch(&request, text_bytes).await?;
+            let answer = self.fetch(request.clone(), text_bytes).await?;
             if answer.head.status != StatusCode::UNAUTHORIZED {
                 return Ok(answer);
             }

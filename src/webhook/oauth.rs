@@ -129,7 +129,7 @@ impl OAuth {
         };
         // Reaching the token endpoint puts the call itself in no doubt.
         let mut exchange = Exchange { in_doubt: &AtomicBool::new(false), memory: exchange.memory, ..*exchange };
-        exchange.fetch(&request, MAX_ANSWER_BYTES).await.map_err(|failure| match failure.outcome {
+        exchange.fetch(request, MAX_ANSWER_BYTES).await.map_err(|failure| match failure.outcome {
             Outcome::Timeout => late(),
             Outcome::Blocked => {
                 Report::not_sent(Outcome::Blocked, "The tool's token_url is not allowed, so nothing was sent")

@@ -1,10 +1,14 @@
 //! This replica's memory of recent calls, in equal shares for the organisations that have any.
 
-use std::collections::{HashMap, VecDeque};
+mod ended;
+
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use self::ended::Ended;
 use super::fingerprint::Fingerprint;
 use super::running::{Running, Waiter};
 use crate::catalog::OrgSerial;
@@ -29,21 +33,20 @@ struct State {
     bytes: usize,
 }
 
-/// Each entry that is not running is in exactly one queue, oldest first.
 #[derive(Default)]
 struct Memory {
-    entries: HashMap<CallKey, Entry>,
-    results: VecDeque<(CallKey, Millis)>,
-    ids: VecDeque<(CallKey, Millis)>,
-    cancels: VecDeque<(CallKey, Millis)>,
-    result_bytes: usize,
+    running: HashMap<CallKey, (Fingerprint, Arc<Running>)>,
+    ended: Ended,
+    cancels: HashMap<CallKey, Cancel>,
+    cancels_by_age: VecDeque<(CallKey, Millis)>,
 }
 
-struct Entry {
-    /// `None` for a cancel whose call has not come yet, or is the store's to compare.
+/// Of a call that sent nothing, or has not come yet.
+#[derive(Default)]
+struct Cancel {
+    /// `None` until its call has come, and for a call that is the store's to compare.
     fingerprint: Option<Fingerprint>,
     met_its_call: bool,
-    known: Known,
 }
 
 #[derive(Clone)]
@@ -81,64 +84,51 @@ impl Replay {
         running: &Arc<Running>,
     ) -> Result<Entered, Refusal> {
         let mut state = self.state.lock();
-        let entries = &mut state.orgs.entry(org).or_default().entries;
-        let Some(entry) = entries.get_mut(&key) else {
-            entries.insert(
-                key,
-                Entry {
-                    fingerprint: Some(fingerprint),
-                    met_its_call: true,
-                    known: Known::Running(Arc::clone(running)),
-                },
-            );
+        let memory = state.orgs.entry(org).or_default();
+        if let Some(cancel) = memory.cancels.get_mut(&key) {
+            cancel.fingerprint = cancel.fingerprint.or((!running.durable).then_some(fingerprint));
+            cancel.fingerprint.iter().try_for_each(|first| fingerprint.check_repeats(first))?;
+            let repeated = std::mem::replace(&mut cancel.met_its_call, true);
+            return Ok(Entered::Ended { known: Known::Cancelled, repeated });
+        }
+        let Some((first, known)) = memory.call(key) else {
+            memory.running.insert(key, (fingerprint, Arc::clone(running)));
             return Ok(Entered::First);
         };
-        entry.fingerprint = entry.fingerprint.or((!running.durable).then_some(fingerprint));
-        entry.fingerprint.iter().try_for_each(|first| fingerprint.check_repeats(first))?;
-        let repeated = std::mem::replace(&mut entry.met_its_call, true);
-        Ok(match &entry.known {
+        fingerprint.check_repeats(&first)?;
+        Ok(match known {
             Known::Running(first) => Entered::Joined(first.waiter()),
-            known => Entered::Ended { known: known.clone(), repeated },
+            known => Entered::Ended { known, repeated: true },
         })
     }
 
     /// Ends a running call. With `None` its id is free again, unless it was cancelled.
     pub fn leave(&self, org: OrgSerial, key: CallKey, known: Option<Known>) {
         self.change(org, |memory| {
-            let Some(entry) = memory.entries.get_mut(&key) else { return };
-            let cancelled = matches!(&entry.known, Known::Running(running) if running.is_cancelled());
-            let Some(known) = known.or(cancelled.then_some(Known::Cancelled)) else {
-                return drop(memory.entries.remove(&key));
-            };
-            entry.known = known;
-            match &entry.known {
-                Known::Done(report, at) => {
-                    memory.result_bytes += size(report);
-                    memory.results.push_back((key, *at));
+            let Some((fingerprint, running)) = memory.running.remove(&key) else { return };
+            match known {
+                Some(Known::Done(report, at)) => memory.ended.push(key, fingerprint, at, Some(&report)),
+                Some(_) => memory.ended.push(key, fingerprint, clock::now(), None),
+                None if running.is_cancelled() => {
+                    memory.add_cancel(key, Cancel { fingerprint: Some(fingerprint), met_its_call: true })
                 }
-                Known::Cancelled => memory.cancels.push_back((key, clock::now())),
-                _ => memory.ids.push_back((key, clock::now())),
+                None => {}
             }
         });
     }
 
     pub fn get(&self, org: OrgSerial, key: CallKey) -> Option<Known> {
-        Some(self.state.lock().orgs.get(&org)?.entries.get(&key)?.known.clone())
+        self.state.lock().orgs.get(&org)?.known(key)
     }
 
     /// Returns what was known of the call before.
     pub fn cancel(&self, org: OrgSerial, key: CallKey) -> Option<Known> {
         self.change(org, |memory| {
-            let known = memory.entries.get(&key).map(|entry| entry.known.clone());
+            let known = memory.known(key);
             match &known {
                 Some(Known::Running(running)) => running.cancel(),
                 Some(_) => {}
-                None => {
-                    memory
-                        .entries
-                        .insert(key, Entry { fingerprint: None, met_its_call: false, known: Known::Cancelled });
-                    memory.cancels.push_back((key, clock::now()));
-                }
+                None => memory.add_cancel(key, Cancel::default()),
             }
             known
         })
@@ -148,7 +138,7 @@ impl Replay {
         let mut state = self.state.lock();
         state.orgs.retain(|_, memory| {
             memory.expire(now - REMEMBERED);
-            !memory.entries.is_empty()
+            memory.bytes() > 0 || !memory.running.is_empty()
         });
         state.trim_all(self.max_bytes);
     }
@@ -193,58 +183,51 @@ impl State {
 }
 
 impl Memory {
+    fn call(&self, key: CallKey) -> Option<(Fingerprint, Known)> {
+        let running = self.running.get(&key).map(|(first, running)| (*first, Known::Running(Arc::clone(running))));
+        running.or_else(|| self.ended.get(key))
+    }
+
+    fn known(&self, key: CallKey) -> Option<Known> {
+        self.call(key).map(|(_, known)| known).or(self.cancels.contains_key(&key).then_some(Known::Cancelled))
+    }
+
+    fn add_cancel(&mut self, key: CallKey, cancel: Cancel) {
+        self.cancels.insert(key, cancel);
+        self.cancels_by_age.push_back((key, clock::now()));
+    }
+
     fn bytes(&self) -> usize {
-        (self.results.len() + self.ids.len() + self.cancels.len()) * ID_BYTES + self.result_bytes
+        (self.ended.len() + self.cancels.len()) * ID_BYTES + self.ended.result_bytes
     }
 
     /// Results go before ids, but keep a quarter of the share: under steady load, ids would
     /// otherwise fill it, and no result could be replayed even a moment later.
     fn trim(&mut self, share: usize) {
         while self.bytes() > share {
-            if (self.ids.len() + self.cancels.len()) * ID_BYTES <= share / 4 * 3
-                && let Some(oldest) = self.results.pop_front()
-            {
-                self.forget_result(oldest.0);
-                self.ids.push_back(oldest);
+            let ids_fit = (self.ended.without_result() + self.cancels.len()) * ID_BYTES <= share / 4 * 3;
+            if ids_fit && self.ended.forget_oldest_result() {
                 METRICS.replay_results_evicted.inc();
                 continue;
             }
-            let queue = if self.cancels.len() * ID_BYTES > share / 4 { &mut self.cancels } else { &mut self.ids };
-            let Some((key, _)) = queue.pop_front() else { return };
-            self.entries.remove(&key);
+            if self.cancels.len() * ID_BYTES > share / 4 || !self.ended.forget_oldest() {
+                let Some((key, _)) = self.cancels_by_age.pop_front() else { return };
+                self.cancels.remove(&key);
+            }
             METRICS.replay_ids_evicted.inc();
         }
     }
 
     fn expire(&mut self, before: Millis) {
-        let is_old = |(_, at): &mut (CallKey, Millis)| *at <= before;
-        while let Some((key, _)) = self.results.pop_front_if(is_old) {
-            self.forget_result(key);
-            self.entries.remove(&key);
+        self.ended.expire(before);
+        while let Some((key, _)) = self.cancels_by_age.pop_front_if(|(_, at)| *at <= before) {
+            self.cancels.remove(&key);
         }
-        for queue in [&mut self.ids, &mut self.cancels] {
-            while let Some((key, _)) = queue.pop_front_if(is_old) {
-                self.entries.remove(&key);
-            }
-        }
-        // Tables keep their largest size, which after a burst or a smaller share is not accounted for.
-        if self.entries.capacity() > self.entries.len() * 4 {
-            self.entries.shrink_to_fit();
-            [&mut self.results, &mut self.ids, &mut self.cancels].into_iter().for_each(VecDeque::shrink_to_fit);
+        if self.cancels.capacity() > self.cancels.len() * 4 {
+            self.cancels.shrink_to_fit();
+            self.cancels_by_age.shrink_to_fit();
         }
     }
-
-    fn forget_result(&mut self, key: CallKey) {
-        let known = self.entries.get_mut(&key).map(|entry| std::mem::replace(&mut entry.known, Known::IdOnly));
-        if let Some(Known::Done(report, _)) = known {
-            self.result_bytes -= size(&report);
-        }
-    }
-}
-
-fn size(report: &Report) -> usize {
-    let json = report.result.iter().chain(&report.dropped).map(|json| json.text().len()).sum::<usize>();
-    size_of::<Report>() + json + report.error.as_ref().map_or(0, String::len)
 }
 
 #[cfg(test)]
