@@ -13,6 +13,7 @@ mod ranges;
 mod rule;
 mod tls;
 mod url;
+mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;

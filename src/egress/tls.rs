@@ -16,6 +16,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::error::{CERTIFICATE_REFUSED, refuses_our_certificate};
+use super::wire::Wire;
 use super::{Identity, SendError};
 use crate::crypto;
 use crate::host::Host;
@@ -58,7 +59,7 @@ impl Tls {
         let (started, _span) = (Instant::now(), crate::traces::step("tls"));
         let config =
             identity.map_or_else(|| Arc::clone(&self.anonymous), |identity| identity.apply_to(&self.anonymous).into());
-        let connecting = TlsConnector::from(config).connect(name, tcp);
+        let connecting = TlsConnector::from(config).connect(name, Wire::new(tcp));
         let stream = connecting.await.map_err(|error| SendError::handshaking(&error))?;
         METRICS.tls_duration.observe(started.elapsed().as_secs_f64());
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
@@ -76,7 +77,7 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 /// Tells apart the ways in which a TLS connection ends.
-struct Endings(TlsStream<TcpStream>);
+struct Endings(TlsStream<Wire>);
 
 impl Endings {
     /// A write can meet the reset that followed an alert before anyone has read the alert.
