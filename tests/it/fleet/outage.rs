@@ -15,6 +15,7 @@ async fn ordinary_calls_outlast_a_restart_of_postgres_and_the_rest_recovers() {
     let site = site().await.set("store.url", cluster.url.as_str());
     let ((replicas, mut load), origin) = (pair_under_load(&site).await, Origin::start().await);
     shared_app_tool(&replicas, "show", json!({})).await;
+    shared_app_tool(&replicas, "point", json!({"action_only": true})).await;
     let mut app = App::connect(&replicas[0], SESSION).await;
     assert_serves(&replicas[1], &mut app).await;
     let write = async |replica: &Gateway| replica.post("/v1/tools", tool_body(&origin.url(), json!({}))).await;
@@ -35,6 +36,10 @@ async fn ordinary_calls_outlast_a_restart_of_postgres_and_the_rest_recovers() {
         eventually("a fresh catalog", async || catalog_age(replica).await < 2.0).await;
         write(replica).await.expect(201);
     }
+    // The socket's replica counts as dead until its next heartbeat.
+    let is_relayed = async || call_app(&replicas[1], "point", json!({})).await.json["ok"] == true;
+    eventually("a heartbeat", is_relayed).await;
+    assert_eq!(app.frame().await["tool"], "point");
     assert_serves(&replicas[1], &mut app).await;
     let tool = shared_tool(&replicas, &origin.url(), json!({})).await;
     for (replica, id) in replicas.iter().zip(["first", "second"]) {
