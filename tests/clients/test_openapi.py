@@ -30,6 +30,7 @@ def settings():
         "limits.api_requests_per_minute": 0,
         "limits.tests_per_minute": 10_000,
         "limits.org_tools": 1000,
+        "background.retry_schedule_secs": [],
     }
 
 
@@ -45,6 +46,11 @@ def seed(gateway, origin):
     keys = [create("/v1/keys", {"org_id": orgs[0], "scopes": ["agent"]}) for _ in names]
     gateway.request("PUT", "/v1/agents/kept/tools", {"tool_ids": tools})
     gateway.call("kept", agent_id="kept", session_id="s1")
+    # Nothing listens on that port, so these jobs are dead at once and can be retried.
+    gateway.create_webhook("down", "https://127.0.0.1:9/")
+    for name in names:
+        job = {"tool": "down", "call_id": name, "background": True}
+        gateway.request("POST", "/v1/calls", job, expect=202)
     # Generated bodies seldom name a real id or a reachable URL.
     bodies = {
         "POST /v1/calls": {"tool": tools[0]},
@@ -53,7 +59,8 @@ def seed(gateway, origin):
         "POST /v1/tools/test": {"label": "Look up", "url": origin.url, "method": "GET"},
         "PUT /v1/agents/{agent_id}/tools": {"tool_ids": tools[:1]},
     }
-    return {"ids": {"tools": tools, "orgs": orgs, "keys": keys, "agents": names}, "bodies": bodies}
+    named = dict.fromkeys(["agents", "calls", "sessions"], names)
+    return {"ids": {"tools": tools, "orgs": orgs, "keys": keys, **named}, "bodies": bodies}
 
 
 def test_every_response_fits_the_document(gateway, origin, tmp_path):

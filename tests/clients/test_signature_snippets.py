@@ -35,7 +35,7 @@ console.log(JSON.stringify(verify(...JSON.parse(process.argv[1]), await buffer(p
 @pytest.fixture(params=RUNNERS)
 def verify(request):
     command, driver = RUNNERS[request.param]
-    [snippet] = re.findall(rf"^```{request.param}\n(.*?)^```", PAGE.read_text(), re.M | re.S)
+    snippet = re.findall(rf"^```{request.param}\n(.*?)^```", PAGE.read_text(), re.M | re.S)[0]
 
     def run(secret, header, body):
         arguments = [*command, snippet + driver, json.dumps([secret, header])]

@@ -11,16 +11,19 @@ from schemathesis import Case, HookContext, Response
 
 _SEEDED = json.loads(os.environ["SEEDED"])
 _SUCCESSES = Path(os.environ["SUCCESSES"])
+_succeeded: set[str] = set()
 
 
 @schemathesis.hook
 def before_call(context: HookContext, case: Case[Any], kwargs: dict[str, object]) -> None:
     # Decided by the case's content, so that a replay is steered the same way.
     content = (case.path_parameters, case.query, case.headers, case.body)
-    draw = zlib.crc32(ascii(content).encode())
+    # Until an operation has succeeded once, all its cases are steered.
+    draw = zlib.crc32(ascii(content).encode()) if case.operation.label in _succeeded else 0
     steer = draw % 2 == 0
     if steer:
         case.headers.pop("Toolgate-Org", None)
+        case.query.pop("session_id", None)
     if draw % 8 == 0 and case.media_type and case.operation.label in _SEEDED["bodies"]:
         case.body = _SEEDED["bodies"][case.operation.label]
 
@@ -35,5 +38,6 @@ def before_call(context: HookContext, case: Case[Any], kwargs: dict[str, object]
 @schemathesis.hook
 def after_call(context: HookContext, case: Case[Any], response: Response) -> None:
     if 200 <= response.status_code < 300:
+        _succeeded.add(case.operation.label)
         with _SUCCESSES.open("a") as successes:
             print(case.operation.label, file=successes)
