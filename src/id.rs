@@ -14,7 +14,7 @@ pub fn generate(prefix: &str) -> String {
 pub fn with_hex(prefix: &str, bytes: [u8; 16]) -> String {
     let mut digits = [0; 32];
     hex::encode_to_slice(bytes, &mut digits).expect("two digits a byte");
-    [prefix, str::from_utf8(&digits).expect("hex is ASCII")].concat()
+    String::with_capacity(prefix.len() + digits.len()) + prefix + str::from_utf8(&digits).expect("hex is ASCII")
 }
 
 /// A call, agent, session or end-user id: safe in a header and as one path segment.

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::id::RuntimeId;
-use crate::json::{self, Raw};
+use crate::json::{ObjectWriter, Raw};
 
-/// The envelope's JSON, and a background job's sealed payload.
+/// Sealed as this JSON in a background job.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Invocation {
     pub call_id: RuntimeId,
@@ -30,20 +30,17 @@ impl Invocation {
     }
 
     pub fn envelope(&self) -> bytes::Bytes {
-        json::to_bytes(self, self.size() + 256)
-    }
-
-    /// A hash of what a call asks for, apart from its tool and its id, however its JSON is written.
-    pub fn content_hash(&self) -> [u8; 32] {
-        let mut content = Vec::with_capacity(self.size() + 128);
-        for id in [&self.agent_id, &self.session_id, &self.end_user_id] {
-            content.extend_from_slice(id.as_deref().unwrap_or_default().as_bytes());
-            content.push(b'\n');
-        }
-        for value in [&self.arguments, &self.variables] {
-            value.document().root().write_canonical(&mut content);
-        }
-        Sha256::digest(content).into()
+        let mut envelope = ObjectWriter::with_capacity(self.size() + 256);
+        envelope
+            .text("call_id", Some(&self.call_id))
+            .text("tool", Some(&self.tool))
+            .raw("arguments", Some(&self.arguments))
+            .text("agent_id", self.agent_id.as_deref())
+            .text("session_id", self.session_id.as_deref())
+            .text("end_user_id", self.end_user_id.as_deref())
+            .raw("variables", Some(&self.variables))
+            .flag("test", self.test);
+        envelope.finish()
     }
 
     pub fn key(&self, org_id: &str) -> CallKey {
@@ -55,7 +52,9 @@ impl CallKey {
     pub fn new(org_id: &str, session_id: Option<&str>, call_id: &str) -> Self {
         // No id holds a line break, so the parts cannot run into each other.
         let parts = [org_id, "\n", session_id.unwrap_or(""), "\n", call_id];
-        let digest = parts.iter().fold(Sha256::new(), Digest::chain_update).finalize();
+        let mut hash = Sha256::new();
+        parts.iter().for_each(|part| hash.update(part));
+        let digest = hash.finalize();
         Self(*digest.first_chunk().expect("SHA-256 is longer"))
     }
 

@@ -38,6 +38,7 @@ mod refusal;
 mod seal;
 mod server;
 mod shape;
+mod sleeper;
 mod small_write;
 mod store;
 mod tool;

@@ -21,7 +21,7 @@ pub struct Spent {
     expires_at: Millis,
 }
 
-/// `content` is [`crate::invocation::Invocation::content_hash`].
+/// `content` is [`super::content::Content::hash`].
 pub async fn confirm(
     store: &Store,
     tool: &ToolRecord,

@@ -7,8 +7,9 @@ use std::task::{Context, Poll, ready};
 /// Spawning every call would cost each of them two more wake-ups.
 pub struct RunToEnd<F: Future<Output: Send> + Send + 'static>(Option<Pin<Box<F>>>);
 
-pub fn run_to_end<F: Future<Output: Send> + Send + 'static>(work: F) -> RunToEnd<F> {
-    RunToEnd(Some(Box::pin(work)))
+/// Takes a closure so that the future, of several KiB, is made in its box and not copied there.
+pub fn run_to_end<F: Future<Output: Send> + Send + 'static>(work: impl FnOnce() -> F) -> RunToEnd<F> {
+    RunToEnd(Some(Box::into_pin(Box::write(Box::new_uninit(), work()))))
 }
 
 impl<F: Future<Output: Send> + Send + 'static> Future for RunToEnd<F> {

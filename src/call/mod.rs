@@ -3,6 +3,7 @@
 
 mod admission;
 mod confirm;
+mod content;
 mod detach;
 mod durable;
 mod fingerprint;
@@ -39,7 +40,7 @@ use crate::outcome::{Outcome, Reach, Report};
 use crate::refusal::Refusal;
 use crate::store::calls::Kind;
 
-pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Response, Refusal> {
+pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Box<Call>) -> Result<Response, Refusal> {
     let gateway = &worker.gateway;
     gateway.call_rate.check(&org.id)?;
     let admission = gateway.admit(&org, call.invocation.size())?;
@@ -72,7 +73,7 @@ pub async fn run(worker: &Arc<Worker>, org: Arc<Org>, call: Call) -> Result<Resp
             },
         }
     }
-    detach::run_to_end(async move {
+    detach::run_to_end(move || async move {
         let span = pipeline.span.clone();
         let response = std::pin::pin!(pipeline.run(&running)).instrument(span).await;
         if let Some(listing) = &mut listing {

@@ -20,7 +20,7 @@ use crate::{offload, traces};
 pub struct Pipeline {
     pub worker: Arc<Worker>,
     pub org: Arc<Org>,
-    pub call: Call,
+    pub call: Box<Call>,
     pub admission: Admission,
     pub key: CallKey,
     pub fingerprint: Fingerprint,
@@ -36,7 +36,7 @@ pub struct Checked {
 }
 
 impl Pipeline {
-    pub fn new(worker: Arc<Worker>, org: Arc<Org>, call: Call, admission: Admission) -> Self {
+    pub fn new(worker: Arc<Worker>, org: Arc<Org>, call: Box<Call>, admission: Admission) -> Self {
         let tool = org.callable(&call.invocation.tool, call.invocation.agent_id.as_deref());
         let (key, fingerprint) = (call.invocation.key(&org.id), Fingerprint::of(&call, tool.as_deref()));
         let span = traces::call("call", &org.id, &call.invocation, call.trace_parent.as_deref());
@@ -109,7 +109,7 @@ impl Pipeline {
 
     /// The inner error is the model's to correct.
     async fn check(&mut self) -> Result<Result<Checked, Report>, Refusal> {
-        let Call { invocation, arguments_fault, timeout, background, .. } = &mut self.call;
+        let Call { invocation, arguments_fault, timeout, background, .. } = &mut *self.call;
         let Some(tool) = self.tool.clone() else { return Ok(Err(unknown_tool(&invocation.tool))) };
         let (ready, definition) = (tool.ready.clone()?, &tool.record.definition);
         match ready.target {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::content::Content;
 use crate::id::RuntimeId;
 use crate::invocation::Invocation;
-use crate::json::{Kind, Raw};
+use crate::json::Raw;
 use crate::refusal::Refusal;
 use crate::traces::TraceParent;
 
@@ -42,7 +43,7 @@ pub struct Call {
     /// Until the tool is found, `tool` is the name or id as it was given.
     pub invocation: Invocation,
     pub id_is_generated: bool,
-    /// [`Invocation::content_hash`].
+    /// [`Content::hash`].
     pub content: [u8; 32],
     pub background: bool,
     pub arguments_fault: Option<String>,
@@ -58,38 +59,44 @@ impl Call {
 }
 
 impl CallRequest {
-    pub fn parse(self) -> Result<Call, Refusal> {
+    pub fn parse(self) -> Result<Box<Call>, Refusal> {
         let timeout = match self.timeout_ms {
             Some(ms @ ..1) => return Err(Refusal::invalid("timeout_ms", format!("must be at least 1, not {ms}"))),
             ms => ms.map(|ms| Duration::from_millis(ms.unsigned_abs())),
         };
-        let (arguments, arguments_fault) = match arguments_object(self.arguments) {
+        let call_id = RuntimeId::optional("call_id", self.call_id)?;
+        let agent_id = RuntimeId::optional("agent_id", self.agent_id)?;
+        let session_id = RuntimeId::optional("session_id", self.session_id)?;
+        let end_user_id = RuntimeId::optional("end_user_id", self.end_user_id)?;
+
+        let mut content = Content::new([&agent_id, &session_id, &end_user_id]);
+        let (arguments, arguments_fault) = match arguments_object(self.arguments, &mut content) {
             Ok(arguments) => (arguments, None),
             Err(fault) => (Raw::of(&fault), Some(fault)),
         };
-        let call_id = RuntimeId::optional("call_id", self.call_id)?;
-        let id_is_generated = call_id.is_none();
-        let invocation = Invocation {
-            call_id: call_id.unwrap_or_else(RuntimeId::for_call),
-            tool: self.tool,
-            arguments,
-            agent_id: RuntimeId::optional("agent_id", self.agent_id)?,
-            session_id: RuntimeId::optional("session_id", self.session_id)?,
-            end_user_id: RuntimeId::optional("end_user_id", self.end_user_id)?,
-            variables: trusted_object("variables", self.variables)?,
-            test: false,
-        };
-        let (content, background) = (invocation.content_hash(), self.background.unwrap_or_default());
-        Ok(Call {
-            invocation,
-            id_is_generated,
-            content,
-            background,
+        content.add_fault(arguments_fault.as_deref());
+        let variables = self.variables.unwrap_or_else(Raw::empty_object);
+        content.add_object(&variables).map_err(|problem| Refusal::invalid("variables", problem))?;
+
+        Ok(Box::new(Call {
+            id_is_generated: call_id.is_none(),
+            invocation: Invocation {
+                call_id: call_id.unwrap_or_else(RuntimeId::for_call),
+                tool: self.tool,
+                arguments,
+                agent_id,
+                session_id,
+                end_user_id,
+                variables,
+                test: false,
+            },
+            content: content.hash(),
+            background: self.background.unwrap_or_default(),
             arguments_fault,
             timeout,
             confirmation_token: self.confirmation_token,
             trace_parent: None,
-        })
+        }))
     }
 }
 
@@ -102,31 +109,19 @@ pub fn variables_from_text(field: &str, text: &str) -> Result<Option<Raw>, Refus
 /// An object from the runtime, `{}` if absent.
 pub fn trusted_object(field: &str, given: Option<Raw>) -> Result<Raw, Refusal> {
     let Some(given) = given else { return Ok(Raw::empty_object()) };
-    check_object(&given).map_err(|problem| Refusal::invalid(field, problem))?;
+    Content::default().add_object(&given).map_err(|problem| Refusal::invalid(field, problem))?;
     Ok(given)
 }
 
-fn arguments_object(given: Option<Raw>) -> Result<Raw, String> {
-    let Some(mut arguments) = given else { return Ok(Raw::empty_object()) };
+fn arguments_object(given: Option<Raw>, content: &mut Content) -> Result<Raw, String> {
+    let mut arguments = given.unwrap_or_else(Raw::empty_object);
     if arguments.text().starts_with('"') {
         let text = arguments.document().root().as_str().ok_or("The arguments are not valid Unicode")?.into_owned();
-        if matches!(text.trim(), "" | "null") {
-            return Ok(Raw::empty_object());
-        }
-        arguments = Raw::parse(&text).map_err(|error| {
+        let text = if matches!(text.trim(), "" | "null") { "{}" } else { &text };
+        arguments = Raw::parse(text).map_err(|error| {
             format!("The arguments must be one complete JSON object, but are not valid JSON: {error}")
         })?;
     }
-    check_object(&arguments).map_err(|problem| format!("The arguments {problem}"))?;
+    content.add_object(&arguments).map_err(|problem| format!("The arguments {problem}"))?;
     Ok(arguments)
-}
-
-fn check_object(value: &Raw) -> Result<(), String> {
-    let document = value.document();
-    match document.root().kind() {
-        Kind::Object => {
-            document.root().check_unambiguous().map_err(|fault| format!("must be unambiguous, but {fault}"))
-        }
-        other => Err(format!("must be a JSON object, not {}", other.with_article())),
-    }
 }

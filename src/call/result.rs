@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::id::RuntimeId;
-use crate::json::Raw;
+use crate::json::{ObjectWriter, Raw};
 use crate::outcome::{CallState, Outcome, Reach, Report};
 
 pub enum Response {
@@ -83,8 +83,47 @@ impl Finished {
         }
     }
 
+    /// What serde would write for [`Self::view`].
     pub fn to_json(&self) -> bytes::Bytes {
-        let result_bytes = self.report.result.as_ref().map_or(0, |result| result.text().len());
-        crate::json::to_bytes(&self.view(), result_bytes + 256)
+        let view = self.view();
+        let mut json = ObjectWriter::with_capacity(view.result.map_or(0, |result| result.text().len()) + 256);
+        json.text("call_id", Some(view.call_id))
+            .flag("ok", view.ok)
+            .text("outcome", Some(view.outcome.name()))
+            .number("status", view.status.map(u64::from))
+            .number("duration_ms", Some(view.duration_ms))
+            .raw("result", view.result)
+            .flag("truncated", view.truncated);
+        if view.dropped.is_some() {
+            json.raw("dropped", view.dropped);
+        }
+        json.text("error", view.error).flag("maybe_delivered", view.maybe_delivered).flag("replayed", view.replayed);
+        if view.confirmation_token.is_some() {
+            json.text("confirmation_token", view.confirmation_token);
+        }
+        json.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_is_written_as_serde_writes_it() {
+        let full = Report {
+            status: Some(502),
+            duration_ms: 41,
+            result: Some(Raw::of(&[1, 2])),
+            truncated: true,
+            dropped: Some(Raw::of(&["x"])),
+            ..Report::failed(Outcome::Timeout, Reach::MaybeDelivered, "Two\nlines")
+        };
+        for (id, report, token) in [("plain", Report::ok(None), None), ("a\"b", full, Some("c\\d".into()))] {
+            let call_id = RuntimeId::parse("call_id", id.into()).unwrap();
+            let finished =
+                Finished { call_id, report: report.into(), replayed: token.is_some(), confirmation_token: token };
+            assert_eq!(finished.to_json(), crate::json::to_string(&finished.view()));
+        }
     }
 }

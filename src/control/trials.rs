@@ -94,12 +94,14 @@ pub async fn test_draft(worker: &Worker, org: &Org, draft: Draft) -> Result<Draf
     tools::check_destination(&worker.gateway, org, "url", &draft.url).await?;
     let endpoint = Endpoint::unsigned(url, &own_headers, Some(template));
     let request = endpoint.request(&org.id, &invocation, invocation.key(&org.id));
-    let request = request.map_err(|unsendable| Refusal::new(Code::Validation, format!("{unsendable}.")))?;
+    let mut request = request.map_err(|unsendable| Refusal::new(Code::Validation, format!("{unsendable}.")))?;
 
     let mut admission = admit(worker, org).await?;
     let max_bytes = worker.gateway.config.limits.result_max_bytes;
-    let answer =
-        admission.exchange(worker, &invocation, DRAFT_TIMEOUT, &AtomicBool::default()).fetch(request, max_bytes).await;
+    let answer = admission
+        .exchange(worker, &invocation, DRAFT_TIMEOUT, &AtomicBool::default())
+        .fetch(&mut request, max_bytes)
+        .await;
     let duration_ms = admission.at.elapsed().as_millis() as u64;
     let answer = match answer {
         Ok(answer) => answer,

@@ -11,7 +11,6 @@ use bytes::Bytes;
 use futures_util::Stream;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, Method, Response};
-use hyper::body::Body as _;
 use parking_lot::Mutex;
 
 use super::connection::{Body, Connection};
@@ -51,7 +50,7 @@ impl Client {
     /// up on this future knows what to tell the model.
     pub async fn send(
         &self,
-        mut request: Outbound<'_>,
+        request: &mut Outbound<'_>,
         in_doubt: &AtomicBool,
     ) -> Result<Response<AnswerBody<'_>>, SendError> {
         let destination = Destination {
@@ -63,7 +62,7 @@ impl Client {
             let connection = match pooled {
                 Some(connection) => connection,
                 // Boxed, so that a call on a warm connection does not carry a handshake's state.
-                None => Box::pin(self.open(&destination, &request)).await?,
+                None => Box::pin(self.open(&destination, request)).await?,
             };
             let mut lease = Lease {
                 client: self,
@@ -73,7 +72,7 @@ impl Client {
                 _span: crate::traces::step("response"),
             };
             let was_in_doubt = in_doubt.swap(true, Relaxed);
-            match lease.connection.as_mut().expect("set above").send(&mut request).await {
+            match lease.connection.as_mut().expect("set above").send(request).await {
                 Ok(response) => {
                     lease.stage = Stage::Reading;
                     return Ok(response.map(|body| AnswerBody { body, lease }));
@@ -93,7 +92,8 @@ impl Client {
     pub async fn sweep_forever(&self) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
-            self.pool.lock().sweep(&self.egress);
+            // Looking at many closed connections would otherwise run out of the task's budget.
+            tokio::task::unconstrained(async { self.pool.lock().sweep(&self.egress) }).await;
         }
     }
 
@@ -170,10 +170,13 @@ impl Stream for AnswerBody<'_> {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {
         let cut_short = || io::Error::from(io::ErrorKind::ConnectionAborted);
-        let chunk = match &mut self.body {
+        let Self { body, lease } = &mut *self;
+        let chunk = match body {
             // Trailers count as an empty chunk.
-            Body::Http1(body) => ready!(Pin::new(body).poll_frame(context))
-                .map(|frame| frame.map(|frame| frame.into_data().unwrap_or_default()).map_err(|_| cut_short())),
+            Body::Http1(body) => {
+                ready!(lease.connection.as_mut().expect("held until dropped").poll_frame(context, body))
+                    .map(|frame| frame.map(|frame| frame.into_data().unwrap_or_default()).map_err(|_| cut_short()))
+            }
             Body::Http2(body) => ready!(body.poll_data(context)).map(|data| {
                 let data = data.map_err(|_| cut_short())?;
                 body.flow_control().release_capacity(data.len()).map_err(|_| cut_short())?;

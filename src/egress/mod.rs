@@ -5,6 +5,7 @@ mod connection;
 mod dial;
 mod dns;
 mod error;
+mod http1;
 mod identity;
 mod own;
 mod policy;

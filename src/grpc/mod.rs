@@ -17,6 +17,7 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Request, StatusCode};
+use hyper::body::Incoming;
 use prometheus::IntCounter;
 use tokio::time::Instant;
 use tonic::Status;
@@ -47,7 +48,7 @@ pub struct Grpc {
     calls_answered: IntCounter,
 }
 
-pub fn is_grpc(request: &Request<Body>) -> bool {
+pub fn is_grpc(request: &Request<Incoming>) -> bool {
     request.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
@@ -81,9 +82,9 @@ impl Grpc {
         Self { worker, open_services, calls_answered: requests(CALL, StatusCode::OK) }
     }
 
-    pub async fn serve(&self, request: Request<Body>) -> Response {
+    pub async fn serve(&self, request: Box<Request<Incoming>>) -> Response {
         let Some(method) = METHODS.into_iter().find(|method| *method == request.uri().path()) else {
-            return Box::pin(self.open_services.clone().oneshot(request)).await.into_response();
+            return Box::pin(self.open_services.clone().oneshot(*request)).await.into_response();
         };
         let response = self.dispatch(method, request).await.unwrap_or_else(Status::into_http);
         match response.extensions().get::<Status>() {
@@ -94,19 +95,19 @@ impl Grpc {
     }
 
     /// The key, and then the body's size and pace, are checked as over HTTP.
-    async fn dispatch(&self, method: &str, request: Request<Body>) -> Result<Response, Status> {
+    async fn dispatch(&self, method: &str, mut request: Box<Request<Incoming>>) -> Result<Response, Status> {
         let gateway = &self.worker.gateway;
-        let (head, body) = request.into_parts();
-        let deadline = timeout(&head.headers)?.map(|timeout| Instant::now() + timeout);
+        let deadline = timeout(request.headers())?.map(|timeout| Instant::now() + timeout);
         let scopes: &[Scope] = if method == LIST { &[Scope::Read, Scope::Call] } else { &[Scope::Call] };
-        let caller = gateway.authorize(&head.headers, scopes)?;
+        let caller = gateway.authorize(request.headers(), scopes)?;
         if method == LIST {
             gateway.check_api_rate(&caller)?;
         }
-        let (bytes, memory) = read_body(gateway, body).await.map_err(|Rejection(_, refusal)| refusal)?;
+        let (bytes, memory) = read_body(gateway, request.body_mut()).await.map_err(|Rejection(_, refusal)| refusal)?;
         drop(memory);
-        let rpc = Rpc { worker: &self.worker, org: caller.org, deadline, trace_parent: TraceParent::of(&head.headers) };
-        drop(head);
+        let rpc =
+            Rpc { worker: &self.worker, org: caller.org, deadline, trace_parent: TraceParent::of(request.headers()) };
+        drop(request);
         Ok(match method {
             CALL => {
                 let request = decode(&bytes)?;

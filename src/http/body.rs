@@ -1,7 +1,10 @@
 //! Reading requests within their limits of size and time, and writing JSON.
 
+use std::pin::pin;
+
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use http_body_util::BodyExt;
@@ -25,7 +28,7 @@ pub async fn read(gateway: &Gateway, mut body: impl Body<Data = Bytes> + Unpin) 
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large().into());
     }
-    let reading = async {
+    let mut reading = pin!(async {
         let (mut bytes, mut memory) = (Vec::new(), gateway.memory.empty_share());
         while !body.is_end_stream()
             && let Some(frame) = body.frame().await
@@ -40,7 +43,11 @@ pub async fn read(gateway: &Gateway, mut body: impl Body<Data = Bytes> + Unpin) 
             bytes.extend_from_slice(&chunk);
         }
         Ok((bytes, memory))
-    };
+    });
+    // A small body came with its headers, and needs no timer.
+    if let Some(read) = reading.as_mut().now_or_never() {
+        return Ok(read?);
+    }
     let timeout = gateway.config.server.body_timeout_secs;
     match tokio::time::timeout(timeout.get(), reading).await {
         Ok(read) => Ok(read?),
@@ -78,7 +85,7 @@ pub fn reply(status: StatusCode, value: &impl Serialize) -> Reply {
 pub fn json_response(status: StatusCode, body: Bytes) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
     response
 }
 

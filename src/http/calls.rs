@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
+use bytes::Bytes;
 use http::{StatusCode, Uri};
+use hyper::body::Body;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::body::{self, Page, Reply, json_response, reply};
 use super::extract::{Access, CallAccess, CanCall, PathId, query_number, query_value};
 use crate::account::Scope;
-use crate::call::{self, Call, CallInfo, CallRef, CallRequest, CallResult, Queued, Response, Status};
+use crate::call::{self, CallInfo, CallRef, CallRequest, CallResult, Queued, Response, Status};
 use crate::gateway::Worker;
 use crate::jobs::dead;
 use crate::refusal::Refusal;
@@ -23,12 +25,18 @@ use crate::{clock, json, offload};
 #[utoipa::path(post, path = "/v1/calls", tag = "Calls", request_body = CallRequest, 
     responses((status = 200, body = CallResult), (status = 202, body = Queued, description = "A background call is committed.")))]
 pub async fn create_call(State(worker): State<Arc<Worker>>, request: Request) -> Reply {
+    answer_call(&worker, Box::new(request)).await
+}
+
+pub async fn answer_call(worker: &Arc<Worker>, mut request: Box<Request<impl Body<Data = Bytes> + Unpin>>) -> Reply {
     let caller = worker.gateway.authorize(request.headers(), &[Scope::Call])?;
     let trace_parent = TraceParent::of(request.headers());
-    let (bytes, memory) = body::read(&worker.gateway, request.into_body()).await?;
-    let call = offload::sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse()).await?;
+    let (bytes, memory) = body::read(&worker.gateway, request.body_mut()).await?;
+    drop(request);
+    let mut call = offload::sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse()).await?;
     drop(memory);
-    match call::run(&worker, caller.org, Call { trace_parent, ..call }).await? {
+    call.trace_parent = trace_parent;
+    match call::run(worker, caller.org, call).await? {
         Response::Finished(finished) => Ok(json_response(StatusCode::OK, finished.to_json())),
         Response::Queued(queued) => reply(StatusCode::ACCEPTED, &queued),
     }

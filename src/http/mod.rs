@@ -16,10 +16,11 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{MatchedPath, State};
+use axum::extract::MatchedPath;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use http::{HeaderName, Method, Request, StatusCode};
+use hyper::body::Incoming;
 use prometheus::IntCounter;
 use tokio::runtime::Handle;
 use tower::ServiceExt;
@@ -100,8 +101,8 @@ impl Api {
     }
 
     /// The hot path, which skips the router.
-    async fn call(&self, request: Request<Body>) -> Response {
-        let response = calls::create_call(State(Arc::clone(&self.worker)), request).await.into_response();
+    async fn call(&self, request: Box<Request<Incoming>>) -> Response {
+        let response = calls::answer_call(&self.worker, request).await.into_response();
         match response.status() {
             StatusCode::OK => self.calls_answered.inc(),
             status => requests(CALLS, status).inc(),
@@ -109,13 +110,13 @@ impl Api {
         response
     }
 
-    pub async fn serve(&self, request: Request<Body>) -> Response {
+    pub async fn serve(&self, request: Box<Request<Incoming>>) -> Response {
         match request.uri().path() {
             CALLS if request.method() == Method::POST => self.call(request).await,
             path if path == APP || (path.starts_with("/v1/agents/") && path.ends_with("/mcp")) => {
-                Box::pin(self.own_routes.clone().oneshot(request)).await.into_response()
+                Box::pin(self.own_routes.clone().oneshot(*request)).await.into_response()
             }
-            _ => Box::pin(self.control.serve(request)).await,
+            _ => Box::pin(self.control.serve(request.map(Body::new))).await,
         }
     }
 }

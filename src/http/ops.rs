@@ -17,7 +17,7 @@ pub struct Ops {
 }
 
 impl Handler for Ops {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
+    async fn handle(self: Arc<Self>, request: Box<Request<Incoming>>) -> Response {
         let response = match request.uri().path() {
             "/healthz" => "ok\n".into_response(),
             "/readyz" if self.gateway.stopping.initialized() => {

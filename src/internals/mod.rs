@@ -22,7 +22,7 @@ fn lines<const N: usize>(input: &[u8]) -> Option<[&str; N]> {
 }
 
 /// A call that would get as far as its tool.
-fn call(arguments: &str, variables: &str) -> Option<Call> {
+fn call(arguments: &str, variables: &str) -> Option<Box<Call>> {
     let request = CallRequest {
         arguments: Raw::parse(arguments).ok(),
         variables: Raw::parse(variables).ok(),

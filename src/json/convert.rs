@@ -2,7 +2,7 @@
 
 use serde_json::{Number, Value};
 
-use super::{Kind, Node};
+use super::{Ambiguity, Kind, Node};
 
 impl Node<'_> {
     /// Built by hand, because parsing as `Value` gives one private key a meaning and refuses `1e999`.
@@ -24,31 +24,39 @@ impl Node<'_> {
         integer.ok().or_else(float).expect("a JSON number reads as a float")
     }
 
-    /// Writes the same bytes whatever the spacing, escapes and order of keys.
-    pub fn write_canonical(self, out: &mut Vec<u8>) {
+    /// Writes the same bytes whatever the spacing, escapes and order of keys. What is ambiguous has no such form.
+    pub fn write_canonical(self, out: &mut Vec<u8>) -> Result<(), Ambiguity> {
         // 0xff occurs in no UTF-8, so it can end any part.
         let text = |out: &mut Vec<u8>, text: &str| {
             out.push(b'"');
             out.extend_from_slice(text.as_bytes());
             out.push(0xff);
+            Ok(())
         };
         match self.kind() {
-            Kind::String => return text(out, &self.as_str().unwrap_or_default()),
+            Kind::String => return text(out, &self.as_str().ok_or(Ambiguity::LoneSurrogate)?),
             Kind::Array => {
                 out.push(b'[');
-                self.items().for_each(|item| item.write_canonical(out));
+                self.items().try_for_each(|item| item.write_canonical(out))?;
             }
             Kind::Object => {
                 out.push(b'{');
-                let mut entries: Vec<_> = self.entries().collect();
+                let mut entries = Vec::new();
+                for (key, value) in self.members() {
+                    entries.push((key.as_str().ok_or(Ambiguity::LoneSurrogate)?, value));
+                }
                 entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+                if let Some([(key, _), _]) = entries.array_windows().find(|[(a, _), (b, _)]| a == b) {
+                    return Err(Ambiguity::RepeatedKey(key.to_string()));
+                }
                 for (key, value) in entries {
-                    text(out, &key);
-                    value.write_canonical(out);
+                    text(out, &key)?;
+                    value.write_canonical(out)?;
                 }
             }
             Kind::Null | Kind::Boolean | Kind::Number => out.extend_from_slice(self.text().as_bytes()),
         }
         out.push(0xff);
+        Ok(())
     }
 }

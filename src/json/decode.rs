@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::value::CowStrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 
-use super::{Ambiguity, Document, Kind, Node, SyntaxError, quoted};
+use super::{Document, Kind, Node, SyntaxError, quoted};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
@@ -181,7 +181,7 @@ impl<'de> de::Deserializer<'de> for Node<'de> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        if let Err(Ambiguity::RepeatedKey(key)) = self.check_distinct_keys() {
+        if let Some(key) = self.repeated_key() {
             return Err(FieldError::new("", "appears twice").under(&key));
         }
         self.deserialize_struct("", &[], visitor)

@@ -8,9 +8,6 @@ use serde_json::value::RawValue;
 use super::MAX_DEPTH;
 use super::scan::{self, Span};
 
-/// Up to this many keys, comparing each pair costs less than hashing them.
-const FEW_KEYS: usize = 6;
-
 pub struct Document<'a> {
     text: &'a str,
     spans: Vec<Span>,
@@ -90,11 +87,18 @@ impl<'a> Node<'a> {
     }
 
     /// `None` for another kind, and for a string that is not valid Unicode.
+    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        if self.spans[0].has_escapes {
-            return serde_json::from_str(self.text()).ok().map(Cow::Owned);
+        let Span { start, end, has_escapes, .. } = self.spans[0];
+        if has_escapes {
+            return self.unescaped().map(Cow::Owned);
         }
-        self.text().strip_prefix('"')?.strip_suffix('"').map(Cow::Borrowed)
+        (self.kind() == Kind::String).then(|| Cow::Borrowed(&self.text[start as usize + 1..end as usize - 1]))
+    }
+
+    #[cold]
+    fn unescaped(self) -> Option<String> {
+        serde_json::from_str(self.text()).ok()
     }
 
     /// Whether this is a number without a fraction, judged on its digits: `1.0` and `1e3` are.
@@ -146,32 +150,12 @@ impl<'a> Node<'a> {
     }
 
     pub fn check_unambiguous(self) -> Result<(), Ambiguity> {
-        match self.kind() {
-            Kind::String if self.spans[0].has_escapes && self.as_str().is_none() => Err(Ambiguity::LoneSurrogate),
-            Kind::Array | Kind::Object => {
-                self.check_distinct_keys()?;
-                self.items().try_for_each(Node::check_unambiguous)
-            }
-            _ => Ok(()),
-        }
+        self.write_canonical(&mut Vec::new())
     }
 
-    pub(super) fn check_distinct_keys(self) -> Result<(), Ambiguity> {
-        let count = self.members().count();
-        if count <= FEW_KEYS {
-            let repeated = self
-                .entries()
-                .enumerate()
-                .find(|(at, (key, _))| self.entries().take(*at).any(|(earlier, _)| earlier == *key));
-            return repeated.map_or(Ok(()), |(_, (key, _))| Err(Ambiguity::RepeatedKey(key.into_owned())));
-        }
-        let mut seen = HashSet::with_capacity(count);
-        for (key, _) in self.entries() {
-            if let Some(repeated) = seen.replace(key) {
-                return Err(Ambiguity::RepeatedKey(repeated.into_owned()));
-            }
-        }
-        Ok(())
+    pub(super) fn repeated_key(self) -> Option<Cow<'a, str>> {
+        let mut seen = HashSet::new();
+        self.entries().find_map(|(key, _)| seen.replace(key))
     }
 }
 

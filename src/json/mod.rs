@@ -7,6 +7,7 @@ mod compact;
 mod convert;
 mod decode;
 mod document;
+mod object;
 mod scan;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use compact::write_list;
 pub use decode::{DecodeError, FieldError, decode, decode_own, present};
 pub use document::{Ambiguity, Document, Kind, Node, SyntaxError};
+pub use object::ObjectWriter;
 
 /// The deepest nesting of arrays and objects that is read as JSON.
 pub const MAX_DEPTH: usize = 64;

@@ -18,12 +18,14 @@ use super::activity::{Activity, Overdue};
 use super::listener::Accepted;
 use super::socket::Socket;
 use crate::config;
+use crate::sleeper::Sleeper;
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
 const MAX_STREAMS: u32 = 1000;
 
 pub trait Handler: Send + Sync + 'static {
-    fn handle(self: Arc<Self>, request: Request<Incoming>) -> impl Future<Output = Response> + Send;
+    /// The request is boxed because every `async fn` that it passes through keeps a copy of its own.
+    fn handle(self: Arc<Self>, request: Box<Request<Incoming>>) -> impl Future<Output = Response> + Send;
 }
 
 /// What the connections of one listener on one thread share.
@@ -76,19 +78,18 @@ impl<H: Handler> Connections<H> {
     ) {
         let service = service_fn(|request: Request<Incoming>| {
             let (busy, handler) = (activity.begin(request.version()), Arc::clone(&self.handler));
+            let request = Box::new(request);
             async move {
                 let _busy = busy;
                 Ok::<_, Infallible>(handler.handle(request).await)
             }
         });
         let mut connection = pin!(self.builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
-        // A token of its own, so that polling it takes no lock shared with other connections.
-        let closing = self.closing.child_token();
+        let watching = pin!(self.closing.run_until_cancelled(activity.overdue(self.header_timeout, self.idle_timeout)));
         tokio::select! {
             biased;
-            _ = &mut connection => return,
-            () = closing.cancelled() => {}
-            overdue = activity.overdue(self.header_timeout, self.idle_timeout) => if overdue == Overdue::Headers {
+            _ = Sleeper::new().run(&mut connection) => return,
+            overdue = Sleeper::new().run(watching) => if overdue == Some(Overdue::Headers) {
                 return;
             },
         }

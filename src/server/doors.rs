@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::response::Response;
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, Version};
@@ -31,8 +30,8 @@ impl Doors {
 }
 
 impl Handler for Doors {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
-        let (version, request) = (request.version(), request.map(Body::new));
+    async fn handle(self: Arc<Self>, request: Box<Request<Incoming>>) -> Response {
+        let version = request.version();
         let response =
             if grpc::is_grpc(&request) { self.grpc.serve(request).await } else { self.http.serve(request).await };
         let mut response = crate::http::finish(response);

@@ -22,9 +22,17 @@ enum Shape {
 }
 
 struct Properties {
-    declared: IndexMap<String, Shape>,
-    required: IndexSet<String>,
+    declared: IndexMap<String, Property>,
+    required_count: usize,
 }
+
+struct Property {
+    shape: Shape,
+    required: bool,
+}
+
+/// How many keys of an object its schema does not name.
+struct Undeclared(usize);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Type {
@@ -45,12 +53,16 @@ impl BasicSchema {
     }
 
     pub fn check(&self, arguments: Node) -> Result<(), FieldError> {
-        let declared = &self.0.declared;
-        if let Some((name, _)) = arguments.entries().find(|(name, _)| !declared.contains_key(name.as_ref())) {
-            let takes = if declared.is_empty() { "none".to_owned() } else { list(declared.keys()) };
-            return Err(FieldError::new(name, format!("is not one that this tool takes; it takes {takes}")));
+        let checked = self.0.check(arguments);
+        // An undeclared argument is named first, since it is often a missing one misspelled.
+        if !matches!(checked, Ok(Undeclared(0))) {
+            let declared = &self.0.declared;
+            if let Some((name, _)) = arguments.entries().find(|(name, _)| !declared.contains_key(name.as_ref())) {
+                let takes = if declared.is_empty() { "none".to_owned() } else { list(declared.keys()) };
+                return Err(FieldError::new(name, format!("is not one that this tool takes; it takes {takes}")));
+            }
         }
-        self.0.check(arguments)
+        checked.map(drop)
     }
 }
 
@@ -100,7 +112,7 @@ impl Shape {
             }
             (Self::Integer, _) if value.is_integer() => return Ok(()),
             (Self::Integer, Kind::Number) => return Err(FieldError::new("", "must be an integer, without a fraction")),
-            (Self::Object(properties), Kind::Object) => return properties.check(value),
+            (Self::Object(properties), Kind::Object) => return properties.check(value).map(drop),
             (Self::Array(shape), Kind::Array) => {
                 let check = |(index, item)| shape.check(item).map_err(|error| error.under(&format!("[{index}]")));
                 return value.items().enumerate().try_for_each(check);
@@ -125,30 +137,34 @@ impl Properties {
             }
             for (name, property) in properties.entries() {
                 let shape = Shape::compile(property).map_err(|error| error.under(&name).under("properties"))?;
-                declared.insert(name.into_owned(), shape);
+                declared.insert(name.into_owned(), Property { shape, required: false });
             }
         }
         let required: IndexSet<String> = keyword(schema, "required")?.unwrap_or_default();
-        if let Some(name) = required.iter().find(|name| !declared.contains_key(*name)) {
-            return Err(FieldError::new("required", format!("names {}, which is not in properties", quoted(name))));
+        for name in &required {
+            let unknown = || FieldError::new("required", format!("names {}, which is not in properties", quoted(name)));
+            declared.get_mut(name).ok_or_else(unknown)?.required = true;
         }
-        Ok(Self { declared, required })
+        declared.shrink_to_fit();
+        Ok(Self { declared, required_count: required.len() })
     }
 
-    fn check(&self, object: Node) -> Result<(), FieldError> {
-        let mut required_seen = 0;
+    fn check(&self, object: Node) -> Result<Undeclared, FieldError> {
+        let (mut required_seen, mut undeclared) = (0, 0);
         for (name, value) in object.entries() {
-            if let Some(shape) = self.declared.get(name.as_ref()) {
-                shape.check(value).map_err(|error| error.under(&name))?;
-                required_seen += usize::from(self.required.contains(name.as_ref()));
-            }
+            let Some(property) = self.declared.get(name.as_ref()) else {
+                undeclared += 1;
+                continue;
+            };
+            property.shape.check(value).map_err(|error| error.under(&name))?;
+            required_seen += usize::from(property.required);
         }
-        if required_seen == self.required.len() {
-            return Ok(());
+        if required_seen == self.required_count {
+            return Ok(Undeclared(undeclared));
         }
         let given: std::collections::HashSet<_> = object.entries().map(|(name, _)| name).collect();
-        let missing = self.required.iter().find(|name| !given.contains(name.as_str()));
-        missing.map_or(Ok(()), |name| Err(FieldError::new(name, "is required but missing")))
+        let missing = self.declared.iter().find(|(name, property)| property.required && !given.contains(name.as_str()));
+        missing.map_or(Ok(Undeclared(undeclared)), |(name, _)| Err(FieldError::new(name, "is required but missing")))
     }
 }
 

@@ -42,7 +42,7 @@ pub struct Answer {
 
 impl Exchange<'_> {
     /// Sends `request` and reads up to `text_bytes` of its answer. The error is ready for the model.
-    pub async fn fetch(&mut self, request: Outbound<'_>, text_bytes: usize) -> Result<Answer, Report> {
+    pub async fn fetch(&mut self, request: &mut Outbound<'_>, text_bytes: usize) -> Result<Box<Answer>, Report> {
         let (org, origin, mut status) = (request.org, request.origin, None);
         let limits = ReadLimits {
             text_bytes,
@@ -57,11 +57,11 @@ impl Exchange<'_> {
                 if let Err(SendError::Blocked(rule)) = sent {
                     audit::blocked(org, origin, rule, Some(self.invocation));
                 }
-                let (head, body) = sent?.into_parts();
+                let (head, mut body) = sent?.into_parts();
                 status = Some(head.status.as_u16());
                 let media = Media::of(&head.headers);
-                let body = read_text(&head.headers, media.charset(), body, limits).await?;
-                Ok(Answer { head, body, media })
+                let body = read_text(&head.headers, media.charset(), &mut body, limits).await?;
+                Ok(Box::new(Answer { head, body, media }))
             });
             timeout_at(self.deadline, exchange).await
         };
@@ -80,19 +80,21 @@ impl Exchange<'_> {
 
     /// Builds, signs and sends one request, and shapes its answer.
     pub async fn call(&mut self, endpoint: &Endpoint, org: &str, key: CallKey, shaping: &Shaping) -> Report {
-        let request = match endpoint.request(org, self.invocation, key) {
+        let mut request = match endpoint.request(org, self.invocation, key) {
             Ok(request) => request,
             Err(fault) => return Report::not_sent(Outcome::InvalidArguments, fault),
         };
         let text_bytes = if shaping.needs_whole_answer() { self.response_max_bytes } else { shaping.max_bytes };
         let answer = match &endpoint.oauth {
-            None => self.fetch(request, text_bytes).await,
-            Some(oauth) => Box::pin(self.fetch_with_token(oauth, endpoint.at_most_once, request, text_bytes)).await,
+            None => self.fetch(&mut request, text_bytes).await,
+            Some(oauth) => {
+                Box::pin(self.fetch_with_token(oauth, endpoint.at_most_once, &mut request, text_bytes)).await
+            }
         };
         match answer {
             Ok(answer) => {
                 let shaping = shaping.clone();
-                offload::sized(answer.body.text.len(), move || answer.into_report(&shaping)).await
+                offload::sized(answer.body.text.len(), move || answer.report(&shaping)).await
             }
             Err(failure) => failure,
         }
@@ -103,15 +105,15 @@ impl Exchange<'_> {
         &mut self,
         oauth: &OAuth,
         at_most_once: bool,
-        mut request: Outbound<'_>,
+        request: &mut Outbound<'_>,
         text_bytes: usize,
-    ) -> Result<Answer, Report> {
+    ) -> Result<Box<Answer>, Report> {
         let was_in_doubt = self.in_doubt.load(Relaxed);
         let mut may_resend = !at_most_once;
         loop {
             let bearer = oauth.bearer(self, request.org).await?;
             request.headers.insert(AUTHORIZATION, bearer.clone());
-            let answer = self.fetch(request.clone(), text_bytes).await?;
+            let answer = self.fetch(&mut request.clone(), text_bytes).await?;
             if answer.head.status != StatusCode::UNAUTHORIZED {
                 return Ok(answer);
             }
@@ -137,7 +139,7 @@ impl Answer {
         Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
     }
 
-    pub fn into_report(self, shaping: &Shaping) -> Report {
+    pub fn report(&self, shaping: &Shaping) -> Report {
         let status = self.head.status;
         let mut shaped = match shaping.apply(&self.body.text, self.body.complete) {
             Ok(shaped) => shaped,

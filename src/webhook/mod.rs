@@ -99,7 +99,7 @@ impl Endpoint {
 
     pub fn request<'a>(&'a self, org: &'a str, invocation: &Invocation, key: CallKey) -> Result<Outbound<'a>, String> {
         let mut headers = common_headers();
-        headers.insert(IDEMPOTENCY_KEY, key.to_hex().parse().expect("hex digits"));
+        headers.insert(IDEMPOTENCY_KEY, key.to_hex().try_into().expect("hex digits"));
         if invocation.test {
             headers.insert(TEST, HeaderValue::from_static("true"));
         }
@@ -153,8 +153,8 @@ fn listed(headers: &HeaderMap) -> Vec<(HeaderName, HeaderValue)> {
 
 fn common_headers() -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(12);
-    headers.insert(USER_AGENT, HeaderValue::from_static(OUR_USER_AGENT));
-    headers.insert(ACCEPT, HeaderValue::from_static("application/json, */*;q=0.8"));
-    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate"));
+    headers.insert(USER_AGENT, const { HeaderValue::from_static(OUR_USER_AGENT) });
+    headers.insert(ACCEPT, const { HeaderValue::from_static("application/json, */*;q=0.8") });
+    headers.insert(ACCEPT_ENCODING, const { HeaderValue::from_static("gzip, deflate") });
     headers
 }

@@ -107,7 +107,7 @@ impl OAuth {
         read_token(&answer.body.text).ok_or_else(|| failed("gave no usable access_token"))
     }
 
-    async fn request(&self, exchange: &mut Exchange<'_>, org: &str, in_body: bool) -> Result<Answer, Report> {
+    async fn request(&self, exchange: &mut Exchange<'_>, org: &str, in_body: bool) -> Result<Box<Answer>, Report> {
         let Self { url, grant, client_id, client_secret, .. } = self;
         let mut headers = super::common_headers();
         headers.insert(CONTENT_TYPE, FORM);
@@ -118,7 +118,7 @@ impl OAuth {
             headers.insert(AUTHORIZATION, sensitive(basic.parse().expect("base64 is ASCII")));
             grant.clone()
         };
-        let request = Outbound {
+        let mut request = Outbound {
             org,
             origin: &url.origin,
             identity: None,
@@ -129,7 +129,7 @@ impl OAuth {
         };
         // Reaching the token endpoint puts the call itself in no doubt.
         let mut exchange = Exchange { in_doubt: &AtomicBool::new(false), memory: exchange.memory, ..*exchange };
-        exchange.fetch(request, MAX_ANSWER_BYTES).await.map_err(|failure| match failure.outcome {
+        exchange.fetch(&mut request, MAX_ANSWER_BYTES).await.map_err(|failure| match failure.outcome {
             Outcome::Timeout => late(),
             Outcome::Blocked => {
                 Report::not_sent(Outcome::Blocked, "The tool's token_url is not allowed, so nothing was sent")

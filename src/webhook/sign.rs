@@ -41,7 +41,7 @@ impl Signer {
     pub fn sign(&self, now: Millis, payload: &[&[u8]]) -> HeaderValue {
         let mut seconds = itoa::Buffer::new();
         let seconds = seconds.format(now / 1000).as_bytes();
-        let mut header = Vec::with_capacity(160);
+        let mut header = Vec::with_capacity("t=".len() + seconds.len() + ",v1=".len() + 64);
         header.extend_from_slice(b"t=");
         header.extend_from_slice(seconds);
         for key in self.keys.at(now) {
@@ -51,7 +51,7 @@ impl Signer {
             header.extend_from_slice(b",v1=");
             header.extend_from_slice(&digits);
         }
-        HeaderValue::from_bytes(&header).expect("digits and punctuation")
+        HeaderValue::from_maybe_shared(bytes::Bytes::from(header)).expect("digits and punctuation")
     }
 }
 
@@ -94,5 +94,7 @@ fn keyed(key: &[u8]) -> Keyed {
 }
 
 fn mac(key: &Keyed, prefix: &[u8], payload: &[&[u8]]) -> Keyed {
-    payload.iter().fold(key.clone().chain_update(prefix).chain_update(b"."), Mac::chain_update)
+    let mut mac = key.clone();
+    [prefix, b"."].iter().chain(payload).for_each(|part| mac.update(part));
+    mac
 }

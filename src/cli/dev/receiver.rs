@@ -57,8 +57,8 @@ impl Receiver {
 }
 
 impl Handler for Echo {
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response {
-        let arguments = self.verified(request).await.map(|invocation| invocation.arguments);
+    async fn handle(self: Arc<Self>, request: Box<Request<Incoming>>) -> Response {
+        let arguments = self.verified(*request).await.map(|invocation| invocation.arguments);
         let status = if arguments.is_some() { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
         let answer = json::to_string(&Answer { signature_verified: arguments.is_some(), arguments });
         (status, [(http::header::CONTENT_TYPE, "application/json")], answer).into_response()
