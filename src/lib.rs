@@ -38,7 +38,6 @@ mod refusal;
 mod seal;
 mod server;
 mod shape;
-mod sleeper;
 mod small_write;
 mod store;
 mod tool;

@@ -1,8 +1,8 @@
 #![forbid(unsafe_code)]
 
-/// A call allocates often and briefly; with glibc's allocator that was an eighth of its CPU.
+/// A call allocates often and briefly. jemalloc hands back the block that was freed last, which is still in the cache.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> std::process::ExitCode {
     toolgate::main()

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use futures_util::Stream;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, Method, Response};
+use hyper::body::Body as _;
 use parking_lot::Mutex;
 
 use super::connection::{Body, Connection};
@@ -92,8 +93,7 @@ impl Client {
     pub async fn sweep_forever(&self) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
-            // Looking at many closed connections would otherwise run out of the task's budget.
-            tokio::task::unconstrained(async { self.pool.lock().sweep(&self.egress) }).await;
+            self.pool.lock().sweep(&self.egress);
         }
     }
 
@@ -170,13 +170,11 @@ impl Stream for AnswerBody<'_> {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {
         let cut_short = || io::Error::from(io::ErrorKind::ConnectionAborted);
-        let Self { body, lease } = &mut *self;
-        let chunk = match body {
+        let chunk = match &mut self.body {
+            Body::Http1(body) if body.is_end_stream() => None,
             // Trailers count as an empty chunk.
-            Body::Http1(body) => {
-                ready!(lease.connection.as_mut().expect("held until dropped").poll_frame(context, body))
-                    .map(|frame| frame.map(|frame| frame.into_data().unwrap_or_default()).map_err(|_| cut_short()))
-            }
+            Body::Http1(body) => ready!(Pin::new(body).poll_frame(context))
+                .map(|frame| frame.map(|frame| frame.into_data().unwrap_or_default()).map_err(|_| cut_short())),
             Body::Http2(body) => ready!(body.poll_data(context)).map(|data| {
                 let data = data.map_err(|_| cut_short())?;
                 body.flow_control().release_capacity(data.len()).map_err(|_| cut_short())?;

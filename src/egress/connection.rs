@@ -1,21 +1,22 @@
 //! One open connection to an endpoint, in either HTTP version.
 
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_LENGTH, HOST};
 use http::uri::Scheme;
 use http::{Request, Response, Uri};
-use hyper::body::{Frame, Incoming};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
 use tokio::task::JoinHandle;
 
-use super::http1::Http1;
 use super::tls::Transport;
 use super::{Outbound, Permit, SendError};
 
-pub(super) const MAX_HEADER_BYTES: usize = 64 << 10;
+const MAX_HEADER_BYTES: usize = 64 << 10;
 /// One lost connection should not take more calls than this with it.
 const MAX_STREAMS: usize = 100;
 
@@ -24,14 +25,15 @@ pub(super) struct Connection {
     pub opened: Instant,
     pub last_used: Instant,
     sender: Sender,
+    driver: Arc<Driver>,
 }
 
 enum Sender {
-    Http1(Box<Http1>),
-    Http2(h2::client::SendRequest<Bytes>, Arc<Driver>),
+    Http1(http1::SendRequest<Full<Bytes>>),
+    Http2(h2::client::SendRequest<Bytes>),
 }
 
-/// The task that moves an HTTP/2 connection's bytes. It ends with the last handle, whatever the peer does.
+/// The task that moves a connection's bytes. It ends with the last handle, whatever the peer does.
 struct Driver(JoinHandle<()>);
 
 impl Drop for Driver {
@@ -47,7 +49,7 @@ pub(super) enum Body {
 
 impl Connection {
     pub async fn open(permit: Permit, transport: Transport) -> Result<Self, SendError> {
-        let sender = if transport.http2 {
+        let (sender, driver) = if transport.http2 {
             // One stream until the peer's settings say how many it takes.
             let (sender, connection) = h2::client::Builder::new()
                 .initial_max_send_streams(1)
@@ -57,43 +59,44 @@ impl Connection {
                 .handshake(transport.stream)
                 .await
                 .map_err(|error| SendError::http2_unsent(&error))?;
-            Sender::Http2(sender, Arc::new(Driver(tokio::spawn(async { drop(connection.await) }))))
+            (Sender::Http2(sender), tokio::spawn(async { drop(connection.await) }))
         } else {
-            Sender::Http1(Http1::open(transport.stream).await?)
+            let (sender, connection) = http1::Builder::new()
+                .title_case_headers(true)
+                .max_buf_size(MAX_HEADER_BYTES)
+                .handshake(TokioIo::new(transport.stream))
+                .await
+                .map_err(|_| SendError::Unprocessed)?;
+            (Sender::Http1(sender), tokio::spawn(async { drop(connection.await) }))
         };
         let now = Instant::now();
-        Ok(Self { permit, opened: now, last_used: now, sender })
+        Ok(Self { permit, opened: now, last_used: now, sender, driver: Arc::new(Driver(driver)) })
     }
 
     /// A second handle on an HTTP/2 connection, for one more stream.
     pub fn share(&self) -> Option<Self> {
-        let Sender::Http2(sender, driver) = &self.sender else { return None };
-        Some(Self { sender: Sender::Http2(sender.clone(), Arc::clone(driver)), ..*self })
+        let Sender::Http2(sender) = &self.sender else { return None };
+        Some(Self { sender: Sender::Http2(sender.clone()), driver: Arc::clone(&self.driver), ..*self })
     }
 
     pub fn is_shared(&self) -> bool {
-        matches!(self.sender, Sender::Http2(..))
+        matches!(self.sender, Sender::Http2(_))
     }
 
-    /// Whether both are handles on one HTTP/2 connection.
     pub fn is_same(&self, other: &Self) -> bool {
-        matches!((&self.sender, &other.sender), (Sender::Http2(_, one), Sender::Http2(_, other)) if Arc::ptr_eq(one, other))
+        Arc::ptr_eq(&self.driver, &other.driver)
     }
 
-    pub fn is_closed(&mut self) -> bool {
-        match &mut self.sender {
-            Sender::Http1(connection) => connection.is_closed(),
-            Sender::Http2(_, driver) => driver.0.is_finished(),
-        }
+    pub fn is_closed(&self) -> bool {
+        self.driver.0.is_finished()
     }
 
     /// Asked of the pool's handle, which is itself no stream.
-    pub fn has_room(&mut self) -> bool {
-        match &mut self.sender {
-            Sender::Http1(connection) => connection.is_ready(),
-            Sender::Http2(sender, driver) => {
-                !driver.0.is_finished()
-                    && Arc::strong_count(driver) <= sender.current_max_send_streams().min(MAX_STREAMS)
+    pub fn has_room(&self) -> bool {
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_ready(),
+            Sender::Http2(sender) => {
+                Arc::strong_count(&self.driver) <= sender.current_max_send_streams().min(MAX_STREAMS)
             }
         }
     }
@@ -104,15 +107,28 @@ impl Connection {
             outbound.headers.insert(CONTENT_LENGTH, body.len().into());
         }
         match &mut self.sender {
-            Sender::Http1(connection) => Ok(connection.send(outbound).await?.map(Body::Http1)),
-            Sender::Http2(sender, _) => send_http2(sender, outbound).await,
+            Sender::Http1(sender) => {
+                let sending = sender.try_send_request(http1_request(outbound));
+                sending.await.map(|response| response.map(Body::Http1)).map_err(|mut error| {
+                    // hyper hands a request back only if it wrote none of it.
+                    let Some(unsent) = error.take_message() else { return SendError::http1(error.error()) };
+                    outbound.headers = unsent.into_parts().0.headers;
+                    outbound.headers.remove(HOST);
+                    SendError::Unprocessed
+                })
+            }
+            Sender::Http2(sender) => send_http2(sender, outbound).await,
         }
     }
+}
 
-    pub fn poll_frame(&mut self, context: &Context, body: &mut Incoming) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let Sender::Http1(connection) = &mut self.sender else { unreachable!("only HTTP/1.1 has such a body") };
-        connection.poll_frame(context, body)
-    }
+fn http1_request(outbound: &mut Outbound) -> Request<Full<Bytes>> {
+    let mut request = Request::new(Full::new(outbound.body.clone().unwrap_or_default()));
+    *request.method_mut() = outbound.method.clone();
+    *request.uri_mut() = outbound.target.clone().into();
+    *request.headers_mut() = std::mem::take(&mut outbound.headers);
+    request.headers_mut().insert(HOST, outbound.origin.host_header.clone());
+    request
 }
 
 async fn send_http2(

@@ -5,7 +5,6 @@ mod connection;
 mod dial;
 mod dns;
 mod error;
-mod http1;
 mod identity;
 mod own;
 mod policy;

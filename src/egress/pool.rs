@@ -32,8 +32,9 @@ impl Pool {
     pub fn take(&mut self, destination: &Destination, egress: &Egress, org: &str) -> Option<Connection> {
         let (policy, tls) = (egress.policy.load(), egress.tls.load());
         let connections = self.by_destination.get_mut(destination)?;
-        let index = connections.iter_mut().rposition(|connection| {
+        let index = connections.iter().rposition(|connection| {
             connection.has_room()
+                && !connection.is_closed()
                 && connection.opened >= tls.trusted_since
                 && policy.permit(&destination.origin, connection.permit.address().ip(), org).is_ok()
         })?;
@@ -64,7 +65,7 @@ impl Pool {
         let (policy, tls) = (egress.policy.load(), egress.tls.load());
         let (idle_timeout, max_age) = (self.limits.idle_timeout_secs.get(), self.limits.max_age_secs.get());
         self.by_destination.retain(|destination, connections| {
-            connections.retain_mut(|connection| {
+            connections.retain(|connection| {
                 !connection.is_closed()
                     && connection.last_used.elapsed() < idle_timeout
                     && connection.opened.elapsed() < max_age

@@ -61,7 +61,7 @@ impl Activity {
         }
     }
 
-    fn is_busy(&self) -> bool {
+    pub fn is_busy(&self) -> bool {
         self.started.load(Relaxed) != self.ended.load(Relaxed)
     }
 }

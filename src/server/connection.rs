@@ -13,12 +13,13 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::activity::{Activity, Overdue};
 use super::listener::Accepted;
 use super::socket::Socket;
+use super::turnstile::Turnstile;
 use crate::config;
-use crate::sleeper::Sleeper;
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
 const MAX_STREAMS: u32 = 1000;
@@ -35,6 +36,7 @@ pub struct Connections<H> {
     header_timeout: Duration,
     idle_timeout: Duration,
     closing: CancellationToken,
+    turnstile: Turnstile,
 }
 
 impl<H: Handler> Connections<H> {
@@ -53,13 +55,14 @@ impl<H: Handler> Connections<H> {
             header_timeout: settings.header_timeout_secs.get(),
             idle_timeout: settings.idle_timeout_secs.get(),
             closing,
+            turnstile: Turnstile::start(),
         })
     }
 
     pub fn spawn(self: &Arc<Self>, accepted: Accepted) {
         let Ok(tcp) = tokio::net::TcpStream::from_std(accepted.tcp) else { return };
         let (this, activity) = (Arc::clone(self), Arc::<Activity>::default());
-        let socket = Socket::new(tcp, Arc::clone(&activity), accepted.slot);
+        let socket = Socket::new(tcp, Arc::clone(&activity), self.turnstile.clone(), accepted.slot);
         match accepted.tls {
             None => tokio::spawn(this.serve(socket, activity)),
             Some(tls) => tokio::spawn(async move {
@@ -69,6 +72,11 @@ impl<H: Handler> Connections<H> {
                 }
             }),
         };
+    }
+
+    /// `None` if the listener is closing.
+    async fn watch(self: Arc<Self>, activity: Arc<Activity>) -> Option<Overdue> {
+        self.closing.run_until_cancelled(activity.overdue(self.header_timeout, self.idle_timeout)).await
     }
 
     async fn serve(
@@ -85,11 +93,12 @@ impl<H: Handler> Connections<H> {
             }
         });
         let mut connection = pin!(self.builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
-        let watching = pin!(self.closing.run_until_cancelled(activity.overdue(self.header_timeout, self.idle_timeout)));
+        // A task of its own, or its timer would be polled several times for each request.
+        let watching = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self).watch(Arc::clone(&activity))));
         tokio::select! {
             biased;
-            _ = Sleeper::new().run(&mut connection) => return,
-            overdue = Sleeper::new().run(watching) => if overdue == Some(Overdue::Headers) {
+            _ = &mut connection => return,
+            overdue = watching => if matches!(overdue, Ok(Some(Overdue::Headers))) {
                 return;
             },
         }

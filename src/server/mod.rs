@@ -7,6 +7,7 @@ mod doors;
 mod listener;
 mod reload;
 mod socket;
+mod turnstile;
 mod unread;
 mod workers;
 

@@ -9,6 +9,7 @@ use super::StartError;
 use super::connection::Connections;
 use super::doors::Doors;
 use super::listener::Accepted;
+use super::turnstile::POLLS_PER_TURN;
 use crate::gateway::{Gateway, Worker};
 use crate::http::Control;
 use crate::offload;
@@ -45,7 +46,11 @@ impl Workers {
 }
 
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().thread_stack_size(offload::STACK_BYTES).enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .thread_stack_size(offload::STACK_BYTES)
+        .event_interval(POLLS_PER_TURN)
+        .enable_all()
+        .build()
 }
 
 pub fn spawn_thread(name: String, work: impl Future<Output = ()> + Send + 'static) -> Result<(), StartError> {

@@ -29,8 +29,6 @@ impl Capped {
             .through(&["prlimit", &format!("--data={CAP_BYTES}"), "--core=0"])
             // The number of threads, and so of stacks, follows the number of cores.
             .through(&["taskset", "--cpu-list", &two_cores()])
-            // Otherwise mimalloc maps a writable gibibyte at once, which counts though it is unused.
-            .env("MIMALLOC_ARENA_EAGER_COMMIT", "0")
             .set("limits.buffered_bytes", BUFFERED_BYTES)
             // An open breaker would spare the gateway the load.
             .set("breaker.failures", 0)
