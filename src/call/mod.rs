@@ -114,8 +114,8 @@ impl Listing {
                 let is_private = report.outcome == Outcome::NeedsConfirmation
                     || (report.outcome == Outcome::Cancelled && !self.running.is_cancelled());
                 self.shared = (!is_private).then(|| Arc::clone(report));
-                let sent = self.shared.clone().filter(|report| report.reach != Reach::NotSent);
-                self.known = sent.map(|report| Known::Done(report, clock::now()));
+                let is_remembered = !is_private && report.reach != Reach::NotSent;
+                self.known = is_remembered.then(|| Known::Done(Arc::clone(report), clock::now()));
             }
         }
     }

@@ -103,7 +103,8 @@ impl Connection {
 
     /// `outbound` can be sent again only after [`SendError::Unprocessed`].
     pub async fn send(&mut self, outbound: &mut Outbound<'_>) -> Result<Response<Body>, SendError> {
-        if let Some(body) = &outbound.body {
+        // hyper writes it for any other body.
+        if let Some(body) = outbound.body.as_ref().filter(|body| body.is_empty() || self.is_shared()) {
             outbound.headers.insert(CONTENT_LENGTH, body.len().into());
         }
         match &mut self.sender {

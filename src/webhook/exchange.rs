@@ -92,9 +92,10 @@ impl Exchange<'_> {
             }
         };
         match answer {
+            Ok(answer) if answer.body.text.len() <= offload::INLINE_BYTES => answer.report(shaping),
             Ok(answer) => {
                 let shaping = shaping.clone();
-                offload::sized(answer.body.text.len(), move || answer.report(&shaping)).await
+                Box::pin(offload::heavy(move || answer.report(&shaping))).await
             }
             Err(failure) => failure,
         }
