@@ -27,7 +27,7 @@ def start_origin(rig: Rig, answer: str, directives: str = "") -> Origin:
     """nginx fills in any `$variable` in `answer`. `directives` go into its server block."""
     ca_file = issue_certificates(rig)
     port = free_port()
-    # One protocol and one cipher, so that no contender negotiates cheaper ones.
+    # One protocol, cipher and curve, so that no contender negotiates cheaper ones.
     server = f"""
         server {{
             listen 127.0.0.1:{port} ssl;
@@ -35,6 +35,7 @@ def start_origin(rig: Rig, answer: str, directives: str = "") -> Origin:
             ssl_certificate_key origin.key;
             ssl_protocols TLSv1.3;
             ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
+            ssl_ecdh_curve X25519;
             default_type application/json;
             {directives}
             location / {{ {_returning(answer)} }}

@@ -1,8 +1,10 @@
 //! Serves one connection, in either HTTP version.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::ready;
 use std::time::Duration;
 
 use axum::response::Response;
@@ -62,7 +64,7 @@ impl<H: Handler> Connections<H> {
     pub fn spawn(self: &Arc<Self>, accepted: Accepted) {
         let Ok(tcp) = tokio::net::TcpStream::from_std(accepted.tcp) else { return };
         let (this, activity) = (Arc::clone(self), Arc::<Activity>::default());
-        let socket = Socket::new(tcp, Arc::clone(&activity), self.turnstile.clone(), accepted.slot);
+        let socket = Socket::new(tcp, Arc::clone(&activity), accepted.slot);
         match accepted.tls {
             None => tokio::spawn(this.serve(socket, activity)),
             Some(tls) => tokio::spawn(async move {
@@ -95,9 +97,18 @@ impl<H: Handler> Connections<H> {
         let mut connection = pin!(self.builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
         // A task of its own, or its timer would be polled several times for each request.
         let watching = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self).watch(Arc::clone(&activity))));
+        let (mut turnstile, mut awaits_request) = (self.turnstile.clone(), true);
+        let serving = poll_fn(|context| {
+            if awaits_request {
+                ready!(turnstile.poll_pass(context));
+            }
+            let polled = connection.as_mut().poll(context);
+            awaits_request = !activity.is_busy();
+            polled
+        });
         tokio::select! {
             biased;
-            _ = &mut connection => return,
+            _ = serving => return,
             overdue = watching => if matches!(overdue, Ok(Some(Overdue::Headers))) {
                 return;
             },

@@ -12,7 +12,6 @@ use tokio::time::Sleep;
 
 use super::activity::Activity;
 use super::listener::Slot;
-use super::turnstile::Turnstile;
 
 /// Closing with unread input resets the connection, which can destroy a 413 on its way to a client
 /// that is still sending. So input is discarded for a moment first.
@@ -22,23 +21,18 @@ const LINGER_BYTES: usize = 2 << 20;
 pub struct Socket {
     tcp: TcpStream,
     activity: Arc<Activity>,
-    turnstile: Turnstile,
     lingering: Option<(Pin<Box<Sleep>>, usize)>,
     _slot: Slot,
 }
 
 impl Socket {
-    pub fn new(tcp: TcpStream, activity: Arc<Activity>, turnstile: Turnstile, slot: Slot) -> Self {
-        Self { tcp, activity, turnstile, lingering: None, _slot: slot }
+    pub fn new(tcp: TcpStream, activity: Arc<Activity>, slot: Slot) -> Self {
+        Self { tcp, activity, lingering: None, _slot: slot }
     }
 }
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        if !self.activity.is_busy() {
-            ready!(self.tcp.poll_read_ready(context))?;
-            ready!(self.turnstile.poll_pass(context));
-        }
         let read = ready!(Pin::new(&mut self.tcp).poll_read(context, buffer));
         self.activity.saw_bytes();
         Poll::Ready(read)
