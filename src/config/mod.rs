@@ -133,16 +133,22 @@ sections! {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
+    #[serde(alias = "ERROR", alias = "Error")]
     Error,
+    #[serde(alias = "WARN", alias = "Warn")]
     Warn,
+    #[serde(alias = "INFO", alias = "Info")]
     Info,
+    #[serde(alias = "DEBUG", alias = "Debug")]
     Debug,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
+    #[serde(alias = "JSON", alias = "Json")]
     Json,
+    #[serde(alias = "TEXT", alias = "Text")]
     Text,
 }
 

@@ -138,7 +138,7 @@ async fn the_caller_decides_on_sampling_and_otherwise_the_ratio() {
 async fn spans_hold_nothing_confidential() {
     let collector = Collector::start().await;
     let origin = Origin::on(Protocol::Http1).reply(|_| reply::json(500, json!({"error": "canary"}))).await;
-    let gateway = collector.site().await.set("log.level", "debug").start().await;
+    let gateway = collector.site().await.set("log.level", "DEBUG").start().await;
     let mut fields = taking_a();
     fields["headers"] = json!({"X-A": "canary"});
     let tool = gateway.tool_with(&(origin.url() + "/canary?canary"), fields).await;
