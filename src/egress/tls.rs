@@ -63,7 +63,7 @@ impl Tls {
         let stream = connecting.await.map_err(|error| SendError::handshaking(&error))?;
         METRICS.tls_duration.observe(started.elapsed().as_secs_f64());
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok(Transport { stream: Box::new(Endings(stream)), http2 })
+        Ok(Transport { stream: Box::new(Endings { tls: stream, refused: false }), http2 })
     }
 }
 
@@ -77,21 +77,35 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 /// Tells apart the ways in which a TLS connection ends.
-struct Endings(TlsStream<Wire>);
+struct Endings {
+    tls: TlsStream<Wire>,
+    refused: bool,
+}
 
 impl Endings {
     /// A write can meet the reset that followed an alert before anyone has read the alert.
-    fn explain(&mut self, write_error: io::Error, context: &mut Context) -> io::Error {
-        match Pin::new(self).poll_read(context, &mut ReadBuf::new(&mut [0])) {
-            Poll::Ready(Err(error)) if error.kind() == CERTIFICATE_REFUSED => error,
-            _ => write_error,
+    /// It is then left to the next read, since h2 tells its streams the cause only of a failed read.
+    fn explain<T>(&mut self, written: io::Result<T>, context: &mut Context) -> Poll<io::Result<T>> {
+        if written.is_ok() || self.refused {
+            return Poll::Ready(written);
         }
+        self.tls.get_mut().0.salvage();
+        let read = Pin::new(&mut *self).poll_read(context, &mut ReadBuf::new(&mut [0]));
+        self.refused = matches!(read, Poll::Ready(Err(error)) if error.kind() == CERTIFICATE_REFUSED);
+        if !self.refused {
+            return Poll::Ready(written);
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
     }
 }
 
 impl AsyncRead for Endings {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Poll::Ready(match ready!(Pin::new(&mut self.0).poll_read(context, buffer)) {
+        if self.refused {
+            return Poll::Ready(Err(CERTIFICATE_REFUSED.into()));
+        }
+        Poll::Ready(match ready!(Pin::new(&mut self.tls).poll_read(context, buffer)) {
             // Many servers close without `close_notify`. HTTP's own framing still catches a short body.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
             Err(error) if refuses_our_certificate(&error) => Err(CERTIFICATE_REFUSED.into()),
@@ -102,14 +116,16 @@ impl AsyncRead for Endings {
 
 impl AsyncWrite for Endings {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(context, bytes).map_err(|error| self.explain(error, context))
+        let written = ready!(Pin::new(&mut self.tls).poll_write(context, bytes));
+        self.explain(written, context)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context).map_err(|error| self.explain(error, context))
+        let flushed = ready!(Pin::new(&mut self.tls).poll_flush(context));
+        self.explain(flushed, context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context)
+        Pin::new(&mut self.tls).poll_shutdown(context)
     }
 }

@@ -2,12 +2,13 @@
 //!
 //! rustls asks for 4 KiB at a time. A `BufReader` would mend that too, but costs every waiting call its buffer.
 
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Read};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
@@ -22,6 +23,14 @@ pub(super) struct Wire {
 impl Wire {
     pub fn new(tcp: TcpStream) -> Self {
         Self { tcp, ahead: Bytes::new() }
+    }
+
+    /// Takes what a peer sent before it reset the connection, though the runtime has not yet heard of it.
+    pub fn salvage(&mut self) {
+        let mut last_words = [0; 1024];
+        if let Ok(length) = (&*SockRef::from(&self.tcp)).read(&mut last_words) {
+            self.ahead = [&self.ahead[..], &last_words[..length]].concat().into();
+        }
     }
 }
 
