@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use http::HeaderValue;
 use serde::{Deserialize, Serialize};
 
 use crate::refusal::Refusal;
@@ -15,6 +16,13 @@ pub fn with_hex(prefix: &str, bytes: [u8; 16]) -> String {
     let mut digits = [0; 32];
     hex::encode_to_slice(bytes, &mut digits).expect("two digits a byte");
     String::with_capacity(prefix.len() + digits.len()) + prefix + str::from_utf8(&digits).expect("hex is ASCII")
+}
+
+/// Marked as sensitive, which keeps it out of HTTP/2's table of headers: it would only push out those that repeat.
+pub fn unique_header(generated: String) -> HeaderValue {
+    let mut value = HeaderValue::try_from(generated).expect("a generated id is ASCII");
+    value.set_sensitive(true);
+    value
 }
 
 /// A call, agent, session or end-user id: safe in a header and as one path segment.

@@ -18,13 +18,13 @@ named_enum! {
         Blocked = "blocked",
         UnknownTool = "unknown_tool",
         InvalidArguments = "invalid_arguments",
-NeedsConfirmation = "needs_confirmation",
-AppUnavailable = "app_unavailable",
-AppError = "app_error",
-AuthFailed = "auth_failed",
-CircuitOpen = "circuit_open",
-Cancelled = "cancelled",
-Interrupted = "interrupted",
+        NeedsConfirmation = "needs_confirmation",
+        AppUnavailable = "app_unavailable",
+        AppError = "app_error",
+        AuthFailed = "auth_failed",
+        CircuitOpen = "circuit_open",
+        Cancelled = "cancelled",
+        Interrupted = "interrupted",
     }
 }
 

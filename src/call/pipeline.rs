@@ -14,7 +14,7 @@ use crate::json::quoted;
 use crate::metrics::METRICS;
 use crate::outcome::{Outcome, Reach, Report};
 use crate::refusal::Refusal;
-use crate::tool::{Delivery, ToolKind};
+use crate::tool::{Delivery, ID_PREFIX, ToolKind};
 use crate::{offload, traces};
 
 pub struct Pipeline {
@@ -117,7 +117,8 @@ impl Pipeline {
             Target::App if invocation.session_id.is_none() => {
                 return Err(Refusal::invalid("session_id", "is required for an app tool"));
             }
-            _ => invocation.tool.clone_from(&definition.name),
+            _ if invocation.tool.starts_with(ID_PREFIX) => invocation.tool.clone_from(&definition.name),
+            _ => {}
         }
         let verdict =
             match arguments_fault.take().map(Err).or_else(|| ready.parameters.check_quickly(&invocation.arguments)) {

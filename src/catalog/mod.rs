@@ -7,6 +7,7 @@ mod tool;
 use std::sync::Arc;
 use std::time::Instant;
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
@@ -16,6 +17,7 @@ pub use tool::{Ready, Target, Tool};
 
 use crate::account::{KeyHash, KeyRecord};
 use crate::config::Config;
+use crate::egress::Origins;
 use crate::seal::Keyring;
 use crate::store::Store;
 
@@ -23,7 +25,8 @@ pub struct Catalog {
     store: Store,
     keyring: Arc<Keyring>,
     config: Config,
-    orgs: RwLock<HashMap<String, Arc<Org>>>,
+    origins: Origins,
+    orgs: RwLock<HashMap<CompactString, Arc<Org>>>,
     keys: RwLock<Keys>,
     /// The revision in memory. Held from reading a change to applying it, which keeps them in order.
     revision: tokio::sync::Mutex<Option<i64>>,
@@ -42,6 +45,7 @@ impl Catalog {
             store,
             keyring,
             config,
+            origins: Origins::default(),
             orgs: RwLock::default(),
             keys: RwLock::default(),
             revision: tokio::sync::Mutex::default(),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
@@ -31,7 +32,7 @@ pub struct Org {
 #[derive(Default)]
 pub(super) struct Library {
     by_id: HashMap<String, Arc<Tool>>,
-    by_name: HashMap<String, Arc<Tool>>,
+    by_name: HashMap<CompactString, Arc<Tool>>,
     tools_of_agent: HashMap<String, Vec<String>>,
     agents_of_tool: HashMap<String, BTreeSet<String>>,
 }
@@ -64,8 +65,8 @@ impl Org {
     /// The tool that a call names, if the agent, when there is one, has it.
     pub fn callable(&self, name_or_id: &str, agent_id: Option<&str>) -> Option<Arc<Tool>> {
         let library = self.library.read();
-        let index = if name_or_id.starts_with(ID_PREFIX) { &library.by_id } else { &library.by_name };
-        let tool = index.get(name_or_id)?;
+        let is_id = name_or_id.starts_with(ID_PREFIX);
+        let tool = if is_id { library.by_id.get(name_or_id) } else { library.by_name.get(name_or_id) }?;
         let has_it = |agent| library.tools_of_agent.get(agent).is_some_and(|ids| ids.contains(&tool.record.id));
         agent_id.is_none_or(has_it).then(|| Arc::clone(tool))
     }
@@ -97,7 +98,7 @@ impl Org {
 impl Library {
     pub fn put_tool(&mut self, tool: Arc<Tool>) {
         self.unlist(&tool.record.id);
-        self.by_name.insert(tool.record.definition.name.clone(), Arc::clone(&tool));
+        self.by_name.insert(tool.record.definition.name.as_str().into(), Arc::clone(&tool));
         self.by_id.insert(tool.record.id.clone(), tool);
     }
 
@@ -127,7 +128,7 @@ impl Library {
     fn unlist(&mut self, id: &str) {
         let Some(old) = self.by_id.remove(id) else { return };
         // Within one batch of changes, another tool may already have taken the name.
-        let name = &old.record.definition.name;
+        let name = old.record.definition.name.as_str();
         if self.by_name.get(name).is_some_and(|named| named.record.id == id) {
             self.by_name.remove(name);
         }

@@ -126,7 +126,7 @@ impl Catalog {
 
     fn make_ready(&self, record: crate::tool::ToolRecord) -> Arc<Tool> {
         let known = self.org(&record.org_id).and_then(|org| org.tool(&record.id));
-        Arc::new(Tool::new(record, known.as_deref(), &self.keyring, &self.config.limits))
+        Arc::new(Tool::new(record, known.as_deref(), self))
     }
 
     fn apply(&self, updates: Vec<Update>) {
@@ -143,7 +143,7 @@ impl Catalog {
                 }
                 Update::Everything { orgs, keys, mut libraries } => {
                     let ids: HashSet<String> = orgs.iter().map(|org| org.id.clone()).collect();
-                    self.orgs.write().retain(|id, _| ids.contains(id));
+                    self.orgs.write().retain(|id, _| ids.contains(id.as_str()));
                     for record in orgs {
                         let org = self.put_org(record);
                         *org.library.write() = libraries.remove(&org.id).unwrap_or_default();
@@ -166,7 +166,7 @@ impl Catalog {
             None => {}
         }
         let org = Arc::new(Org::new(record, &self.config));
-        self.orgs.write().insert(org.id.clone(), Arc::clone(&org));
+        self.orgs.write().insert(org.id.as_str().into(), Arc::clone(&org));
         org
     }
 

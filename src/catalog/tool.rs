@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::config::Limits;
+use super::Catalog;
 use crate::refusal::Refusal;
-use crate::seal::Keyring;
 use crate::shape::Shaping;
 use crate::tool::{Parameters, ToolKind, ToolRecord};
 use crate::webhook::Endpoint;
@@ -29,27 +28,27 @@ pub enum Target {
 
 impl Tool {
     /// `known` is this tool as last loaded. If only its failure count moved, its state is kept.
-    pub(super) fn new(record: ToolRecord, known: Option<&Tool>, keyring: &Keyring, limits: &Limits) -> Self {
+    pub(super) fn new(record: ToolRecord, known: Option<&Tool>, catalog: &Catalog) -> Self {
         let unchanged = known
             .filter(|known| (known.record.version, known.record.updated_at) == (record.version, record.updated_at));
         let ready = match unchanged.map(|known| &known.ready) {
             Some(Ok(ready)) => Ok(Arc::clone(ready)),
-            _ => Ready::new(&record, keyring, limits).map(Arc::new),
+            _ => Ready::new(&record, catalog).map(Arc::new),
         };
         Self { record, ready }
     }
 }
 
 impl Ready {
-    fn new(record: &ToolRecord, keyring: &Keyring, limits: &Limits) -> Result<Self, Refusal> {
+    fn new(record: &ToolRecord, Catalog { keyring, origins, config, .. }: &Catalog) -> Result<Self, Refusal> {
         let target = match record.definition.kind {
-            ToolKind::Webhook => Target::Webhook(Endpoint::new(record, keyring)?),
+            ToolKind::Webhook => Target::Webhook(Endpoint::new(record, keyring)?.sharing_origin(origins)),
             ToolKind::App => Target::App,
         };
         Ok(Self {
             parameters: Parameters::compile(&record.definition.parameters, record.definition.parameters_dialect)?,
             target,
-            shaping: Shaping::new(&record.definition, limits.result_max_bytes),
+            shaping: Shaping::new(&record.definition, config.limits.result_max_bytes),
         })
     }
 }

@@ -90,6 +90,6 @@ impl UrlError {
 
 impl std::hash::Hash for Origin {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.host.hash(state);
+        (&self.host, self.port).hash(state);
     }
 }

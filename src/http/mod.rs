@@ -125,7 +125,7 @@ impl Api {
 pub fn finish(mut response: Response) -> Response {
     let RequestId(request_id) = response.extensions_mut().remove().unwrap_or_else(RequestId::generate);
     let mut response = error::render(response, &request_id);
-    response.headers_mut().insert(REQUEST_ID, request_id.try_into().expect("a generated id is ASCII"));
+    response.headers_mut().insert(REQUEST_ID, id::unique_header(request_id));
     response
 }
 

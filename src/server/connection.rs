@@ -44,7 +44,7 @@ pub struct Connections<H> {
 impl<H: Handler> Connections<H> {
     pub fn new(handler: H, settings: &config::Server, closing: CancellationToken) -> Arc<Self> {
         let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http1().max_buf_size(MAX_HEADER_BYTES).header_read_timeout(None);
+        builder.http1().max_buf_size(MAX_HEADER_BYTES).header_read_timeout(None).writev(true);
         builder
             .http2()
             .timer(TokioTimer::new())

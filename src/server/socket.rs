@@ -52,8 +52,9 @@ impl AsyncWrite for Socket {
         crate::small_write::poll_write_vectored(&mut self.tcp, context, slices)
     }
 
+    /// Told that it is, h2 writes a gRPC answer and its trailers apart. HTTP/1.1 is told by its builder.
     fn is_write_vectored(&self) -> bool {
-        true
+        false
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {

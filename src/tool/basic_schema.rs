@@ -1,11 +1,10 @@
 //! The `basic` dialect: the small part of JSON Schema that every model provider takes.
 
+use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
 
+use super::declared::Declared;
 use crate::json::{FieldError, Kind, Node, quoted};
-
-type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
-type IndexSet<K> = indexmap::IndexSet<K, foldhash::fast::RandomState>;
 
 /// How many of the allowed values an error lists.
 const LISTED: usize = 20;
@@ -13,7 +12,7 @@ const LISTED: usize = 20;
 pub struct BasicSchema(Properties);
 
 enum Shape {
-    String(Option<IndexSet<String>>),
+    String(Option<Declared<()>>),
     Number,
     Integer,
     Boolean,
@@ -22,7 +21,7 @@ enum Shape {
 }
 
 struct Properties {
-    declared: IndexMap<String, Property>,
+    declared: Declared<Property>,
     required_count: usize,
 }
 
@@ -57,8 +56,8 @@ impl BasicSchema {
         // An undeclared argument is named first, since it is often a missing one misspelled.
         if !matches!(checked, Ok(Undeclared(0))) {
             let declared = &self.0.declared;
-            if let Some((name, _)) = arguments.entries().find(|(name, _)| !declared.contains_key(name.as_ref())) {
-                let takes = if declared.is_empty() { "none".to_owned() } else { list(declared.keys()) };
+            if let Some((name, _)) = arguments.entries().find(|(name, _)| declared.get(name).is_none()) {
+                let takes = list(declared);
                 return Err(FieldError::new(name, format!("is not one that this tool takes; it takes {takes}")));
             }
         }
@@ -91,7 +90,7 @@ impl Shape {
             Some(Type::Object) => Self::Object(Properties::compile(schema)?),
             Some(Type::String) => match keyword::<IndexSet<String>>(schema, "enum")? {
                 Some(values) if values.is_empty() => return Err(FieldError::new("enum", "must not be empty")),
-                values => Self::String(values),
+                values => Self::String(values.map(|values| values.into_iter().map(|value| (value, ())).collect())),
             },
             Some(Type::Array) => {
                 let items = schema.get("items").ok_or_else(|| FieldError::new("items", "is required for an array"))?;
@@ -103,8 +102,8 @@ impl Shape {
     fn check(&self, value: Node) -> Result<(), FieldError> {
         let expected = match (self, value.kind()) {
             (Self::String(Some(allowed)), Kind::String) => {
-                let listed = value.as_str().is_some_and(|text| allowed.contains(text.as_ref()));
-                let unlisted = || FieldError::new("", format!("must be one of {}", list(allowed.iter())));
+                let listed = value.as_str().is_some_and(|text| allowed.get(&text).is_some());
+                let unlisted = || FieldError::new("", format!("must be one of {}", list(allowed)));
                 return listed.then_some(()).ok_or_else(unlisted);
             }
             (Self::String(None), Kind::String) | (Self::Number, Kind::Number) | (Self::Boolean, Kind::Boolean) => {
@@ -130,7 +129,7 @@ impl Shape {
 
 impl Properties {
     fn compile(schema: Node) -> Result<Self, FieldError> {
-        let mut declared = IndexMap::default();
+        let mut declared = IndexMap::new();
         if let Some(properties) = schema.get("properties") {
             if properties.kind() != Kind::Object {
                 return Err(FieldError::new("properties", "must be an object"));
@@ -145,14 +144,13 @@ impl Properties {
             let unknown = || FieldError::new("required", format!("names {}, which is not in properties", quoted(name)));
             declared.get_mut(name).ok_or_else(unknown)?.required = true;
         }
-        declared.shrink_to_fit();
-        Ok(Self { declared, required_count: required.len() })
+        Ok(Self { declared: declared.into_iter().collect(), required_count: required.len() })
     }
 
     fn check(&self, object: Node) -> Result<Undeclared, FieldError> {
         let (mut required_seen, mut undeclared) = (0, 0);
         for (name, value) in object.entries() {
-            let Some(property) = self.declared.get(name.as_ref()) else {
+            let Some(property) = self.declared.get(&name) else {
                 undeclared += 1;
                 continue;
             };
@@ -163,7 +161,7 @@ impl Properties {
             return Ok(Undeclared(undeclared));
         }
         let given: std::collections::HashSet<_> = object.entries().map(|(name, _)| name).collect();
-        let missing = self.declared.iter().find(|(name, property)| property.required && !given.contains(name.as_str()));
+        let missing = self.declared.as_written().find(|(name, property)| property.required && !given.contains(*name));
         missing.map_or(Ok(Undeclared(undeclared)), |(name, _)| Err(FieldError::new(name, "is required but missing")))
     }
 }
@@ -192,7 +190,12 @@ fn outside_dialect(keyword: &str, problem: &str) -> FieldError {
         .under(keyword)
 }
 
-fn list<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> String {
-    let more = if names.len() > LISTED { ", …" } else { "" };
-    names.take(LISTED).map(|name| quoted(name)).collect::<Vec<_>>().join(", ") + more
+fn list<T>(declared: &Declared<T>) -> String {
+    let names = declared.as_written();
+    let more = match names.len() {
+        0 => return "none".to_owned(),
+        ..=LISTED => "",
+        _ => ", …",
+    };
+    names.take(LISTED).map(|(name, _)| quoted(name)).collect::<Vec<_>>().join(", ") + more
 }

@@ -2,6 +2,7 @@
 
 pub mod auth;
 mod basic_schema;
+mod declared;
 pub mod export;
 mod full_schema;
 pub mod headers;

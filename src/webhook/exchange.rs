@@ -14,7 +14,6 @@ use super::media::Media;
 use super::oauth::OAuth;
 use super::read::{BodyText, ReadError, ReadLimits, read_text};
 use crate::budget::Share;
-
 use crate::egress::{Client, Outbound, SendError};
 use crate::invocation::{CallKey, Invocation};
 use crate::json::Raw;
@@ -146,7 +145,6 @@ impl Answer {
             Ok(shaped) => shaped,
             // An error page holds no fields to hide, and says what went wrong.
             Err(Unfilterable::NotJson) if !status.is_success() => shaping.cut(&self.body.text, true),
-
             Err(reason) => {
                 return Report { status: Some(status.as_u16()), retry_after: self.retry_after(), ..reason.into() };
             }

@@ -19,14 +19,14 @@ use oauth::OAuth;
 use sign::Signer;
 pub use template::{Template, placeholders};
 
-use crate::clock;
-use crate::egress::{Identity, Outbound, ToolUrl};
+use crate::egress::{Identity, Origins, Outbound, ToolUrl};
 use crate::invocation::{CallKey, Invocation};
 use crate::refusal::{Code, Refusal};
 use crate::seal::{Keyring, SealError};
 use crate::tool::auth::Auth;
 use crate::tool::headers::{self, Headers, Sending};
 use crate::tool::{Delivery, ToolRecord};
+use crate::{clock, id};
 
 pub const CALLER_NUMBER: &str = "caller_number";
 pub const CALLED_NUMBER: &str = "called_number";
@@ -92,6 +92,11 @@ impl Endpoint {
         }
     }
 
+    pub fn sharing_origin(mut self, origins: &Origins) -> Self {
+        self.url.origin = origins.share(self.url.origin);
+        self
+    }
+
     /// Whether a request could be made of the call. The error is a sentence for the model, without its full stop.
     pub fn check(&self, invocation: &Invocation) -> Result<(), String> {
         self.template.as_ref().map_or(Ok(()), |template| template.fill(invocation, &mut HeaderMap::new()).map(drop))
@@ -99,7 +104,7 @@ impl Endpoint {
 
     pub fn request<'a>(&'a self, org: &'a str, invocation: &Invocation, key: CallKey) -> Result<Outbound<'a>, String> {
         let mut headers = common_headers();
-        headers.insert(IDEMPOTENCY_KEY, key.to_hex().try_into().expect("hex digits"));
+        headers.insert(IDEMPOTENCY_KEY, id::unique_header(key.to_hex()));
         if invocation.test {
             headers.insert(TEST, HeaderValue::from_static("true"));
         }

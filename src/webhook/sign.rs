@@ -51,7 +51,9 @@ impl Signer {
             header.extend_from_slice(b",v1=");
             header.extend_from_slice(&digits);
         }
-        HeaderValue::from_maybe_shared(bytes::Bytes::from(header)).expect("digits and punctuation")
+        let mut header = HeaderValue::try_from(header).expect("digits and punctuation");
+        header.set_sensitive(true);
+        header
     }
 }
 

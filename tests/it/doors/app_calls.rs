@@ -107,15 +107,8 @@ async fn many_answers_in_any_order_reach_their_own_calls() {
     const CALLS: usize = 250;
     let (gateway, mut app) = connected().await;
     let body = |n| json!({"tool": "show", "session_id": "s1", "arguments": {"n": n}});
-    let (replies, ()) = join!(join_all((0..CALLS).map(|n| gateway.post("/v1/calls", body(n)))), async {
-        let mut frames = Vec::new();
-        for _ in 0..CALLS {
-            frames.push(app.frame().await);
-        }
-        for frame in frames.iter().rev() {
-            app.answer(&frame["call_id"], frame["arguments"]["n"].clone()).await;
-        }
-    });
+    let (replies, ()) =
+        join!(join_all((0..CALLS).map(|n| gateway.post("/v1/calls", body(n)))), app.answer_in_reverse(CALLS));
     for (n, reply) in replies.iter().enumerate() {
         assert_eq!(reply.outcome("ok")["result"], n);
     }

@@ -79,15 +79,10 @@ async fn under_load_many_answers_in_any_order_reach_their_own_calls() {
     const CALLS: usize = 40;
     let (replicas, mut app) = connected().await;
     let load = Load::of_calls(&replicas).await;
-    let (replies, ()) = join!(join_all((0..CALLS).map(|n| call_app(&replicas[1], "show", json!({"n": n})))), async {
-        let mut frames = Vec::new();
-        for _ in 0..CALLS {
-            frames.push(app.frame().await);
-        }
-        for frame in frames.iter().rev() {
-            app.answer(&frame["call_id"], frame["arguments"]["n"].clone()).await;
-        }
-    });
+    let (replies, ()) = join!(
+        join_all((0..CALLS).map(|n| call_app(&replicas[1], "show", json!({"n": n})))),
+        app.answer_in_reverse(CALLS)
+    );
     for (n, reply) in replies.iter().enumerate() {
         assert_eq!(reply.outcome("ok")["result"], n);
     }

@@ -69,6 +69,17 @@ impl App {
         self.answer(&call["call_id"], call["arguments"].clone()).await;
     }
 
+    /// Waits for `count` calls, then answers each with its argument `n`, the last first.
+    pub async fn answer_in_reverse(&mut self, count: usize) {
+        let mut frames = Vec::new();
+        for _ in 0..count {
+            frames.push(self.frame().await);
+        }
+        for frame in frames.iter().rev() {
+            self.answer(&frame["call_id"], frame["arguments"]["n"].clone()).await;
+        }
+    }
+
     /// Returns once the gateway has read all that was sent, asserting that it sent no frame meanwhile.
     pub async fn assert_quiet(&mut self) {
         self.send(Message::Ping("quiet?".into())).await;
