@@ -39,6 +39,7 @@ mod seal;
 mod server;
 mod shape;
 mod small_write;
+mod stage;
 mod store;
 mod tool;
 mod traces;

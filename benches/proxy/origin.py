@@ -23,14 +23,14 @@ class Origin:
         return f"https://{self.address}/orders"
 
 
-def start_origin(rig: Rig, answer: str, directives: str = "") -> Origin:
+def start_origin(rig: Rig, answer: str, directives: str = "", *, http2: bool = False) -> Origin:
     """nginx fills in any `$variable` in `answer`. `directives` go into its server block."""
     ca_file = issue_certificates(rig)
     port = free_port()
     # One protocol, cipher and curve, so that no contender negotiates cheaper ones.
     server = f"""
         server {{
-            listen 127.0.0.1:{port} ssl;
+            listen 127.0.0.1:{port} ssl {"http2" if http2 else ""};
             ssl_certificate origin.pem;
             ssl_certificate_key origin.key;
             ssl_protocols TLSv1.3;

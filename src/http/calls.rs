@@ -17,12 +17,12 @@ use crate::gateway::Worker;
 use crate::jobs::dead;
 use crate::refusal::Refusal;
 use crate::traces::TraceParent;
-use crate::{clock, json, offload};
+use crate::{clock, json, offload, stage};
 
 /// Call a tool
 ///
 /// Whatever the model should be told is a 200, failures included. Scope `call`.
-#[utoipa::path(post, path = "/v1/calls", tag = "Calls", request_body = CallRequest, 
+#[utoipa::path(post, path = "/v1/calls", tag = "Calls", request_body = CallRequest,
     responses((status = 200, body = CallResult), (status = 202, body = Queued, description = "A background call is committed.")))]
 pub async fn create_call(State(worker): State<Arc<Worker>>, request: Request) -> Reply {
     answer_call(&worker, Box::new(request)).await
@@ -33,13 +33,16 @@ pub async fn answer_call(worker: &Arc<Worker>, mut request: Box<Request<impl Bod
     let trace_parent = TraceParent::of(request.headers());
     let (bytes, memory) = body::read(&worker.gateway, request.body_mut()).await?;
     drop(request);
+    stage::next().await;
     let mut call = offload::sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse()).await?;
     drop(memory);
     call.trace_parent = trace_parent;
-    match call::run(worker, caller.org, call).await? {
-        Response::Finished(finished) => Ok(json_response(StatusCode::OK, finished.to_json())),
-        Response::Queued(queued) => reply(StatusCode::ACCEPTED, &queued),
-    }
+    let result = match call::run(worker, caller.org, call).await? {
+        Response::Finished(finished) => finished.to_json(),
+        Response::Queued(queued) => return reply(StatusCode::ACCEPTED, &queued),
+    };
+    stage::next().await;
+    Ok(json_response(StatusCode::OK, result))
 }
 
 #[derive(Serialize, ToSchema)]
