@@ -51,8 +51,12 @@ def main() -> None:
 
 
 def _find_profdata() -> str:
-    libraries = Path(_output([program("rustc"), "--print", "target-libdir"]).strip())
-    return shutil.which("llvm-profdata", path=libraries.parent / "bin") or program("llvm-profdata")
+    rustups = Path(_output([program("rustc"), "--print", "target-libdir"])).parent / "bin"
+    path = shutil.which("llvm-profdata", path=rustups) or shutil.which("llvm-profdata")
+    llvm = _output([program("rustc"), "-vV"]).partition("LLVM version: ")[2].partition(".")[0]
+    if path is None or f"version {llvm}." not in _output([path, "merge", "--version"]):
+        raise BenchError(f"no llvm-profdata {llvm} found: run `rustup component add llvm-tools`")
+    return path
 
 
 def _build(flag: str) -> Path:

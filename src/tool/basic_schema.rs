@@ -194,7 +194,7 @@ fn list<T>(declared: &Declared<T>) -> String {
     let names = declared.as_written();
     let more = match names.len() {
         0 => return "none".to_owned(),
-        ..=LISTED => "",
+        1..=LISTED => "",
         _ => ", …",
     };
     names.take(LISTED).map(|(name, _)| quoted(name)).collect::<Vec<_>>().join(", ") + more
