@@ -39,7 +39,6 @@ mod seal;
 mod server;
 mod shape;
 mod small_write;
-mod stage;
 mod store;
 mod tool;
 mod traces;

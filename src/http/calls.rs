@@ -17,7 +17,7 @@ use crate::gateway::Worker;
 use crate::jobs::dead;
 use crate::refusal::Refusal;
 use crate::traces::TraceParent;
-use crate::{clock, json, offload, stage};
+use crate::{clock, json, offload};
 
 /// Call a tool
 ///
@@ -33,16 +33,13 @@ pub async fn answer_call(worker: &Arc<Worker>, mut request: Box<Request<impl Bod
     let trace_parent = TraceParent::of(request.headers());
     let (bytes, memory) = body::read(&worker.gateway, request.body_mut()).await?;
     drop(request);
-    stage::next().await;
     let mut call = offload::sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse()).await?;
     drop(memory);
     call.trace_parent = trace_parent;
-    let result = match call::run(worker, caller.org, call).await? {
-        Response::Finished(finished) => finished.to_json(),
-        Response::Queued(queued) => return reply(StatusCode::ACCEPTED, &queued),
-    };
-    stage::next().await;
-    Ok(json_response(StatusCode::OK, result))
+    match call::run(worker, caller.org, call).await? {
+        Response::Finished(finished) => Ok(json_response(StatusCode::OK, finished.to_json())),
+        Response::Queued(queued) => reply(StatusCode::ACCEPTED, &queued),
+    }
 }
 
 #[derive(Serialize, ToSchema)]
