@@ -19,8 +19,8 @@ pub fn with_hex(prefix: &str, bytes: [u8; 16]) -> String {
 }
 
 /// Marked as sensitive, which keeps it out of HTTP/2's table of headers: it would only push out those that repeat.
-pub fn unique_header(generated: String) -> HeaderValue {
-    let mut value = HeaderValue::try_from(generated).expect("a generated id is ASCII");
+pub fn unique_header(generated: impl Into<Vec<u8>>) -> HeaderValue {
+    let mut value = HeaderValue::try_from(generated.into()).expect("ids and signatures are printable ASCII");
     value.set_sensitive(true);
     value
 }

@@ -19,6 +19,8 @@ _RELEASE_BINARY = Path(__file__).resolve().parents[2] / "target/release/toolgate
 _ENV = {
     "TOOL_SECRET_KEY": base64.b64encode(secrets.token_bytes(32)).decode(),
     "TOOLGATE_ADMIN_KEY": KEY,
+    # The one setting that is handed on, so that the allocator's options can be compared.
+    "_RJEM_MALLOC_CONF": os.environ.get("_RJEM_MALLOC_CONF", ""),
 }
 
 

@@ -52,7 +52,7 @@ impl AsyncWrite for Socket {
         crate::small_write::poll_write_vectored(&mut self.tcp, context, slices)
     }
 
-    /// Told that it is, h2 writes a gRPC answer and its trailers apart. HTTP/1.1 is told by its builder.
+    /// So that h2 copies a small gRPC answer, and sends it with its trailers in one write. HTTP/1.1 has `writev(true)`.
     fn is_write_vectored(&self) -> bool {
         false
     }

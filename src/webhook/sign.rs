@@ -7,6 +7,7 @@ use http::{HeaderName, HeaderValue};
 use sha2::Sha256;
 
 use crate::clock::Millis;
+use crate::id::unique_header;
 use crate::tool::{SignatureScheme, SigningSecrets};
 
 /// How far a receiver lets `t` be from its own clock.
@@ -51,9 +52,7 @@ impl Signer {
             header.extend_from_slice(b",v1=");
             header.extend_from_slice(&digits);
         }
-        let mut header = HeaderValue::try_from(header).expect("digits and punctuation");
-        header.set_sensitive(true);
-        header
+        unique_header(header)
     }
 }
 
@@ -63,7 +62,7 @@ impl StandardWebhooks {
         let sign = |key| mac(key, id.as_bytes(), &[seconds.as_bytes(), b".", body]).finalize().into_bytes();
         let signatures: Vec<_> =
             self.0.at(now).map(|key| format!("v1,{}", BASE64_STANDARD.encode(sign(key)))).collect();
-        let signatures = signatures.join(" ").parse().expect("base64 is ASCII");
+        let signatures = unique_header(signatures.join(" "));
         [("webhook-id", id), ("webhook-timestamp", seconds), ("webhook-signature", signatures)]
             .map(|(name, value)| (HeaderName::from_static(name), value))
     }
