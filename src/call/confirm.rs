@@ -21,7 +21,7 @@ pub struct Spent {
     expires_at: Millis,
 }
 
-/// `content` is [`super::content::Content::hash`].
+/// `content` is [`super::content::stored_hash`].
 pub async fn confirm(
     store: &Store,
     tool: &ToolRecord,

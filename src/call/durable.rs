@@ -29,7 +29,7 @@ impl Pipeline {
             return Ok(self.finish(Report::not_sent(Outcome::InvalidArguments, fault)).into());
         }
         for _ in 0..MAX_INSERTS {
-            let row = self.row(checked)?;
+            let row = self.row(checked).await?;
             match self.insert(row.clone()).await? {
                 Insertion::Done if self.call.background => return Ok(self.queued(CallState::Queued, false)),
                 Insertion::Done => return Ok(self.send_claimed(row, checked, running).await),
@@ -51,12 +51,12 @@ impl Pipeline {
 
     /// `None` if the holder of the id sent nothing and gave it up.
     pub async fn repeat_of(&self, mut row: StoredCall) -> Result<Option<Response>, Refusal> {
-        let gateway = &self.worker.gateway;
+        let (gateway, fingerprint) = (&self.worker.gateway, self.fingerprint.for_store(&self.call).await);
         loop {
             if row.kind == Kind::Cancel {
                 return Ok(Some(self.finish(Report::cancelled(false)).into()));
             }
-            self.fingerprint.check_repeats(&row.request(&gateway.keyring)?.fingerprint)?;
+            fingerprint.check_repeats(&row.request(&gateway.keyring)?.fingerprint)?;
             if row.kind == Kind::Job {
                 METRICS.calls_replayed.inc();
                 return Ok(Some(self.queued(row.state, true)));
@@ -75,13 +75,13 @@ impl Pipeline {
         }
     }
 
-    fn row(&self, checked: &Checked) -> Result<StoredCall, Refusal> {
+    async fn row(&self, checked: &Checked) -> Result<StoredCall, Refusal> {
         let (call, tool) = (&self.call, &checked.tool.record);
         let kind = if call.background { Kind::Job } else { Kind::Claim };
         let mut row =
             StoredCall::new(kind, &self.org.id, call.invocation.session_id.as_deref(), &call.invocation.call_id);
         let request = Request {
-            fingerprint: self.fingerprint,
+            fingerprint: self.fingerprint.for_store(call).await,
             invocation: call.background.then(|| call.invocation.clone()),
             asked_timeout_ms: call.timeout.map(clock::millis),
             trace_parent: call.trace_parent.clone(),

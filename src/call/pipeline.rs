@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::confirm::{self, Confirmation};
 use super::fingerprint::Fingerprint;
 use super::running::Running;
-use super::{Admission, Call, Finished, Response, stored};
+use super::{Admission, Call, Finished, Response, content, stored};
 use crate::catalog::{Org, Ready, Target, Tool};
 use crate::gateway::{Gateway, Worker};
 use crate::invocation::{CallKey, Invocation};
@@ -81,7 +81,8 @@ impl Pipeline {
         let (store, tool) = (self.worker.gateway.store.clone(), &checked.tool.record);
         let mut spent = None;
         if tool.definition.ask_first {
-            match confirm::confirm(&store, tool, &self.call.content, self.call.confirmation_token.as_deref()).await? {
+            let content = content::stored_hash(&self.call.invocation).await;
+            match confirm::confirm(&store, tool, &content, self.call.confirmation_token.as_deref()).await? {
                 Confirmation::Given(token) => spent = Some(token),
                 Confirmation::Needed(token) => {
                     let ask =

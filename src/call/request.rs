@@ -43,8 +43,8 @@ pub struct Call {
     /// Until the tool is found, `tool` is the name or id as it was given.
     pub invocation: Invocation,
     pub id_is_generated: bool,
-    /// [`Content::hash`].
-    pub content: [u8; 32],
+    /// [`Content::local_hash`].
+    pub content: u64,
     pub background: bool,
     pub arguments_fault: Option<String>,
     pub timeout: Option<Duration>,
@@ -72,9 +72,11 @@ impl CallRequest {
         let mut content = Content::new([&agent_id, &session_id, &end_user_id]);
         let (arguments, arguments_fault) = match arguments_object(self.arguments, &mut content) {
             Ok(arguments) => (arguments, None),
-            Err(fault) => (Raw::of(&fault), Some(fault)),
+            Err(fault) => {
+                content.add_fault(&fault);
+                (Raw::of(&fault), Some(fault))
+            }
         };
-        content.add_fault(arguments_fault.as_deref());
         let variables = self.variables.unwrap_or_else(Raw::empty_object);
         content.add_object(&variables).map_err(|problem| Refusal::invalid("variables", problem))?;
 
@@ -90,7 +92,7 @@ impl CallRequest {
                 variables,
                 test: false,
             },
-            content: content.hash(),
+            content: content.local_hash(),
             background: self.background.unwrap_or_default(),
             arguments_fault,
             timeout,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint::Fingerprint;
+use super::fingerprint::StoredFingerprint;
 use crate::clock::{self, Millis};
 use crate::gateway::Gateway;
 use crate::invocation::{CallKey, Invocation};
@@ -23,7 +23,7 @@ const MAX_ATTEMPTS_KEPT: usize = 50;
 /// Sealed as this JSON. Even the fingerprint is sealed, as arguments could be guessed from it.
 #[derive(Serialize, Deserialize)]
 pub struct Request {
-    pub fingerprint: Fingerprint,
+    pub fingerprint: StoredFingerprint,
     /// Of a job.
     pub invocation: Option<Invocation>,
     pub asked_timeout_ms: Option<Millis>,

@@ -4,8 +4,8 @@ use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe};
 
-/// Keeps a statement well under either engine's limit on parameters.
-pub const CHUNK: usize = 64;
+/// Few, since binding on SQLite takes time by the square of a statement's parameters.
+pub const CHUNK: usize = 20;
 
 /// `sql` with its `{rows}` replaced by `($n, …), (…)`, numbered after its `fixed` parameters.
 pub fn query<'a>(sql: &'static str, fixed: usize, rows: usize, columns: usize) -> Query<'a, Any, AnyArguments> {
