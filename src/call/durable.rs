@@ -51,7 +51,7 @@ impl Pipeline {
 
     /// `None` if the holder of the id sent nothing and gave it up.
     pub async fn repeat_of(&self, mut row: StoredCall) -> Result<Option<Response>, Refusal> {
-        let (gateway, fingerprint) = (&self.worker.gateway, self.fingerprint.for_store(&self.call).await);
+        let (gateway, fingerprint) = (&self.worker.gateway, self.fingerprint.for_store(self.stored_hash().await));
         loop {
             if row.kind == Kind::Cancel {
                 return Ok(Some(self.finish(Report::cancelled(false)).into()));
@@ -81,7 +81,7 @@ impl Pipeline {
         let mut row =
             StoredCall::new(kind, &self.org.id, call.invocation.session_id.as_deref(), &call.invocation.call_id);
         let request = Request {
-            fingerprint: self.fingerprint.for_store(call).await,
+            fingerprint: self.fingerprint.for_store(self.stored_hash().await),
             invocation: call.background.then(|| call.invocation.clone()),
             asked_timeout_ms: call.timeout.map(clock::millis),
             trace_parent: call.trace_parent.clone(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, content};
+use super::Call;
 use crate::catalog::Tool;
 use crate::refusal::{Code, Refusal};
 
@@ -28,9 +28,9 @@ impl Fingerprint {
         }
     }
 
-    pub async fn for_store(self, call: &Call) -> StoredFingerprint {
+    pub fn for_store(self, stored_hash: &[u8; 32]) -> StoredFingerprint {
         let Self { background, tool_as_given, tool_id, .. } = self;
-        let content = *content::stored_hash(&call.invocation).await.first_chunk().expect("SHA-256 is longer");
+        let content = *stored_hash.first_chunk().expect("SHA-256 is longer");
         Fingerprint { content, background, tool_as_given, tool_id }
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::OnceCell;
+
 use super::confirm::{self, Confirmation};
 use super::fingerprint::Fingerprint;
 use super::running::Running;
@@ -26,6 +28,7 @@ pub struct Pipeline {
     pub fingerprint: Fingerprint,
     pub span: tracing::Span,
     tool: Option<Arc<Tool>>,
+    stored_hash: OnceCell<[u8; 32]>,
 }
 
 /// A tool that the call may run.
@@ -40,7 +43,12 @@ impl Pipeline {
         let tool = org.callable(&call.invocation.tool, call.invocation.agent_id.as_deref());
         let (key, fingerprint) = (call.invocation.key(&org.id), Fingerprint::of(&call, tool.as_deref()));
         let span = traces::call("call", &org.id, &call.invocation, call.trace_parent.as_deref());
-        Self { worker, org, call, admission, key, fingerprint, span, tool }
+        Self { worker, org, call, admission, key, fingerprint, span, tool, stored_hash: OnceCell::new() }
+    }
+
+    /// Worked out once, and only for a call that meets the store.
+    pub async fn stored_hash(&self) -> &[u8; 32] {
+        self.stored_hash.get_or_init(|| content::stored_hash(&self.call.invocation)).await
     }
 
     pub fn is_durable(&self) -> bool {
@@ -81,8 +89,8 @@ impl Pipeline {
         let (store, tool) = (self.worker.gateway.store.clone(), &checked.tool.record);
         let mut spent = None;
         if tool.definition.ask_first {
-            let content = content::stored_hash(&self.call.invocation).await;
-            match confirm::confirm(&store, tool, &content, self.call.confirmation_token.as_deref()).await? {
+            let content = self.stored_hash().await;
+            match confirm::confirm(&store, tool, content, self.call.confirmation_token.as_deref()).await? {
                 Confirmation::Given(token) => spent = Some(token),
                 Confirmation::Needed(token) => {
                     let ask =
