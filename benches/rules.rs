@@ -1,4 +1,4 @@
-//! The pure steps of a call, one by one: `cargo bench --features internals --bench rules`.
+//! The pure steps of a call, one by one: `cargo bench --features benchmarks --bench rules`.
 
 use criterion::{Criterion, criterion_group, criterion_main};
 

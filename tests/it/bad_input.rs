@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::json;
 
-use crate::support::{ADMIN_KEY, Gateway, Origin, Reply, Site, Wire};
+use crate::support::{ADMIN_KEY, Gateway, JsonBody, Origin, Reply, Site, Wire};
 
 const ROUTES: [&str; 2] = ["/v1/calls", "/v1/tools"];
 

@@ -22,7 +22,7 @@ async fn every_acknowledged_write_survives_a_kill_amid_writes() {
     let write = async |method, path: &str, body: Value| {
         let response = acme.request(method, path).json(&body).send().await.ok()?;
         assert!(response.status().is_success(), "{response:?}");
-        let tool: Value = response.json().await.ok()?;
+        let tool: Value = serde_json::from_slice(&response.bytes().await.ok()?).ok()?;
         acknowledged.lock().push(tool);
         Some(())
     };

@@ -11,7 +11,7 @@ mod sealing;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Reply};
+use crate::support::{Api, JsonBody, Reply};
 
 /// Does not resolve, which is no obstacle to saving.
 const URL: &str = "https://shop.example.test/hook";

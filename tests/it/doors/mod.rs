@@ -11,7 +11,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::support::grpc::proto::CallRequest;
-use crate::support::{Api, App, Reply, Tool, tool_body};
+use crate::support::{Api, App, JsonBody, Reply, Tool, tool_body};
 
 /// For tools that are never called.
 const URL: &str = "https://shop.example.test/hook";

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{ANSWER, ARGUMENT, VARIABLE, assert_holds_no_values, fail, fickle_origin};
-use crate::support::{Api, Gateway, Origin, Reply, Site, Tool, eventually};
+use crate::support::{Api, Gateway, JsonBody, Origin, Reply, Site, Tool, eventually};
 
 async fn log(api: &Api, tool: &Tool, query: &str) -> Reply {
     api.get(&format!("/v1/tools/{}/calls{query}", tool.id)).await

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{assert_holds_no_values, fail, fickle_origin, once_failed, prompt_site};
 use crate::support::smtp::Smtp;
-use crate::support::{Gate, Gateway, Reply, Site, Tool, eventually, net, tool_body};
+use crate::support::{Gate, Gateway, JsonBody, Reply, Site, Tool, eventually, net, tool_body};
 
 const FROM: &str = "toolgate@example.test";
 const ADMINS: [&str; 2] = ["ada@example.test", "bo@example.test"];

@@ -15,7 +15,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::support::{Api, Gate, Gateway, Origin, Protocol, Reply, Site, Tool, eventually, reply};
+use crate::support::{Api, Gate, Gateway, JsonBody, Origin, Protocol, Reply, Site, Tool, eventually, reply};
 
 /// A pause that no test waits out.
 const NEVER: f64 = 3000.0;

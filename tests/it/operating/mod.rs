@@ -14,7 +14,7 @@ use http::Method;
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
-use crate::support::{Api, Exit, Gateway, Origin, Protocol, Reply, Site, eventually, reply};
+use crate::support::{Api, Exit, Gateway, JsonBody, Origin, Protocol, Reply, Site, eventually, reply};
 
 const STORE_FILE: &str = "data/toolgate.db";
 

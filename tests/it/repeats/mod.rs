@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use crate::support::{Api, Gate, Gateway, Origin, Protocol, Reply, Tool, eventually};
+use crate::support::{Api, Gate, Gateway, JsonBody, Origin, Protocol, Reply, Tool, eventually};
 
 const MODES: [&str; 3] = ["standard", "idempotent", "at_most_once"];
 

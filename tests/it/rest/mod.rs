@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Gate, Origin, Protocol, Reply, Tool, reply};
+use crate::support::{Api, Gate, JsonBody, Origin, Protocol, Reply, Tool, reply};
 
 const CLIENT_SECRET: &str = "hush+hush:&=secret";
 

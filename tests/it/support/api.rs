@@ -34,6 +34,17 @@ pub struct Reply {
     pub json: Value,
 }
 
+/// Stands in for reqwest's `json` feature, which would make the tests build the gateway a second time.
+pub trait JsonBody {
+    fn json(self, body: &Value) -> Self;
+}
+
+impl JsonBody for reqwest::RequestBuilder {
+    fn json(self, body: &Value) -> Self {
+        self.header("content-type", "application/json").body(body.to_string())
+    }
+}
+
 impl Api {
     pub fn new(addr: SocketAddr) -> Api {
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);

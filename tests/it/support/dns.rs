@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use hickory_server::proto::op::{Message, OpCode, ResponseCode};
-use hickory_server::proto::rr::{RData, Record, RecordType};
+use hickory_resolver::proto::op::{Message, OpCode, ResponseCode};
+use hickory_resolver::proto::rr::{RData, Record, RecordType};
 use parking_lot::Mutex;
 use tokio::net::UdpSocket;
 use tokio_util::task::AbortOnDropHandle;

@@ -19,7 +19,7 @@ pub mod smtp;
 mod wait;
 mod wire;
 
-pub use api::{Api, Reply, Tool, tool_body};
+pub use api::{Api, JsonBody, Reply, Tool, tool_body};
 pub use app::App;
 pub use ca::{Ca, Identity};
 pub use gateway::Gateway;
