@@ -7,10 +7,10 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{ConfigFile, Failure};
-use crate::account::DEFAULT_ORG;
-use crate::egress::{self, Dns, Policy, Rule, ToolUrl, UrlError};
-use crate::json;
-use crate::refusal::Code;
+use crate::base::json;
+use crate::infra::egress::{self, Dns, Policy, Rule, ToolUrl, UrlError};
+use crate::model::account::DEFAULT_ORG;
+use crate::model::refusal::Code;
 use crate::server::StartError;
 
 #[derive(Args)]

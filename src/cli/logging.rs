@@ -4,9 +4,10 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{Config, LogFormat, LogLevel};
+use crate::infra::config::{Config, LogFormat, LogLevel};
+use crate::infra::telemetry::audit;
+use crate::infra::telemetry::traces;
 use crate::server::StartError;
-use crate::{audit, traces};
 
 pub fn init(Config { log: settings, tracing, .. }: &Config) -> Result<(), StartError> {
     let level = match settings.level {

@@ -11,10 +11,11 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::config::{self, Config, ConfigError, Secrets};
-use crate::seal::SealingKey;
+use crate::infra::config::{self, Config, ConfigError, Secrets};
+use crate::infra::store;
+use crate::model::seal::SealingKey;
 use crate::server::{self, Server, Source, StartError};
-use crate::{control, store};
+use crate::service::control;
 
 /// The egress gateway for AI agents: guarded, signed, bounded tool calls.
 #[derive(Parser)]

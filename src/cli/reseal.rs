@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::Failure;
-use crate::config::{Config, ConfigError};
-use crate::seal::{Keyring, Place};
+use crate::infra::config::{Config, ConfigError};
+use crate::infra::store::Store;
+use crate::infra::store::sealed::{self, Column, Resealed};
+use crate::model::seal::{Keyring, Place};
 use crate::server::StartError;
-use crate::store::Store;
-use crate::store::sealed::{self, Column, Resealed};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 const MAX_ROWS_NAMED: usize = 20;

@@ -10,11 +10,11 @@ use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
 use serde_json::Value;
 
-use crate::budget::Budget;
-use crate::json::{Document, Kind, MAX_DEPTH, Node, Raw, SyntaxError};
-use crate::shape::{Fields, Shaped, Shaping};
-use crate::tool::Overflow;
-use crate::webhook::read::{BodyText, ReadError, ReadLimits, read_text};
+use crate::base::budget::Budget;
+use crate::base::json::{Document, Kind, MAX_DEPTH, Node, Raw, SyntaxError};
+use crate::dispatch::shape::{Fields, Shaped, Shaping};
+use crate::dispatch::webhook::read::{BodyText, ReadError, ReadLimits, read_text};
+use crate::model::tool::Overflow;
 
 const BODY_BYTES: usize = 20_000;
 const KEPT_FIELDS: [&str; 2] = ["a", "b.c"];

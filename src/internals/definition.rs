@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 
-use crate::control::ToolFields;
-use crate::json::{self, Raw};
-use crate::seal::Keyring;
-use crate::tool::export::Format;
-use crate::tool::{Definition, Dialect, Parameters, SigningSecrets, ToolKind, ToolRecord};
-use crate::webhook::Endpoint;
+use crate::base::json::{self, Raw};
+use crate::dispatch::webhook::Endpoint;
+use crate::model::seal::Keyring;
+use crate::model::tool::export::Format;
+use crate::model::tool::{Definition, Dialect, Parameters, SigningSecrets, ToolKind, ToolRecord};
+use crate::service::control::ToolFields;
 
 static KEYRING: LazyLock<Keyring> = LazyLock::new(Keyring::ephemeral);
 

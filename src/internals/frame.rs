@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::app::frames::Answer;
-use crate::outcome::Outcome;
-use crate::shape::Shaping;
-use crate::tool::Overflow;
+use crate::dispatch::app::frames::Answer;
+use crate::dispatch::shape::Shaping;
+use crate::model::outcome::Outcome;
+use crate::model::tool::Overflow;
 
 const MAX_BYTES: usize = 40;
 
@@ -37,7 +37,7 @@ pub fn check(input: &[u8]) -> bool {
     }
     if let Some(error) = &report.error {
         assert_eq!(
-            crate::json::without_quoted(error),
+            crate::base::json::without_quoted(error),
             "The app reported an error: \"…\".",
             "the app's words reach the log"
         );

@@ -12,8 +12,8 @@ pub mod request;
 pub mod steps;
 pub mod url;
 
-use crate::call::{Call, CallRequest};
-use crate::json::Raw;
+use crate::base::json::Raw;
+use crate::service::calls::{Call, CallRequest};
 
 /// An input of several parts, one to a line. Missing ones are empty.
 fn lines<const N: usize>(input: &[u8]) -> Option<[&str; N]> {

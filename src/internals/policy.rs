@@ -6,8 +6,8 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::oracle;
-use crate::config::{self, Cidr};
-use crate::egress::{Origin, OwnServices, Policy, ToolUrl};
+use crate::infra::config::{self, Cidr};
+use crate::infra::egress::{Origin, OwnServices, Policy, ToolUrl};
 
 const PORT: u16 = 8443;
 /// A byte of flags, a prefix length and an address.

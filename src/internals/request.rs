@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use http::HeaderMap;
 use percent_encoding::percent_decode_str;
 
-use crate::egress::{Outbound, ToolUrl};
-use crate::invocation::Invocation;
-use crate::json::{self, Document, Raw};
-use crate::tool::request_map::{Encoding, RequestMap, Source};
-use crate::webhook::{Endpoint, Template};
+use crate::base::json::{self, Document, Raw};
+use crate::dispatch::webhook::{Endpoint, Template};
+use crate::infra::egress::{Outbound, ToolUrl};
+use crate::model::call::Invocation;
+use crate::model::tool::request_map::{Encoding, RequestMap, Source};
 
 /// Four lines: the URL, the mapping, the arguments and the variables.
 pub fn check(input: &[u8]) -> bool {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::config;
-use crate::egress::{OwnServices, Policy, ToolUrl};
-use crate::json::Raw;
-use crate::shape::{Fields, Shaping};
-use crate::tool::{Dialect, Overflow, Parameters, SignatureScheme, SigningSecrets};
-use crate::webhook::sign::Signer;
+use crate::base::json::Raw;
+use crate::dispatch::shape::{Fields, Shaping};
+use crate::dispatch::webhook::sign::Signer;
+use crate::infra::config;
+use crate::infra::egress::{OwnServices, Policy, ToolUrl};
+use crate::model::tool::{Dialect, Overflow, Parameters, SignatureScheme, SigningSecrets};
 
 /// Returns whether it came out as it should, so that no shortcut is timed.
 pub type Step = Box<dyn Fn() -> bool>;

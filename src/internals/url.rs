@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use rustls::pki_types::ServerName;
 
-use crate::egress::ToolUrl;
-use crate::host::Host;
+use crate::infra::egress::ToolUrl;
+use crate::model::host::Host;
 
 pub fn check(input: &[u8]) -> bool {
     let Some(url) = str::from_utf8(input).ok().and_then(|text| ToolUrl::parse(text).ok()) else { return false };

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::egress;
-use crate::gateway::Gateway;
-use crate::history::{call_log, failures};
-use crate::store::{app_sockets, calls, confirmations, relay};
+use crate::infra::egress;
+use crate::infra::store::{app_sockets, calls, confirmations, relay};
+use crate::service::gateway::Gateway;
+use crate::service::history::{call_log, failures};
 
 pub fn spawn(gateway: &Arc<Gateway>) {
     let syncing = Arc::clone(gateway);
     tokio::spawn(async move { syncing.catalog.sync_forever().await });
-    tokio::spawn(crate::app::relay::read_forever(Arc::clone(gateway)));
+    tokio::spawn(crate::dispatch::app::relay::read_forever(Arc::clone(gateway)));
     every(call_log::FLUSH_EVERY, gateway, |gateway| async move { call_log::flush(&gateway).await });
     let report_interval = failures::flush_interval(&gateway.config.failures);
     every(report_interval, gateway, |gateway| async move { failures::flush(&gateway).await });
-    every(Duration::from_secs(1), gateway, |gateway| async move { gateway.replay.expire(crate::clock::now()) });
-    every(Duration::from_secs(1), gateway, crate::jobs::promote_orphans);
+    every(Duration::from_secs(1), gateway, |gateway| async move { gateway.replay.expire(crate::base::clock::now()) });
+    every(Duration::from_secs(1), gateway, crate::service::jobs::promote_orphans);
     every(Duration::from_secs(30), gateway, follow_own_services);
     every(Duration::from_secs(60), gateway, |gateway| async move {
         gateway.api_rate.forget_idle();

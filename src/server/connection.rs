@@ -21,7 +21,7 @@ use super::activity::{Activity, Overdue};
 use super::listener::Accepted;
 use super::socket::Socket;
 use super::turnstile::Turnstile;
-use crate::config;
+use crate::infra::config;
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
 const MAX_STREAMS: u32 = 1000;

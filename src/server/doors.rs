@@ -8,10 +8,10 @@ use http::{HeaderValue, Request, Version};
 use hyper::body::Incoming;
 
 use super::{Handler, unread};
-use crate::gateway::{Gateway, Worker};
-use crate::grpc::{self, Grpc};
-use crate::http::{Api, Control};
-use crate::mcp;
+use crate::api::grpc::{self, Grpc};
+use crate::api::http::{Api, Control};
+use crate::api::mcp;
+use crate::service::gateway::{Gateway, Worker};
 
 pub struct Doors {
     gateway: Arc<Gateway>,
@@ -34,7 +34,7 @@ impl Handler for Doors {
         let version = request.version();
         let response =
             if grpc::is_grpc(&request) { self.grpc.serve(request).await } else { self.http.serve(request).await };
-        let mut response = crate::http::finish(response);
+        let mut response = crate::api::http::finish(response);
         if version == Version::HTTP_2 {
             return response.map(|body| unread::counted(body, &self.gateway.memory));
         }

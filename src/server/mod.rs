@@ -24,14 +24,14 @@ pub use reload::Source;
 use workers::Workers;
 pub use workers::runtime;
 
-use crate::account::KeyRecord;
-use crate::config::{Config, Secrets};
-use crate::egress::{self, Dns, Egress, Policy, Rule};
-use crate::gateway::{Gateway, Worker};
-use crate::http::{Control, Ops};
-use crate::metrics::{METRICS, Metrics};
-use crate::store::Store;
-use crate::tool::MAX_TIMEOUT_MS;
+use crate::api::http::{Control, Ops};
+use crate::infra::config::{Config, Secrets};
+use crate::infra::egress::{self, Dns, Egress, Policy, Rule};
+use crate::infra::store::Store;
+use crate::infra::telemetry::metrics::{METRICS, Metrics};
+use crate::model::account::KeyRecord;
+use crate::model::tool::MAX_TIMEOUT_MS;
+use crate::service::gateway::{Gateway, Worker};
 
 /// The longest call, and time to record and deliver its result.
 const DRAIN_DEADLINE: Duration = Duration::from_millis(MAX_TIMEOUT_MS as u64 + 5000);
@@ -109,10 +109,9 @@ impl Server {
         tokio::spawn(serve_ops(ops, Arc::clone(&gateway)));
         chores::spawn(&gateway);
         let for_jobs = Arc::clone(&gateway);
-        workers::spawn_thread(
-            "jobs".into(),
-            async move { crate::jobs::deliver_forever(Worker::start(for_jobs)).await },
-        )?;
+        workers::spawn_thread("jobs".into(), async move {
+            crate::service::jobs::deliver_forever(Worker::start(for_jobs)).await
+        })?;
         let mut delay_over = std::pin::pin!(async {
             terminate.recv().await;
             let _ = gateway.stopping.set(());
@@ -142,7 +141,7 @@ impl Server {
             _ = interrupt.recv() => {}
         }
         let _ = tokio::time::timeout(Duration::from_secs(5), chores::finish(&gateway)).await;
-        crate::traces::flush();
+        crate::infra::telemetry::traces::flush();
         tracing::info!(abandoned_calls = gateway.in_flight.used(), "stopped");
         Ok(())
     }

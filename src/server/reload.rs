@@ -4,10 +4,10 @@ use rustls::pki_types::CertificateDer;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Listener, StartError};
-use crate::config::{Config, ConfigError};
-use crate::egress::Tls;
-use crate::gateway::Gateway;
-use crate::metrics::METRICS;
+use crate::infra::config::{Config, ConfigError};
+use crate::infra::egress::Tls;
+use crate::infra::telemetry::metrics::METRICS;
+use crate::service::gateway::Gateway;
 
 /// Where the settings come from, at the start and at each reload.
 pub struct Source {

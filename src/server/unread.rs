@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 
-use crate::budget::{Budget, Share};
+use crate::base::budget::{Budget, Share};
 
 /// A smaller body takes less than its stream does, and streams have their own limit.
 const MIN_COUNTED_BYTES: usize = 1024;

@@ -10,9 +10,9 @@ use super::connection::Connections;
 use super::doors::Doors;
 use super::listener::Accepted;
 use super::turnstile::POLLS_PER_TURN;
-use crate::gateway::{Gateway, Worker};
-use crate::http::Control;
-use crate::offload;
+use crate::api::http::Control;
+use crate::base::offload;
+use crate::service::gateway::{Gateway, Worker};
 
 pub struct Workers {
     /// Bounded by the listener's slots.

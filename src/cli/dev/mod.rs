@@ -9,13 +9,13 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use serde_json::json;
 
 use super::{ConfigFile, Failure};
-use crate::account::{self, DEFAULT_ORG};
-use crate::config::{Cidr, Config, ConfigError, Secrets};
-use crate::control::{self, ToolFields};
-use crate::gateway::Gateway;
-use crate::refusal::Refusal;
-use crate::seal::{Keyring, SealingKey};
+use crate::infra::config::{Cidr, Config, ConfigError, Secrets};
+use crate::model::account::{self, DEFAULT_ORG};
+use crate::model::refusal::Refusal;
+use crate::model::seal::{Keyring, SealingKey};
 use crate::server::{Server, Source, StartError};
+use crate::service::control::{self, ToolFields};
+use crate::service::gateway::Gateway;
 use receiver::Receiver;
 
 const FOLDER: &str = "data/dev";
@@ -75,7 +75,7 @@ fn kept(name: &str, generate: fn() -> String) -> io::Result<String> {
 /// The receiver's port changes with each start, so an existing tool is pointed at it again.
 async fn save_echo(gateway: &Gateway, url: &str) -> Result<(), Refusal> {
     let org = gateway.catalog.org(DEFAULT_ORG).ok_or_else(Refusal::internal)?;
-    let fields = |fields: serde_json::Value| crate::json::decode::<ToolFields>(fields.to_string().as_bytes());
+    let fields = |fields: serde_json::Value| crate::base::json::decode::<ToolFields>(fields.to_string().as_bytes());
     if let Some(tool) = org.callable(ECHO, None) {
         return control::tools::patch(gateway, &org, &tool.record.id, fields(json!({"url": url}))?).await.map(drop);
     }

@@ -11,13 +11,15 @@ use rustls::pki_types::CertificateDer;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::account::DEFAULT_ORG;
-use crate::gateway::Gateway;
-use crate::invocation::Invocation;
-use crate::json::{self, Raw};
+use crate::base::clock;
+use crate::base::json::{self, Raw};
+use crate::dispatch::webhook;
+use crate::infra::tls;
+use crate::model::account::DEFAULT_ORG;
+use crate::model::call::Invocation;
+use crate::model::tool::SigningSecrets;
 use crate::server::{Connections, Handler, Listener, StartError};
-use crate::tool::SigningSecrets;
-use crate::{clock, crypto, webhook};
+use crate::service::gateway::Gateway;
 
 pub struct Receiver {
     pub certificate: CertificateDer<'static>,
@@ -37,7 +39,7 @@ impl Receiver {
     pub fn bind() -> Result<Self, StartError> {
         let identity = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
         let certificate = identity.cert.der().clone();
-        let config = crypto::server(vec![certificate.clone()], identity.signing_key.into())?;
+        let config = tls::server(vec![certificate.clone()], identity.signing_key.into())?;
         let mut listener = Listener::bind("the built-in receiver", (Ipv4Addr::LOCALHOST, 0).into(), 1024)?;
         listener.tls = Some(config.into());
         Ok(Self { certificate, listener })

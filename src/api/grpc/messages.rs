@@ -1,0 +1,102 @@
+//! Between protobuf messages and the pipeline's own types.
+
+use super::proto;
+use crate::base::json::Raw;
+use crate::model::refusal::Refusal;
+use crate::model::tool::ToolRecord;
+use crate::service::calls::{self as call, CallRequest, Finished, Queued, Response, Status};
+
+impl TryFrom<proto::CallRequest> for CallRequest {
+    type Error = Refusal;
+
+    fn try_from(request: proto::CallRequest) -> Result<Self, Refusal> {
+        let arguments = request.arguments_json;
+        Ok(Self {
+            tool: request.tool,
+            // What is not JSON goes on as a string, so that the model is told as it is over HTTP.
+            arguments: Some(Raw::parse(&arguments).unwrap_or_else(|_| Raw::of(&arguments)))
+                .filter(|raw| raw.text() != "null"),
+            call_id: Some(request.call_id),
+            agent_id: Some(request.agent_id),
+            session_id: Some(request.session_id),
+            end_user_id: Some(request.end_user_id),
+            variables: call::variables_from_text("variables_json", &request.variables_json)?,
+            timeout_ms: (request.timeout_ms > 0).then_some(request.timeout_ms.into()),
+            confirmation_token: Some(request.confirmation_token),
+            background: Some(request.background),
+        })
+    }
+}
+
+impl From<&Finished> for proto::CallResponse {
+    fn from(finished: &Finished) -> Self {
+        let view = finished.view();
+        Self {
+            call_id: view.call_id.to_owned(),
+            ok: view.ok,
+            outcome: view.outcome.name().to_owned(),
+            status: view.status.map(Into::into),
+            duration_ms: view.duration_ms as u32,
+            result_json: view.result.map_or("null", Raw::text).to_owned(),
+            truncated: view.truncated,
+            dropped_json: view.dropped.map_or("", Raw::text).to_owned(),
+            error: view.error.unwrap_or_default().to_owned(),
+            maybe_delivered: view.maybe_delivered,
+            replayed: view.replayed,
+            confirmation_token: view.confirmation_token.unwrap_or_default().to_owned(),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<Response> for proto::CallResponse {
+    fn from(response: Response) -> Self {
+        match response {
+            Response::Finished(finished) => (&finished).into(),
+            Response::Queued(Queued { call_id, state, replayed }) => Self {
+                call_id: call_id.to_string(),
+                state: state.name().to_owned(),
+                replayed,
+                result_json: "null".into(),
+                ..Self::default()
+            },
+        }
+    }
+}
+
+impl From<Status> for proto::GetCallResponse {
+    fn from(Status { call_id, state, attempts, response }: Status) -> Self {
+        let attempts = attempts.into_iter().map(|attempt| proto::Attempt {
+            at: attempt.at,
+            outcome: attempt.outcome.name().to_owned(),
+            status: attempt.status.map(Into::into),
+            duration_ms: attempt.duration_ms as u32,
+            error: attempt.error.unwrap_or_default(),
+        });
+        Self {
+            call_id: call_id.to_string(),
+            state: state.name().to_owned(),
+            attempts: attempts.collect(),
+            response: response.as_ref().map(Into::into),
+        }
+    }
+}
+
+impl From<&ToolRecord> for proto::Tool {
+    fn from(ToolRecord { id, definition: tool, version, .. }: &ToolRecord) -> Self {
+        Self {
+            id: id.clone(),
+            name: tool.name.clone(),
+            description: tool.description.clone(),
+            kind: tool.kind.name().to_owned(),
+            parameters_json: tool.parameters.text().to_owned(),
+            parameters_dialect: tool.parameters_dialect.name().to_owned(),
+            timeout_ms: tool.timeout_ms,
+            ask_first: tool.ask_first,
+            action_only: tool.action_only,
+            filler: tool.filler.clone().unwrap_or_default(),
+            delivery: tool.delivery.name().to_owned(),
+            version: *version as u32,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The MCP door: an agent's tools over Streamable HTTP, without sessions. rmcp stays inside this module.
+
+mod server;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use http::HeaderMap;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::json;
+
+use self::server::{Context, Server, json_rpc_error};
+use crate::api::http::{PathId, Rejection, read_body};
+use crate::base::json::{DecodeError, Document, Kind, Raw};
+use crate::base::offload;
+use crate::model::account::Scope;
+use crate::model::id::RuntimeId;
+use crate::model::refusal::{Code, Refusal};
+use crate::service::calls as call;
+use crate::service::gateway::Worker;
+
+pub async fn serve(State(worker): State<Arc<Worker>>, agent_id: PathId, request: Request) -> Response {
+    answer(worker, agent_id, request).await.unwrap_or_else(|Rejection(status, refusal)| {
+        let challenge = (refusal.code == Code::Unauthorized).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        let body = json!({"jsonrpc": "2.0", "id": null, "error": json_rpc_error(refusal)});
+        (status, challenge, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+    })
+}
+
+async fn answer(worker: Arc<Worker>, agent_id: PathId, request: Request) -> Result<Response, Rejection> {
+    let (mut head, body) = request.into_parts();
+    let org = worker.gateway.authorize(&head.headers, &[Scope::Call])?.org;
+    let (bytes, _memory) = read_body(&worker.gateway, body).await?;
+    let (message, arguments) = offload::sized(bytes.len(), move || lift_arguments(&bytes)).await?;
+    let id = |name| RuntimeId::optional(name, Some(header(&head.headers, name)?));
+    let context = Arc::new(Context {
+        agent_id: agent_id.runtime_id("agent_id")?,
+        session_id: id("Toolgate-Session")?,
+        end_user_id: id("Toolgate-End-User")?,
+        variables: call::variables_from_text("Toolgate-Variables", &header(&head.headers, "Toolgate-Variables")?)?,
+        trace_parent: crate::infra::telemetry::traces::TraceParent::of(&head.headers),
+        arguments,
+        org,
+        worker,
+    });
+    // The host and origin checks guard servers without keys against DNS rebinding. A page cannot borrow our key.
+    let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
+    let config = config.with_legacy_session_mode(false).with_json_response(true);
+    let sessions = Arc::new(NeverSessionManager::default());
+    let service = StreamableHttpService::new(move || Ok(Server(Arc::clone(&context))), sessions, config);
+    head.headers.remove(CONTENT_LENGTH);
+    Ok(service.handle(Request::from_parts(head, Body::from(message))).await.into_response())
+}
+
+/// Takes a call's arguments out of the message, because rmcp would round their numbers and drop repeated keys.
+fn lift_arguments(bytes: &[u8]) -> Result<(String, Option<Raw>), Refusal> {
+    let document = Document::parse(bytes).map_err(DecodeError::from)?;
+    let message = document.root();
+    let Some(arguments) = message.get("params").and_then(|params| params.get("arguments")) else {
+        return Ok((message.text().to_owned(), None));
+    };
+    let (before, rest) = message.text().split_at(arguments.text().as_ptr().addr() - message.text().as_ptr().addr());
+    let lifted = (arguments.kind() != Kind::Null).then(|| arguments.into());
+    Ok(([before, "{}", &rest[arguments.text().len()..]].concat(), lifted))
+}
+
+fn header(headers: &HeaderMap, name: &str) -> Result<String, Refusal> {
+    let mut values = headers.get_all(name).iter();
+    let text =
+        values.next().map_or(Ok(""), |value| str::from_utf8(value.as_bytes())).ok().filter(|_| values.next().is_none());
+    text.map(str::to_owned).ok_or_else(|| Refusal::invalid(name, "must be sent once, in UTF-8"))
+}

@@ -1,0 +1,9 @@
+//! Building blocks that know nothing of Toolgate.
+
+pub mod bounded;
+pub mod budget;
+pub mod clock;
+pub mod json;
+pub mod named;
+pub mod offload;
+pub mod small_write;

@@ -1,0 +1,89 @@
+//! What travels on an app's socket.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::json::{self, DecodeError, Raw, quoted_within};
+use crate::dispatch::shape::Shaping;
+use crate::model::outcome::{Outcome, Reach, Report};
+use crate::model::refusal::Refusal;
+
+/// What a close frame has room for.
+const MAX_REASON_BYTES: usize = 123;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ToApp<'a> {
+    ToolCall { call_id: &'a str, tool: &'a str, arguments: &'a Raw, action_only: bool },
+    ToolCancel { call_id: &'a str },
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Answer {
+    #[serde(rename = "type")]
+    _type: FromApp,
+    pub call_id: String,
+    result: Option<Raw>,
+    error: Option<Raw>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum FromApp {
+    ToolResult,
+}
+
+/// Why the gateway closes a socket.
+#[derive(Clone)]
+pub struct Closing {
+    pub code: u16,
+    pub reason: String,
+}
+
+impl Answer {
+    pub fn decode(frame: &[u8]) -> Result<Self, Closing> {
+        json::decode(frame).map_err(|error| {
+            let code = if matches!(error, DecodeError::Syntax(_)) { Closing::NOT_JSON } else { Closing::POLICY };
+            Closing::new(code, &Refusal::from(error).message)
+        })
+    }
+
+    pub fn size(&self) -> usize {
+        self.result.iter().chain(&self.error).map(|value| value.text().len()).sum()
+    }
+
+    pub fn into_report(self, shaping: &Shaping) -> Report {
+        let Some(error) = self.error else {
+            return shaping
+                .apply_to_value(self.result)
+                .map_or_else(Report::from, |shaped| shaped.into_report(Report::ok(None)));
+        };
+        let document = error.document();
+        let text = document.root().as_str().unwrap_or(error.text().into());
+        Report::failed(
+            Outcome::AppError,
+            Reach::Answered,
+            format!("The app reported an error: {}", quoted_within(&text, 500)),
+        )
+    }
+}
+
+impl Closing {
+    pub const GOING_AWAY: u16 = 1001;
+    pub const NOT_TEXT: u16 = 1003;
+    pub const NOT_JSON: u16 = 1007;
+    pub const POLICY: u16 = 1008;
+    pub const TOO_BIG: u16 = 1009;
+
+    pub fn new(code: u16, reason: &str) -> Self {
+        Self { code, reason: reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned() }
+    }
+
+    pub fn replaced() -> Self {
+        Self::new(4000, "A newer socket took over this session.")
+    }
+
+    pub fn too_slow() -> Self {
+        Self::new(Self::POLICY, "The app is too slow to read its frames or answer pings.")
+    }
+}

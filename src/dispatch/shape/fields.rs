@@ -1,0 +1,57 @@
+//! `result_fields`: the parts of a JSON answer that a model may see.
+
+use std::collections::HashMap;
+
+use crate::base::json::{Kind, Node};
+
+#[derive(Default)]
+pub struct Fields {
+    /// A path ends here, which keeps all that is below.
+    whole: bool,
+    below: HashMap<String, Fields>,
+}
+
+impl Fields {
+    pub fn new(paths: &[String]) -> Self {
+        let mut root = Self::default();
+        for path in paths {
+            path.split('.').fold(&mut root, |fields, key| fields.below.entry(key.to_owned()).or_default()).whole = true;
+        }
+        root
+    }
+
+    /// As compact JSON.
+    pub fn keep(&self, answer: Node) -> String {
+        let mut kept = String::new();
+        if self.reaches_into(answer) {
+            self.write(answer, &mut kept)
+        } else {
+            kept.push_str("null")
+        }
+        kept
+    }
+
+    /// A path that goes on below a plain value does not name that value. Null hides nothing.
+    fn reaches_into(&self, value: Node) -> bool {
+        self.whole || matches!(value.kind(), Kind::Array | Kind::Object | Kind::Null)
+    }
+
+    fn write(&self, value: Node, out: &mut String) {
+        match value.kind() {
+            Kind::Array if !self.whole => {
+                let items = value.items().filter(|item| self.reaches_into(*item));
+                crate::base::json::write_list(out, Kind::Array, items, |out, item| self.write(item, out));
+            }
+            Kind::Object if !self.whole => {
+                let named =
+                    value.members().filter_map(|(key, value)| Some((key, value, self.below.get(&*key.as_str()?)?)));
+                let members = named.filter(|(_, value, fields)| fields.reaches_into(*value));
+                crate::base::json::write_list(out, Kind::Object, members, |out, (key, value, fields)| {
+                    out.extend([key.text(), ":"]);
+                    fields.write(value, out);
+                });
+            }
+            _ => value.write_compact(out),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The settings and their defaults. `config.toml` explains each one.
+
+mod certificates;
+mod load;
+mod rules;
+mod secrets;
+mod values;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+pub use load::{ConfigError, load};
+pub use secrets::Secrets;
+pub use values::{Cidr, Hours, Minutes, Period, Seconds};
+
+use crate::model::host::HostPattern;
+
+/// Declares each section as a struct whose every key is optional, with its default beside it.
+macro_rules! sections {
+    ($($section:ident: $name:ident { $($key:ident: $type:ty = $default:expr,)* })*) => {
+        #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Config { $(pub $section: $name,)* }
+
+        $(
+            #[derive(Clone, PartialEq, Serialize, Deserialize)]
+            #[serde(default, deny_unknown_fields, expecting = "a table")]
+            pub struct $name { $(pub $key: $type,)* }
+
+            impl Default for $name {
+                fn default() -> Self {
+                    Self { $($key: $default,)* }
+                }
+            }
+        )*
+    };
+}
+
+sections! {
+    server: Server {
+        listen: SocketAddr = (Ipv4Addr::LOCALHOST, 8080).into(),
+        ops_listen: SocketAddr = (Ipv4Addr::LOCALHOST, 9464).into(),
+        tls_cert: String = String::new(),
+        tls_key: String = String::new(),
+        workers: usize = 0,
+        max_connections: usize = 20_000,
+        header_timeout_secs: Seconds = Period(10.0),
+        body_timeout_secs: Seconds = Period(10.0),
+        idle_timeout_secs: Seconds = Period(75.0),
+        drain_delay_secs: Seconds = Period(0.0),
+    }
+    store: Store {
+        url: String = "sqlite://data/toolgate.db".into(),
+    }
+    egress: Egress {
+        allow: Vec<Cidr> = vec![],
+        allow_orgs: Vec<String> = vec!["default".into()],
+        deny: Vec<Cidr> = vec![],
+        allow_hosts: Vec<HostPattern> = vec![],
+        deny_hosts: Vec<HostPattern> = vec![],
+        own_hosts: Vec<HostPattern> = vec![],
+        allow_http: bool = false,
+        ca_files: Vec<String> = vec![],
+        pin_headers_to_origin: bool = false,
+        nat64_prefixes: Vec<Cidr> = vec![],
+    }
+    dns: Dns {
+        nameservers: Vec<SocketAddr> = vec![],
+    }
+    pool: Pool {
+        max_idle: usize = 2048,
+        max_idle_per_origin: usize = 256,
+        idle_timeout_secs: Seconds = Period(30.0),
+        max_age_secs: Seconds = Period(300.0),
+    }
+    limits: Limits {
+        org_tools: usize = 100,
+        agent_tools: usize = 20,
+        result_max_bytes: usize = 16_384,
+        request_max_bytes: usize = 1 << 20,
+        response_max_bytes: usize = 2 << 20,
+        tests_per_minute: usize = 10,
+        api_requests_per_minute: u32 = 6000,
+        calls_per_second: u32 = 0,
+        in_flight: usize = 10_000,
+        org_in_flight: usize = 1000,
+        buffered_bytes: usize = 512 << 20,
+        replay_max_bytes: usize = 64 << 20,
+    }
+    breaker: Breaker {
+        failures: u32 = 5,
+        open_secs: Seconds = Period(10.0),
+    }
+    background: Background {
+        retry_schedule_secs: Vec<Seconds> = [5.0, 300.0, 1800.0, 7200.0, 18_000.0, 36_000.0, 36_000.0].map(Period).into(),
+        retry_after_max_secs: Seconds = Period(3600.0),
+        org_backlog: u32 = 100_000,
+        concurrency: usize = 256,
+        org_concurrency: usize = 64,
+        lease_grace_secs: Seconds = Period(15.0),
+        keep_hours: Hours = Period(168.0),
+    }
+    app: App {
+        token_ttl_minutes: Minutes = Period(60.0),
+        ping_every_secs: Seconds = Period(20.0),
+        org_sockets: usize = 5000,
+    }
+    failures: Failures {
+        failure_window_minutes: Minutes = Period(15.0),
+        report_every_minutes: Minutes = Period(1.0),
+        failures_to_mail: usize = 10,
+        mail_every_hours: Hours = Period(24.0),
+    }
+    mail: Mail {
+        smtp_url: String = String::new(),
+        from: String = String::new(),
+    }
+    call_log: CallLog {
+        enabled: bool = true,
+    }
+    tracing: Tracing {
+        otlp_endpoint: String = String::new(),
+        sample_ratio: f64 = 1.0,
+        service_name: String = "toolgate".into(),
+    }
+    log: Log {
+        level: LogLevel = LogLevel::Info,
+        format: LogFormat = LogFormat::Json,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    #[serde(alias = "ERROR", alias = "Error")]
+    Error,
+    #[serde(alias = "WARN", alias = "Warn")]
+    Warn,
+    #[serde(alias = "INFO", alias = "Info")]
+    Info,
+    #[serde(alias = "DEBUG", alias = "Debug")]
+    Debug,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[serde(alias = "JSON", alias = "Json")]
+    Json,
+    #[serde(alias = "TEXT", alias = "Text")]
+    Text,
+}
+
+impl Server {
+    pub fn worker_count(&self) -> usize {
+        if self.workers == 0 { crate::base::offload::cores() } else { self.workers }
+    }
+}
+
+impl Background {
+    pub fn kept(&self) -> crate::base::clock::Millis {
+        crate::base::clock::millis(self.keep_hours.get())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shipped_file_lists_every_key_at_its_default() {
+        let text = include_str!("../../../config.toml");
+        let defaults = toml::Table::try_from(Config::default()).unwrap();
+        let parsed: Config = toml::from_str(text).unwrap();
+        assert_eq!(toml::Table::try_from(parsed).unwrap(), defaults);
+
+        let keys = |table: &toml::Table| -> std::collections::BTreeSet<String> {
+            let keys_of = |(name, section): (&String, &toml::Value)| -> Vec<String> {
+                section.as_table().unwrap().keys().map(|key| format!("{name}.{key}")).collect()
+            };
+            table.iter().flat_map(keys_of).collect()
+        };
+        assert_eq!(keys(&text.parse().unwrap()), keys(&defaults));
+    }
+}

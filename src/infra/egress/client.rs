@@ -1,0 +1,191 @@
+//! Sends one request over a pooled or new connection, and resends only what provably went nowhere.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::Stream;
+use http::uri::PathAndQuery;
+use http::{HeaderMap, Method, Response};
+use hyper::body::Body as _;
+use parking_lot::Mutex;
+
+use super::connection::{Body, Connection};
+use super::pool::{Destination, Pool};
+use super::{Egress, Identity, Origin, SendError, dial};
+use crate::infra::config;
+use crate::infra::telemetry::metrics::METRICS;
+
+const MAX_SENDS: usize = 5;
+/// After this many pooled connections turned a request away, it gets one of its own.
+const MAX_POOLED_SENDS: usize = 2;
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+
+/// One worker's way out. Its connections run on the runtime that uses it.
+pub struct Client {
+    egress: Arc<Egress>,
+    pool: Mutex<Pool>,
+}
+
+#[derive(Clone)]
+pub struct Outbound<'a> {
+    pub org: &'a str,
+    pub origin: &'a Arc<Origin>,
+    pub identity: Option<&'a Identity>,
+    pub method: Method,
+    pub target: PathAndQuery,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
+}
+
+impl Client {
+    pub fn new(egress: Arc<Egress>, limits: config::Pool) -> Self {
+        Self { egress, pool: Mutex::new(Pool::new(limits)) }
+    }
+
+    /// `in_doubt` is true whenever the endpoint may have the request, so that a caller who gives
+    /// up on this future knows what to tell the model.
+    pub async fn send(
+        &self,
+        request: &mut Outbound<'_>,
+        in_doubt: &AtomicBool,
+    ) -> Result<Response<AnswerBody<'_>>, SendError> {
+        let destination = Destination {
+            origin: Arc::clone(request.origin),
+            identity: request.identity.map(|identity| identity.serial),
+        };
+        for sends in 0..MAX_SENDS {
+            let pooled = if sends < MAX_POOLED_SENDS { self.pooled(&destination, request.org) } else { None };
+            let connection = match pooled {
+                Some(connection) => connection,
+                // Boxed, so that a call on a warm connection does not carry a handshake's state.
+                None => Box::pin(self.open(&destination, request)).await?,
+            };
+            let mut lease = Lease {
+                client: self,
+                destination: destination.clone(),
+                connection: Some(connection),
+                stage: Stage::Waiting,
+                _span: crate::infra::telemetry::traces::step("response"),
+            };
+            let was_in_doubt = in_doubt.swap(true, Relaxed);
+            match lease.connection.as_mut().expect("set above").send(request).await {
+                Ok(response) => {
+                    lease.stage = Stage::Reading;
+                    return Ok(response.map(|body| AnswerBody { body, lease }));
+                }
+                Err(error) => {
+                    lease.stage = Stage::Failed;
+                    in_doubt.store(was_in_doubt || error.may_have_been_processed(), Relaxed);
+                    if error != SendError::Unprocessed {
+                        return Err(error);
+                    }
+                }
+            }
+        }
+        Err(SendError::Unprocessed)
+    }
+
+    pub async fn sweep_forever(&self) {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            self.pool.lock().sweep(&self.egress);
+        }
+    }
+
+    fn pooled(&self, destination: &Destination, org: &str) -> Option<Connection> {
+        let connection = self.pool.lock().take(destination, &self.egress, org)?;
+        METRICS.connections_reused.inc();
+        Some(connection)
+    }
+
+    async fn open(&self, destination: &Destination, request: &Outbound<'_>) -> Result<Connection, SendError> {
+        // A refused name is not even looked up.
+        let checked = self.egress.policy.load().check_origin(request.origin, request.org);
+        let dialled = match checked {
+            Ok(()) => dial::dial(&self.egress, request).await,
+            Err(rule) => Err(SendError::Blocked(rule)),
+        };
+        if let Err(SendError::Blocked(rule)) = dialled {
+            METRICS.egress_blocked.with_label_values(&[rule.name()]).inc();
+        }
+        let (permit, transport) = dialled?;
+        let connection = Connection::open(permit, transport).await?;
+        METRICS.connections_opened.inc();
+        if let Some(shared) = connection.share() {
+            self.pool.lock().put(destination, shared);
+        }
+        Ok(connection)
+    }
+}
+
+/// A connection in use. Dropping it settles what becomes of the connection.
+struct Lease<'a> {
+    client: &'a Client,
+    destination: Destination,
+    connection: Option<Connection>,
+    stage: Stage,
+    /// From the request's first byte to the answer's last.
+    _span: tracing::Span,
+}
+
+enum Stage {
+    Waiting,
+    Failed,
+    Reading,
+    Done,
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let Some(mut connection) = self.connection.take() else { return };
+        let mut pool = self.client.pool.lock();
+        match self.stage {
+            // Silence may be a dead path, which took the connections idle since then with it.
+            Stage::Waiting => pool.evict(&self.destination, |other| {
+                other.is_same(&connection) || other.last_used <= connection.last_used
+            }),
+            Stage::Failed => pool.evict(&self.destination, |other| other.is_same(&connection)),
+            Stage::Done if !connection.is_shared() => {
+                connection.last_used = Instant::now();
+                pool.put(&self.destination, connection);
+            }
+            Stage::Reading | Stage::Done => {}
+        }
+    }
+}
+
+/// The bytes of an answer as they are on the wire.
+pub struct AnswerBody<'a> {
+    body: Body,
+    lease: Lease<'a>,
+}
+
+impl Stream for AnswerBody<'_> {
+    type Item = io::Result<Bytes>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {
+        let cut_short = || io::Error::from(io::ErrorKind::ConnectionAborted);
+        let chunk = match &mut self.body {
+            Body::Http1(body) if body.is_end_stream() => None,
+            // Trailers count as an empty chunk.
+            Body::Http1(body) => ready!(Pin::new(body).poll_frame(context))
+                .map(|frame| frame.map(|frame| frame.into_data().unwrap_or_default()).map_err(|_| cut_short())),
+            Body::Http2(body) => ready!(body.poll_data(context)).map(|data| {
+                let data = data.map_err(|_| cut_short())?;
+                body.flow_control().release_capacity(data.len()).map_err(|_| cut_short())?;
+                Ok(data)
+            }),
+        };
+        match &chunk {
+            None if matches!(self.lease.stage, Stage::Reading) => self.lease.stage = Stage::Done,
+            Some(Err(_)) => self.lease.stage = Stage::Failed,
+            _ => {}
+        }
+        Poll::Ready(chunk)
+    }
+}

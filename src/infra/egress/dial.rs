@@ -1,0 +1,108 @@
+//! The one place that opens connections: happy eyeballs over the addresses that the policy permits.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep_until};
+
+use super::tls::Transport;
+use super::{Egress, Outbound, Permit, SendError};
+use crate::infra::telemetry::metrics::METRICS;
+
+/// How long an address may take to connect before the next is tried beside it (RFC 8305).
+const CONNECT_HEAD_START: Duration = Duration::from_millis(250);
+/// The same once it has connected: a path that drops large packets stalls only in the handshake.
+const HANDSHAKE_HEAD_START: Duration = Duration::from_secs(1);
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+enum Step {
+    Connected(TcpStream),
+    Ready(Transport),
+}
+
+pub(super) async fn dial(egress: &Egress, request: &Outbound<'_>) -> Result<(Permit, Transport), SendError> {
+    let origin = request.origin;
+    let tls = egress.tls.load_full();
+    let mut lookups = egress.dns.lookups(&origin.host);
+    let mut untried = Untried::default();
+    let mut attempts: FuturesUnordered<BoxFuture<(Permit, Result<Step, SendError>)>> = FuturesUnordered::new();
+    let mut next_start = Instant::now();
+    let mut failure = SendError::NoSuchHost;
+    loop {
+        if (attempts.is_empty() || Instant::now() >= next_start)
+            && let Some(permit) = untried.take_next()
+        {
+            attempts.push(connect(permit).map(move |step| (permit, step)).boxed());
+            next_start = Instant::now() + CONNECT_HEAD_START;
+        }
+        tokio::select! {
+            Some(answer) = lookups.next() => match answer {
+                Err(error) => failure = more_telling(failure, error),
+                Ok(addresses) => for address in addresses {
+                    match egress.policy.load().permit(origin, address, request.org) {
+                        Ok(permit) => untried.permits.push(permit),
+                        Err(rule) => failure = more_telling(failure, SendError::Blocked(rule)),
+                    }
+                },
+            },
+            Some((permit, step)) = attempts.next() => match step {
+                Ok(Step::Ready(transport)) => return Ok((permit, transport)),
+                Ok(Step::Connected(tcp)) if origin.secure => {
+                    next_start = Instant::now() + HANDSHAKE_HEAD_START;
+                    let handshake = tls.handshake(&origin.host, request.identity, tcp);
+                    attempts.push(handshake.map(move |done| (permit, done.map(Step::Ready))).boxed());
+                }
+                Ok(Step::Connected(tcp)) => return Ok((permit, Transport { stream: Box::new(tcp), http2: false })),
+                Err(error) => {
+                    failure = more_telling(failure, error);
+                    next_start = Instant::now();
+                }
+            },
+            () = sleep_until(next_start), if !untried.permits.is_empty() => {}
+            else => return Err(failure),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Untried {
+    permits: Vec<Permit>,
+    last_was_ipv6: bool,
+}
+
+impl Untried {
+    /// Alternates between the families, so that a broken one costs a single head start.
+    fn take_next(&mut self) -> Option<Permit> {
+        let other_family = self.permits.iter().position(|permit| permit.address().is_ipv6() != self.last_was_ipv6);
+        let permit = (!self.permits.is_empty()).then(|| self.permits.remove(other_family.unwrap_or(0)))?;
+        self.last_was_ipv6 = permit.address().is_ipv6();
+        Some(permit)
+    }
+}
+
+async fn connect(permit: Permit) -> Result<Step, SendError> {
+    let (started, _span) = (Instant::now(), crate::infra::telemetry::traces::step("connect"));
+    #[expect(clippy::disallowed_methods, reason = "the address is the one that the policy judged")]
+    let tcp = TcpStream::connect(permit.address()).await.map_err(|error| SendError::connecting(&error))?;
+    METRICS.connect_duration.observe(started.elapsed().as_secs_f64());
+    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE);
+    let tuned = tcp.set_nodelay(true).and_then(|()| SockRef::from(&tcp).set_tcp_keepalive(&keepalive));
+    tuned.map(|()| Step::Connected(tcp)).map_err(|error| SendError::connecting(&error))
+}
+
+/// Of two failures, the one that got further.
+fn more_telling(earlier: SendError, later: SendError) -> SendError {
+    let progress = |error| match error {
+        SendError::NoSuchHost => 0,
+        SendError::DnsFailed => 1,
+        SendError::Blocked(_) => 2,
+        SendError::NoRoute => 3,
+        SendError::Refused => 4,
+        _ => 5,
+    };
+    if progress(later) > progress(earlier) { later } else { earlier }
+}

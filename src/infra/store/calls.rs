@@ -1,0 +1,174 @@
+//! The calls that outlast a process: jobs, claims and early cancels.
+
+use serde::{Deserialize, Serialize};
+use sqlx::any::AnyRow;
+use sqlx::{Row, query};
+
+use super::{Connection, Result, json_column, named_column};
+use crate::base::clock::{self, Millis};
+use crate::base::json;
+use crate::base::named::named_enum;
+use crate::model::outcome::{CallState, Outcome, Report};
+use crate::model::seal::Sealed;
+
+named_enum! {
+    pub enum Kind {
+        Job = "job",
+        Claim = "claim",
+        Cancel = "cancel",
+    }
+}
+
+#[derive(Clone)]
+pub struct StoredCall {
+    pub id: String,
+    pub org_id: String,
+    pub session_id: Option<String>,
+    pub call_id: String,
+    pub tool_id: String,
+    pub kind: Kind,
+    pub state: CallState,
+    pub changed_at: Millis,
+    pub due_at: Option<Millis>,
+    pub expires_at: Option<Millis>,
+    pub timeout_ms: i64,
+    pub at_most_once: bool,
+    pub sent: bool,
+    pub in_doubt: bool,
+    pub cancelled: bool,
+    pub lease: i64,
+    pub retries: i64,
+    pub attempts: Vec<Attempt>,
+    pub sealed_result: Option<Sealed>,
+    pub sealed_request: Option<Sealed>,
+}
+
+/// One try at delivering a call.
+#[derive(Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Attempt {
+    /// When it ended.
+    #[schema(format = DateTime)]
+    pub at: String,
+    pub outcome: Outcome,
+    pub status: Option<u16>,
+    pub duration_ms: u64,
+    /// What a model would be told, without quoted values.
+    pub error: Option<String>,
+}
+
+impl Attempt {
+    pub fn new(Report { outcome, status, duration_ms, error, .. }: &Report, at: Millis) -> Self {
+        let error = error.as_deref().map(json::without_quoted);
+        Self { at: clock::rfc3339(at), outcome: *outcome, status: *status, duration_ms: *duration_ms, error }
+    }
+}
+
+pub async fn get(db: &mut Connection, id: &str) -> Result<Option<StoredCall>> {
+    let select = query("SELECT * FROM calls WHERE id = $1 AND (expires_at IS NULL OR expires_at > $2)");
+    select.bind(id).bind(clock::now()).try_map(call_from).fetch_optional(db).await
+}
+
+pub enum Insertion {
+    Done,
+    Taken(Box<StoredCall>),
+    /// The organisation was deleted, or the holder of the id went away just now.
+    Missed,
+}
+
+pub async fn insert(db: &mut Connection, call: &StoredCall) -> Result<Insertion> {
+    if insert_if_free(db, call).await? {
+        return Ok(Insertion::Done);
+    }
+    if let Some(holder) = get(db, &call.id).await? {
+        return Ok(Insertion::Taken(Box::new(holder)));
+    }
+    query("DELETE FROM calls WHERE id = $1 AND expires_at <= $2")
+        .bind(&call.id)
+        .bind(clock::now())
+        .execute(&mut *db)
+        .await?;
+    Ok(if insert_if_free(db, call).await? { Insertion::Done } else { Insertion::Missed })
+}
+
+/// Selects from `orgs`, because a broken reference would fail every write in the same commit.
+async fn insert_if_free(db: &mut Connection, call: &StoredCall) -> Result<bool> {
+    let insert = query(
+        "INSERT INTO calls (id, org_id, session_id, call_id, tool_id, kind, state, changed_at, due_at, expires_at,
+                            timeout_ms, at_most_once, cancelled, sealed_request)
+         SELECT $1, id, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14 FROM orgs WHERE id = $2
+         ON CONFLICT DO NOTHING",
+    );
+    let insert = insert.bind(&call.id).bind(&call.org_id).bind(call.session_id.clone()).bind(&call.call_id);
+    let insert = insert.bind(&call.tool_id).bind(call.kind.name()).bind(call.state.name()).bind(call.changed_at);
+    let insert =
+        insert.bind(call.due_at).bind(call.expires_at).bind(call.timeout_ms).bind(i64::from(call.at_most_once));
+    let insert = insert.bind(i64::from(call.cancelled)).bind(call.sealed_request.clone());
+    Ok(insert.execute(db).await?.rows_affected() > 0)
+}
+
+/// Writes what became of a running call. False if its lease has passed to someone else.
+/// A job that was cancelled meanwhile is due at once, so that its next lease ends it.
+pub async fn settle(db: &mut Connection, call: &StoredCall) -> Result<bool> {
+    let update = query(
+        "UPDATE calls SET state = $3, changed_at = $4, expires_at = $6, sent = $7, retries = $8, attempts = $9,
+                          sealed_result = $10, in_doubt = $11,
+                          due_at = CASE WHEN cancelled = 1 AND $3 = 'queued' THEN $4 ELSE $5 END
+         WHERE id = $1 AND lease = $2 AND state = 'running'",
+    );
+    let update = update.bind(&call.id).bind(call.lease).bind(call.state.name()).bind(clock::now()).bind(call.due_at);
+    let update = update.bind(call.expires_at).bind(i64::from(call.sent)).bind(call.retries);
+    let update = update.bind(json::to_string(&call.attempts)).bind(call.sealed_result.clone());
+    let update = update.bind(i64::from(call.in_doubt));
+    Ok(update.execute(db).await?.rows_affected() > 0)
+}
+
+/// Frees the id of a call that sent nothing. If it was cancelled meanwhile, the cancel stays.
+pub async fn release(db: &mut Connection, id: &str) -> Result<()> {
+    if query("DELETE FROM calls WHERE id = $1 AND cancelled = 0").bind(id).execute(&mut *db).await?.rows_affected() == 0
+    {
+        query("UPDATE calls SET state = 'done' WHERE id = $1").bind(id).execute(db).await?;
+    }
+    Ok(())
+}
+
+/// Flags a call that has not ended, and lets an earlier cancel hold until `until`.
+pub async fn flag_cancelled(db: &mut Connection, id: &str, until: Option<Millis>) -> Result<()> {
+    let update = query(
+        "UPDATE calls SET cancelled = 1, expires_at = CASE WHEN kind = 'cancel' THEN $2 ELSE expires_at END
+         WHERE id = $1 AND (state IN ('queued', 'running') OR kind = 'cancel')",
+    );
+    update.bind(id).bind(until).execute(db).await.map(drop)
+}
+
+/// Deletes a batch, so that other writes get their turn. False once none is left.
+pub async fn expire_some(db: &mut Connection) -> Result<bool> {
+    let delete =
+        "DELETE FROM calls WHERE expires_at <= $1 AND id IN (SELECT id FROM calls WHERE expires_at <= $1 LIMIT 500)";
+    Ok(query(delete).bind(clock::now()).execute(db).await?.rows_affected() > 0)
+}
+
+pub(super) fn call_from(row: AnyRow) -> Result<StoredCall> {
+    let flag = |column| row.try_get::<i64, _>(column).map(|value| value != 0);
+    Ok(StoredCall {
+        id: row.try_get("id")?,
+        org_id: row.try_get("org_id")?,
+        session_id: row.try_get("session_id")?,
+        call_id: row.try_get("call_id")?,
+        tool_id: row.try_get("tool_id")?,
+        kind: named_column(&row, "kind", Kind::from_name)?,
+        state: named_column(&row, "state", CallState::from_name)?,
+        changed_at: row.try_get("changed_at")?,
+        due_at: row.try_get("due_at")?,
+        expires_at: row.try_get("expires_at")?,
+        timeout_ms: row.try_get("timeout_ms")?,
+        at_most_once: flag("at_most_once")?,
+        sent: flag("sent")?,
+        in_doubt: flag("in_doubt")?,
+        cancelled: flag("cancelled")?,
+        lease: row.try_get("lease")?,
+        retries: row.try_get("retries")?,
+        attempts: json_column(&row, "attempts")?,
+        sealed_result: row.try_get("sealed_result")?,
+        sealed_request: row.try_get("sealed_request")?,
+    })
+}

@@ -1,0 +1,118 @@
+//! The queue of background jobs. Locks are taken on a job's row first, then on its backlog's.
+
+use sqlx::{AssertSqlSafe, query, query_as};
+
+use super::calls::{self, Insertion, StoredCall, call_from};
+use super::{Connection, Result};
+use crate::base::clock::{self, Millis};
+
+/// An organisation with jobs that have not ended: its id, how many, and when the first is due.
+pub type Backlog = (String, i64, Option<Millis>);
+
+/// `None` if the organisation already has `limit` jobs.
+pub async fn enqueue(db: &mut Connection, job: &StoredCall, limit: i64) -> Result<Option<Insertion>> {
+    let insertion = calls::insert(db, job).await?;
+    if matches!(insertion, Insertion::Done) && !grow_backlog(db, &job.org_id, limit).await? {
+        calls::release(db, &job.id).await?;
+        return Ok(None);
+    }
+    Ok(Some(insertion))
+}
+
+pub async fn backlogs(db: &mut Connection) -> Result<Vec<Backlog>> {
+    let select = "SELECT org_id, jobs,
+                         (SELECT MIN(due_at) FROM calls WHERE calls.org_id = backlogs.org_id AND due_at IS NOT NULL)
+                  FROM backlogs WHERE jobs > 0";
+    query_as(select).fetch_all(db).await
+}
+
+/// Takes up to `count` due jobs, each for its timeout and `grace`. One that was running has lost its
+/// process, and so may have been sent.
+pub async fn lease(db: &mut Connection, org_id: &str, count: i64, grace: Millis) -> Result<Vec<StoredCall>> {
+    let skip_locked = if db.backend_name() == "PostgreSQL" { "FOR UPDATE SKIP LOCKED" } else { "" };
+    let update = format!(
+        "WITH due AS MATERIALIZED (
+             SELECT id FROM calls WHERE org_id = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3 {skip_locked})
+         UPDATE calls SET sent = CASE WHEN state = 'running' THEN 1 ELSE sent END, state = 'running',
+                          in_doubt = CASE WHEN state = 'running' THEN 1 ELSE in_doubt END,
+                          lease = lease + 1, due_at = $2 + timeout_ms + $4
+         WHERE id IN (SELECT id FROM due) RETURNING *"
+    );
+    query(AssertSqlSafe(update))
+        .bind(org_id)
+        .bind(clock::now())
+        .bind(count)
+        .bind(grace)
+        .try_map(call_from)
+        .fetch_all(db)
+        .await
+}
+
+/// Moves the jobs that lost their process to the head of their queue, however long that is.
+pub async fn promote_orphans(db: &mut Connection) -> Result<()> {
+    let update = "UPDATE calls SET due_at = (SELECT MIN(due_at) FROM calls AS queue
+                                             WHERE queue.org_id = calls.org_id AND due_at IS NOT NULL) - 1
+                  WHERE state = 'running' AND due_at IS NOT NULL AND due_at <= $1";
+    query(update).bind(clock::now()).execute(db).await.map(drop)
+}
+
+pub async fn settle(db: &mut Connection, job: &StoredCall) -> Result<()> {
+    if calls::settle(db, job).await? && job.due_at.is_none() {
+        shrink_backlog(db, &job.org_id).await?;
+    }
+    Ok(())
+}
+
+/// Ends a job that is waiting. Its `cancelled` flag stands for its result.
+pub async fn end_if_queued(db: &mut Connection, org_id: &str, id: &str, expires_at: Millis) -> Result<()> {
+    let update = "UPDATE calls SET state = 'done', due_at = NULL, changed_at = $2, expires_at = $3 WHERE id = $1 AND state = 'queued'";
+    if query(update).bind(id).bind(clock::now()).bind(expires_at).execute(&mut *db).await?.rows_affected() > 0 {
+        shrink_backlog(db, org_id).await?;
+    }
+    Ok(())
+}
+
+/// Queues a dead job with a fresh schedule. False if the organisation already has `limit` jobs.
+pub async fn revive(db: &mut Connection, job: &StoredCall, limit: i64) -> Result<bool> {
+    let lock = query("UPDATE calls SET state = state WHERE id = $1 AND state = 'dead' AND lease = $2");
+    // Someone else revived it first.
+    if lock.bind(&job.id).bind(job.lease).execute(&mut *db).await?.rows_affected() == 0 {
+        return Ok(true);
+    }
+    if !grow_backlog(db, &job.org_id, limit).await? {
+        return Ok(false);
+    }
+    let update = "UPDATE calls SET state = 'queued', changed_at = $2, due_at = $2, expires_at = NULL, retries = 0,
+                                   cancelled = 0, sealed_result = NULL, timeout_ms = $3 WHERE id = $1";
+    query(update).bind(&job.id).bind(clock::now()).bind(job.timeout_ms).execute(db).await.map(|_| true)
+}
+
+/// Newest first, from before the given time and id, and without their requests.
+pub async fn dead(db: &mut Connection, org_id: &str, before: (Millis, &str), limit: i64) -> Result<Vec<StoredCall>> {
+    let select = query(
+        "SELECT id, org_id, session_id, call_id, tool_id, kind, state, changed_at, due_at, expires_at, timeout_ms,
+                at_most_once, sent, in_doubt, cancelled, lease, retries, attempts, sealed_result,
+                '' AS sealed_request
+         FROM calls WHERE state = 'dead' AND org_id = $1 AND (changed_at, id) < ($2, $3) AND expires_at > $4
+         ORDER BY changed_at DESC, id DESC LIMIT $5",
+    );
+    select
+        .bind(org_id)
+        .bind(before.0)
+        .bind(before.1)
+        .bind(clock::now())
+        .bind(limit)
+        .try_map(call_from)
+        .fetch_all(db)
+        .await
+}
+
+async fn grow_backlog(db: &mut Connection, org_id: &str, limit: i64) -> Result<bool> {
+    let upsert = "INSERT INTO backlogs (org_id, jobs) VALUES ($1, 1)
+                  ON CONFLICT (org_id) DO UPDATE SET jobs = backlogs.jobs + 1 WHERE backlogs.jobs < $2";
+    Ok(query(upsert).bind(org_id).bind(limit).execute(db).await?.rows_affected() > 0)
+}
+
+async fn shrink_backlog(db: &mut Connection, org_id: &str) -> Result<()> {
+    query("UPDATE backlogs SET jobs = jobs - 1 WHERE org_id = $1").bind(org_id).execute(db).await.map(drop)
+}

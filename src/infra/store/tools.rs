@@ -1,0 +1,106 @@
+//! Tools, and which agents have them.
+
+use sqlx::any::AnyRow;
+use sqlx::{Row, query, query_as, query_scalar};
+
+use super::{Connection, Result, json_column};
+use crate::base::json;
+use crate::model::tool::ToolRecord;
+
+/// A page of every organisation's tools, in the order of their ids.
+pub async fn page(db: &mut Connection, after_id: &str) -> Result<Vec<ToolRecord>> {
+    query("SELECT * FROM tools WHERE id > $1 ORDER BY id LIMIT 1000")
+        .bind(after_id)
+        .try_map(tool_from)
+        .fetch_all(db)
+        .await
+}
+
+pub async fn tool(db: &mut Connection, org_id: &str, id: &str) -> Result<Option<ToolRecord>> {
+    let select = query("SELECT * FROM tools WHERE id = $1 AND org_id = $2");
+    select.bind(id).bind(org_id).try_map(tool_from).fetch_optional(db).await
+}
+
+pub async fn id_named(db: &mut Connection, org_id: &str, name: &str) -> Result<Option<String>> {
+    query_scalar("SELECT id FROM tools WHERE org_id = $1 AND name = $2")
+        .bind(org_id)
+        .bind(name)
+        .fetch_optional(db)
+        .await
+}
+
+pub async fn count(db: &mut Connection, org_id: &str) -> Result<i64> {
+    query_scalar("SELECT COUNT(*) FROM tools WHERE org_id = $1").bind(org_id).fetch_one(db).await
+}
+
+pub async fn save(db: &mut Connection, tool: &ToolRecord) -> Result<()> {
+    query(
+        "INSERT INTO tools (id, org_id, name, definition, sealed_secret, sealed_headers, sealed_auth,
+                            version, created_at, updated_at, failures)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+         ON CONFLICT (id) DO UPDATE SET name = $3, definition = $4, sealed_secret = $5, sealed_headers = $6,
+                                        sealed_auth = $7, version = $8, updated_at = $10, failures = $11",
+    )
+    .bind(&tool.id)
+    .bind(&tool.org_id)
+    .bind(&tool.definition.name)
+    .bind(json::to_string(&tool.definition))
+    .bind(tool.sealed_secret.clone())
+    .bind(tool.sealed_headers.clone())
+    .bind(tool.sealed_auth.clone())
+    .bind(tool.version)
+    .bind(tool.created_at)
+    .bind(tool.updated_at)
+    .bind(json::to_string(&tool.failures))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+pub async fn delete(db: &mut Connection, id: &str) -> Result<()> {
+    query("DELETE FROM tools WHERE id = $1").bind(id).execute(db).await.map(drop)
+}
+
+pub async fn ids(db: &mut Connection, org_id: &str) -> Result<Vec<String>> {
+    query_scalar("SELECT id FROM tools WHERE org_id = $1").bind(org_id).fetch_all(db).await
+}
+
+pub async fn set_agent_tools(db: &mut Connection, org_id: &str, agent_id: &str, tool_ids: Vec<String>) -> Result<()> {
+    query("DELETE FROM agent_tools WHERE org_id = $1 AND agent_id = $2")
+        .bind(org_id)
+        .bind(agent_id)
+        .execute(&mut *db)
+        .await?;
+    for (position, tool_id) in (0_i64..).zip(tool_ids) {
+        let insert = query("INSERT INTO agent_tools (org_id, agent_id, tool_id, position) VALUES ($1, $2, $3, $4)");
+        insert.bind(org_id).bind(agent_id).bind(tool_id).bind(position).execute(&mut *db).await?;
+    }
+    Ok(())
+}
+
+/// Organisation, agent and tool, with each agent's rows together and in order.
+pub async fn all_agent_tools(db: &mut Connection) -> Result<Vec<(String, String, String)>> {
+    query_as("SELECT org_id, agent_id, tool_id FROM agent_tools ORDER BY org_id, agent_id, position")
+        .fetch_all(db)
+        .await
+}
+
+pub async fn agent_tools(db: &mut Connection, org_id: &str, agent_id: &str) -> Result<Vec<String>> {
+    let select = query_scalar("SELECT tool_id FROM agent_tools WHERE org_id = $1 AND agent_id = $2 ORDER BY position");
+    select.bind(org_id).bind(agent_id).fetch_all(db).await
+}
+
+fn tool_from(row: AnyRow) -> Result<ToolRecord> {
+    Ok(ToolRecord {
+        id: row.try_get("id")?,
+        org_id: row.try_get("org_id")?,
+        definition: json_column(&row, "definition")?,
+        sealed_secret: row.try_get("sealed_secret")?,
+        sealed_headers: row.try_get("sealed_headers")?,
+        sealed_auth: row.try_get("sealed_auth")?,
+        version: row.try_get("version")?,
+        created_at: row.try_get("created_at")?,
+        updated_at: row.try_get("updated_at")?,
+        failures: json_column(&row, "failures")?,
+    })
+}

@@ -1,0 +1,65 @@
+//! Organisations and their keys.
+
+use sha2::{Digest, Sha256};
+
+use crate::base::clock::{self, Millis};
+use crate::base::named::named_enum;
+use crate::model::id;
+
+/// The organisation that always exists.
+pub const DEFAULT_ORG: &str = "default";
+
+#[derive(Clone)]
+pub struct OrgRecord {
+    pub id: String,
+    pub name: String,
+    pub admin_emails: Vec<String>,
+    pub suspended: bool,
+    pub created_at: Millis,
+}
+
+#[derive(Clone)]
+pub struct KeyRecord {
+    pub id: String,
+    /// `None` for a platform key.
+    pub org_id: Option<String>,
+    pub hash: KeyHash,
+    pub name: Option<String>,
+    pub scopes: Vec<Scope>,
+    pub created_at: Millis,
+}
+
+/// A fast hash is enough: stored keys are 256 random bits.
+pub type KeyHash = [u8; 32];
+
+named_enum! {
+    pub enum Scope {
+        Read = "agent",
+        Write = "agent:write",
+        Call = "call",
+        Admin = "admin",
+    }
+}
+
+pub fn hash_key(key: &[u8]) -> KeyHash {
+    Sha256::digest(key).into()
+}
+
+pub fn generate_key() -> String {
+    format!("tg_{}", hex::encode(rand::random::<[u8; 32]>()))
+}
+
+impl KeyRecord {
+    pub fn new(key: &str, org_id: Option<String>, scopes: Vec<Scope>, name: Option<String>) -> Self {
+        let hash = hash_key(key.as_bytes());
+        Self { id: id::generate("key_"), org_id, hash, name, scopes, created_at: clock::now() }
+    }
+
+    pub fn admin(key: &str) -> Self {
+        Self::new(key, None, Scope::ALL.to_vec(), Some("admin".into()))
+    }
+
+    pub fn grants(&self, scope: Scope) -> bool {
+        self.scopes.contains(&scope) || (scope == Scope::Read && self.scopes.contains(&Scope::Write))
+    }
+}

@@ -1,0 +1,132 @@
+//! Why a request was turned away. A refusal always means that the request sent nothing.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::base::json::{DecodeError, FieldError};
+use crate::base::named::named_enum;
+use crate::infra::telemetry::metrics::METRICS;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub code: Code,
+    pub message: String,
+    pub field: Option<String>,
+    pub retry_after: Option<Duration>,
+}
+
+named_enum! {
+    pub enum Code {
+        MalformedJson = "malformed_json",
+        Validation = "validation",
+        InvalidToolUrl = "invalid_tool_url",
+        PrivateAddress = "private_address",
+        InvalidToolParams = "invalid_tool_params",
+        InvalidToolHeaders = "invalid_tool_headers",
+        Unauthorized = "unauthorized",
+        Forbidden = "forbidden",
+        AccountSuspended = "account_suspended",
+        NotFound = "not_found",
+        Conflict = "conflict",
+        TooLarge = "too_large",
+        RateLimited = "rate_limited",
+        SecretUnreadable = "secret_unreadable",
+        SealingUnavailable = "sealing_unavailable",
+        Overloaded = "overloaded",
+        StoreUnavailable = "store_unavailable",
+        InternalError = "internal_error",
+    }
+}
+
+/// Who has to act.
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Request,
+    Account,
+    Busy,
+    Service,
+}
+
+impl Refusal {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), field: None, retry_after: None }
+    }
+
+    /// `problem` continues a sentence whose subject is the field.
+    pub fn at(code: Code, field: &str, problem: impl Display) -> Self {
+        Self { field: Some(field.to_owned()), ..Self::new(code, format!("{field} {problem}.")) }
+    }
+
+    pub fn invalid(field: &str, problem: impl Display) -> Self {
+        Self::at(Code::Validation, field, problem)
+    }
+
+    pub fn not_found(what: &str) -> Self {
+        Self::new(Code::NotFound, format!("There is no such {what}."))
+    }
+
+    /// `limit` is the setting's name, which is also the metric's label.
+    pub fn rate_limited(limit: &'static str, value: impl Display, wait: Duration) -> Self {
+        Self { code: Code::RateLimited, retry_after: Some(wait), ..Self::overloaded(limit, value) }
+    }
+
+    pub fn overloaded(limit: &'static str, value: impl Display) -> Self {
+        METRICS.rate_limited.with_label_values(&[limit]).inc();
+        let message = format!("The limit {limit} = {value} is reached; try again shortly.");
+        Self { retry_after: Some(Duration::from_secs(1)), ..Self::new(Code::Overloaded, message) }
+    }
+
+    pub fn backlog_full(limit: u32) -> Self {
+        Self::rate_limited("org_backlog", limit, Duration::from_secs(5))
+    }
+
+    pub fn store_unavailable() -> Self {
+        Self::new(Code::StoreUnavailable, "The store is not answering; try again shortly.")
+    }
+
+    pub fn retry_after_secs(&self) -> Option<u64> {
+        self.retry_after.map(|wait| wait.as_secs_f64().ceil().max(1.0) as u64)
+    }
+
+    pub fn internal() -> Self {
+        Self::new(Code::InternalError, "The gateway failed; its log has the cause.")
+    }
+}
+
+impl Code {
+    pub fn cause(self) -> Cause {
+        match self {
+            Self::AccountSuspended => Cause::Account,
+            Self::RateLimited | Self::Overloaded => Cause::Busy,
+            Self::SecretUnreadable | Self::SealingUnavailable | Self::StoreUnavailable | Self::InternalError => {
+                Cause::Service
+            }
+            _ => Cause::Request,
+        }
+    }
+}
+
+impl From<FieldError> for Refusal {
+    fn from(error: FieldError) -> Self {
+        if error.path.is_empty() {
+            return Self::new(Code::Validation, format!("The body {}.", error.problem));
+        }
+        Self::invalid(&error.path, error.problem)
+    }
+}
+
+impl From<DecodeError> for Refusal {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::Field(error) => error.into(),
+            DecodeError::Syntax(error) => {
+                Self::new(Code::MalformedJson, format!("The body cannot be read as JSON: {error}."))
+            }
+        }
+    }
+}

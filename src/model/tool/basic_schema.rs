@@ -1,0 +1,201 @@
+//! The `basic` dialect: the small part of JSON Schema that every model provider takes.
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Deserialize;
+
+use super::declared::Declared;
+use crate::base::json::{FieldError, Kind, Node, quoted};
+
+/// How many of the allowed values an error lists.
+const LISTED: usize = 20;
+
+pub struct BasicSchema(Properties);
+
+enum Shape {
+    String(Option<Declared<()>>),
+    Number,
+    Integer,
+    Boolean,
+    Array(Box<Shape>),
+    Object(Properties),
+}
+
+struct Properties {
+    declared: Declared<Property>,
+    required_count: usize,
+}
+
+struct Property {
+    shape: Shape,
+    required: bool,
+}
+
+/// How many keys of an object its schema does not name.
+struct Undeclared(usize);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Type {
+    String,
+    Number,
+    Integer,
+    Boolean,
+    Array,
+    Object,
+}
+
+impl BasicSchema {
+    pub fn compile(schema: Node) -> Result<Self, FieldError> {
+        match Shape::compile(schema)? {
+            Shape::Object(properties) => Ok(Self(properties)),
+            _ => Err(FieldError::new("type", "must be \"object\"")),
+        }
+    }
+
+    pub fn check(&self, arguments: Node) -> Result<(), FieldError> {
+        let checked = self.0.check(arguments);
+        // An undeclared argument is named first, since it is often a missing one misspelled.
+        if !matches!(checked, Ok(Undeclared(0))) {
+            let declared = &self.0.declared;
+            if let Some((name, _)) = arguments.entries().find(|(name, _)| declared.get(name).is_none()) {
+                let takes = list(declared);
+                return Err(FieldError::new(name, format!("is not one that this tool takes; it takes {takes}")));
+            }
+        }
+        checked.map(drop)
+    }
+}
+
+impl Shape {
+    fn compile(schema: Node) -> Result<Self, FieldError> {
+        if schema.kind() != Kind::Object {
+            return Err(FieldError::new("", "must be an object"));
+        }
+        let declared_type = schema.get("type").and_then(Node::as_str).and_then(|name| Type::from_name(&name));
+        for (keyword, _) in schema.entries() {
+            let fits = |only_for| declared_type.is_none_or(|declared| declared == only_for);
+            match keyword.as_ref() {
+                "type" | "description" => {}
+                "enum" if fits(Type::String) => {}
+                "items" if fits(Type::Array) => {}
+                "properties" | "required" if fits(Type::Object) => {}
+                _ => return Err(outside_dialect(&keyword, "is not enforced here by the basic dialect")),
+            }
+        }
+        keyword::<String>(schema, "description")?;
+        Ok(match declared_type {
+            None => return Err(outside_dialect("type", "must be string, number, integer, boolean, array or object")),
+            Some(Type::Number) => Self::Number,
+            Some(Type::Integer) => Self::Integer,
+            Some(Type::Boolean) => Self::Boolean,
+            Some(Type::Object) => Self::Object(Properties::compile(schema)?),
+            Some(Type::String) => match keyword::<IndexSet<String>>(schema, "enum")? {
+                Some(values) if values.is_empty() => return Err(FieldError::new("enum", "must not be empty")),
+                values => Self::String(values.map(|values| values.into_iter().map(|value| (value, ())).collect())),
+            },
+            Some(Type::Array) => {
+                let items = schema.get("items").ok_or_else(|| FieldError::new("items", "is required for an array"))?;
+                Self::Array(Box::new(Self::compile(items).map_err(|error| error.under("items"))?))
+            }
+        })
+    }
+
+    fn check(&self, value: Node) -> Result<(), FieldError> {
+        let expected = match (self, value.kind()) {
+            (Self::String(Some(allowed)), Kind::String) => {
+                let listed = value.as_str().is_some_and(|text| allowed.get(&text).is_some());
+                let unlisted = || FieldError::new("", format!("must be one of {}", list(allowed)));
+                return listed.then_some(()).ok_or_else(unlisted);
+            }
+            (Self::String(None), Kind::String) | (Self::Number, Kind::Number) | (Self::Boolean, Kind::Boolean) => {
+                return Ok(());
+            }
+            (Self::Integer, _) if value.is_integer() => return Ok(()),
+            (Self::Integer, Kind::Number) => return Err(FieldError::new("", "must be an integer, without a fraction")),
+            (Self::Object(properties), Kind::Object) => return properties.check(value).map(drop),
+            (Self::Array(shape), Kind::Array) => {
+                let check = |(index, item)| shape.check(item).map_err(|error| error.under(&format!("[{index}]")));
+                return value.items().enumerate().try_for_each(check);
+            }
+            (Self::String(_), _) => "a string",
+            (Self::Number, _) => "a number",
+            (Self::Integer, _) => "an integer",
+            (Self::Boolean, _) => "a boolean",
+            (Self::Array(_), _) => "an array",
+            (Self::Object(_), _) => "an object",
+        };
+        Err(FieldError::new("", format!("must be {expected}, not {}", value.kind().with_article())))
+    }
+}
+
+impl Properties {
+    fn compile(schema: Node) -> Result<Self, FieldError> {
+        let mut declared = IndexMap::new();
+        if let Some(properties) = schema.get("properties") {
+            if properties.kind() != Kind::Object {
+                return Err(FieldError::new("properties", "must be an object"));
+            }
+            for (name, property) in properties.entries() {
+                let shape = Shape::compile(property).map_err(|error| error.under(&name).under("properties"))?;
+                declared.insert(name.into_owned(), Property { shape, required: false });
+            }
+        }
+        let required: IndexSet<String> = keyword(schema, "required")?.unwrap_or_default();
+        for name in &required {
+            let unknown = || FieldError::new("required", format!("names {}, which is not in properties", quoted(name)));
+            declared.get_mut(name).ok_or_else(unknown)?.required = true;
+        }
+        Ok(Self { declared: declared.into_iter().collect(), required_count: required.len() })
+    }
+
+    fn check(&self, object: Node) -> Result<Undeclared, FieldError> {
+        let (mut required_seen, mut undeclared) = (0, 0);
+        for (name, value) in object.entries() {
+            let Some(property) = self.declared.get(&name) else {
+                undeclared += 1;
+                continue;
+            };
+            property.shape.check(value).map_err(|error| error.under(&name))?;
+            required_seen += usize::from(property.required);
+        }
+        if required_seen == self.required_count {
+            return Ok(Undeclared(undeclared));
+        }
+        let given: std::collections::HashSet<_> = object.entries().map(|(name, _)| name).collect();
+        let missing = self.declared.as_written().find(|(name, property)| property.required && !given.contains(*name));
+        missing.map_or(Ok(Undeclared(undeclared)), |(name, _)| Err(FieldError::new(name, "is required but missing")))
+    }
+}
+
+impl Type {
+    /// Exact: the schema is passed on to providers as it was written.
+    fn from_name(name: &str) -> Option<Self> {
+        Some(match name {
+            "string" => Self::String,
+            "number" => Self::Number,
+            "integer" => Self::Integer,
+            "boolean" => Self::Boolean,
+            "array" => Self::Array,
+            "object" => Self::Object,
+            _ => return None,
+        })
+    }
+}
+
+fn keyword<T: for<'de> Deserialize<'de>>(schema: Node, name: &str) -> Result<Option<T>, FieldError> {
+    schema.get(name).map(Node::decode).transpose().map_err(|error| error.under(name))
+}
+
+fn outside_dialect(keyword: &str, problem: &str) -> FieldError {
+    FieldError::new("", format!("{problem}; for all of JSON Schema, set parameters_dialect to \"json_schema\""))
+        .under(keyword)
+}
+
+fn list<T>(declared: &Declared<T>) -> String {
+    let names = declared.as_written();
+    let more = match names.len() {
+        0 => return "none".to_owned(),
+        1..=LISTED => "",
+        _ => ", …",
+    };
+    names.take(LISTED).map(|(name, _)| quoted(name)).collect::<Vec<_>>().join(", ") + more
+}

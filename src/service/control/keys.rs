@@ -1,0 +1,109 @@
+//! API keys.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::orgs;
+use crate::base::bounded::Label;
+use crate::base::clock;
+use crate::infra::store::changes::{self, Entity};
+use crate::infra::store::{self, accounts};
+use crate::model::account::{self, KeyRecord, Scope};
+use crate::model::refusal::Refusal;
+use crate::service::catalog::Write;
+use crate::service::gateway::Gateway;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewKey {
+    /// The one organisation that the key sees. Give this or `platform`.
+    org_id: Option<String>,
+    /// A key that acts for the organisation named in `Toolgate-Org`.
+    platform: Option<bool>,
+    #[schema(min_items = 1)]
+    scopes: Vec<Scope>,
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 200)]
+    name: Option<Label>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct KeyInfo {
+    pub id: String,
+    org_id: Option<String>,
+    platform: bool,
+    scopes: Vec<Scope>,
+    name: Option<String>,
+    #[schema(format = DateTime)]
+    created_at: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct KeyWithSecret {
+    #[serde(flatten)]
+    pub info: KeyInfo,
+    /// Shown only here.
+    key: String,
+}
+
+pub fn list(gateway: &Gateway) -> Vec<KeyInfo> {
+    let mut keys = gateway.catalog.keys();
+    keys.sort_by(|a, b| (b.created_at, &b.id).cmp(&(a.created_at, &a.id)));
+    keys.iter().map(|key| KeyInfo::from(KeyRecord::clone(key))).collect()
+}
+
+pub async fn create(gateway: &Gateway, new: NewKey) -> Result<KeyWithSecret, Refusal> {
+    if new.org_id.is_some() == new.platform.unwrap_or_default() {
+        return Err(Refusal::invalid("org_id", "or \"platform\": true is required, and not both"));
+    }
+    let scopes: indexmap::IndexSet<_> = new.scopes.into_iter().collect();
+    if scopes.is_empty() {
+        return Err(Refusal::invalid("scopes", "must hold at least one scope"));
+    }
+    let write = match &new.org_id {
+        Some(_) if scopes.contains(&Scope::Admin) => {
+            return Err(Refusal::invalid("scopes", "may hold admin only on a platform key"));
+        }
+        Some(org_id) => orgs::lock(gateway, org_id).await?.0,
+        None => gateway.catalog.write().await?,
+    };
+    let key = account::generate_key();
+    let record = KeyRecord::new(&key, new.org_id, scopes.into_iter().collect(), new.name.map(Into::into));
+    insert(write, &record).await?;
+    Ok(KeyWithSecret { info: record.into(), key })
+}
+
+pub async fn revoke(gateway: &Gateway, id: &str) -> Result<(), Refusal> {
+    let mut write = gateway.catalog.write().await?;
+    if !accounts::delete_key(&mut write.db, id).await? {
+        return Err(Refusal::not_found("key"));
+    }
+    write.touch(Entity::Key, "", id).await?;
+    Ok(write.commit().await?)
+}
+
+/// On an empty store without `TOOLGATE_ADMIN_KEY`, makes the first key and returns it.
+pub async fn bootstrap(gateway: &Gateway) -> store::Result<Option<String>> {
+    if gateway.admin_key.is_some() || changes::current_revision(&mut *gateway.store.read().await?).await? > 0 {
+        return Ok(None);
+    }
+    let write = gateway.catalog.write().await?;
+    // Another replica may have started at the same moment.
+    if write.revision > 1 {
+        return Ok(None);
+    }
+    let key = account::generate_key();
+    insert(write, &KeyRecord::admin(&key)).await?;
+    Ok(Some(key))
+}
+
+async fn insert(mut write: Write<'_>, key: &KeyRecord) -> store::Result<()> {
+    accounts::insert_key(&mut write.db, key).await?;
+    write.touch(Entity::Key, "", &key.id).await?;
+    write.commit().await
+}
+
+impl From<KeyRecord> for KeyInfo {
+    fn from(KeyRecord { id, org_id, name, scopes, created_at, .. }: KeyRecord) -> Self {
+        Self { id, platform: org_id.is_none(), org_id, scopes, name, created_at: clock::rfc3339(created_at) }
+    }
+}

@@ -1,0 +1,153 @@
+//! Organisations.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::base::bounded::Label;
+use crate::base::clock;
+use crate::base::json::{present, quoted};
+use crate::infra::store::accounts;
+use crate::infra::store::changes::Entity;
+use crate::model::account::{DEFAULT_ORG, OrgRecord};
+use crate::model::id;
+use crate::model::refusal::{Code, Refusal};
+use crate::service::catalog::Write;
+use crate::service::gateway::Gateway;
+
+const MAX_ID_LEN: usize = 64;
+const MAX_ADMINS: usize = 20;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewOrg {
+    /// Generated if absent.
+    #[schema(pattern = "^[A-Za-z0-9_-]{1,64}$")]
+    id: Option<String>,
+    #[schema(value_type = String, min_length = 1, max_length = 200)]
+    name: Label,
+    /// Who is mailed about failing tools.
+    #[schema(max_items = 20)]
+    admin_emails: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OrgPatch {
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = String, min_length = 1, max_length = 200)]
+    name: Option<Label>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<String>>, max_items = 20)]
+    admin_emails: Option<Option<Vec<String>>>,
+    /// A suspended organisation is refused everywhere but on the admin routes.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<bool>)]
+    suspended: Option<Option<bool>>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct OrgInfo {
+    pub id: String,
+    name: String,
+    admin_emails: Vec<String>,
+    suspended: bool,
+    #[schema(format = DateTime)]
+    created_at: String,
+}
+
+pub fn list(gateway: &Gateway) -> Vec<OrgInfo> {
+    let mut orgs: Vec<_> = gateway.catalog.orgs().iter().map(|org| org.record()).collect();
+    orgs.sort_by(|a, b| (b.created_at, &b.id).cmp(&(a.created_at, &a.id)));
+    orgs.into_iter().map(OrgInfo::from).collect()
+}
+
+pub fn read(gateway: &Gateway, id: &str) -> Result<OrgInfo, Refusal> {
+    Ok(gateway.catalog.org(id).ok_or_else(unknown)?.record().into())
+}
+
+pub async fn create(gateway: &Gateway, new: NewOrg) -> Result<OrgInfo, Refusal> {
+    let id = new.id.unwrap_or_else(|| id::generate("org_"));
+    if !is_org_id(&id) {
+        return Err(Refusal::invalid(
+            "id",
+            format!("must be 1 to {MAX_ID_LEN} letters, digits, hyphens and underscores"),
+        ));
+    }
+    let admin_emails = addresses(new.admin_emails)?;
+    let mut write = gateway.catalog.write().await?;
+    if accounts::org(&mut write.db, &id).await?.is_some() {
+        return Err(Refusal::at(Code::Conflict, "id", format!("{} is taken by another organisation", quoted(&id))));
+    }
+    save(write, OrgRecord { id, name: new.name.into(), admin_emails, suspended: false, created_at: clock::now() }).await
+}
+
+pub async fn patch(gateway: &Gateway, id: &str, patch: OrgPatch) -> Result<OrgInfo, Refusal> {
+    let admin_emails = patch.admin_emails.map(addresses).transpose()?;
+    let (write, org) = lock(gateway, id).await?;
+    let org = OrgRecord {
+        name: patch.name.map_or(org.name, Into::into),
+        admin_emails: admin_emails.unwrap_or(org.admin_emails),
+        suspended: patch.suspended.map_or(org.suspended, Option::unwrap_or_default),
+        ..org
+    };
+    save(write, org).await
+}
+
+pub async fn delete(gateway: &Gateway, id: &str) -> Result<(), Refusal> {
+    if id == DEFAULT_ORG {
+        return Err(Refusal::new(Code::Conflict, "The organisation default always exists."));
+    }
+    let (mut write, _) = lock(gateway, id).await?;
+    accounts::delete_org(&mut write.db, id).await?;
+    write.touch(Entity::Org, id, id).await?;
+    Ok(write.commit().await?)
+}
+
+/// Begins a write that needs the organisation to exist.
+pub(super) async fn lock<'a>(gateway: &'a Gateway, id: &str) -> Result<(Write<'a>, OrgRecord), Refusal> {
+    if !is_org_id(id) {
+        return Err(unknown());
+    }
+    let mut write = gateway.catalog.write().await?;
+    let org = accounts::org(&mut write.db, id).await?.ok_or_else(unknown)?;
+    Ok((write, org))
+}
+
+async fn save(mut write: Write<'_>, org: OrgRecord) -> Result<OrgInfo, Refusal> {
+    accounts::save_org(&mut write.db, &org).await?;
+    write.touch(Entity::Org, &org.id, &org.id).await?;
+    write.commit().await?;
+    Ok(org.into())
+}
+
+fn is_org_id(id: &str) -> bool {
+    (1..=MAX_ID_LEN).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+fn addresses(given: Option<Vec<String>>) -> Result<Vec<String>, Refusal> {
+    let given = given.unwrap_or_default();
+    if given.len() > MAX_ADMINS {
+        return Err(Refusal::invalid(
+            "admin_emails",
+            format!("must hold at most {MAX_ADMINS} addresses, not {}", given.len()),
+        ));
+    }
+    let address = |(index, text): (usize, &String)| match text.trim().parse::<lettre::Address>() {
+        Ok(address) => Ok(address.to_string()),
+        Err(_) => Err(Refusal::invalid(
+            &format!("admin_emails[{index}]"),
+            format!("must be a mail address, not {}", quoted(text)),
+        )),
+    };
+    given.iter().enumerate().map(address).collect()
+}
+
+fn unknown() -> Refusal {
+    Refusal::not_found("organisation")
+}
+
+impl From<OrgRecord> for OrgInfo {
+    fn from(OrgRecord { id, name, admin_emails, suspended, created_at }: OrgRecord) -> Self {
+        Self { id, name, admin_emails, suspended, created_at: clock::rfc3339(created_at) }
+    }
+}

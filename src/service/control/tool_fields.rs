@@ -1,0 +1,176 @@
+//! The fields of a create or a patch, and what they make of a tool.
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::auth_fields::AuthFields;
+use super::draft::Draft;
+use super::tool_rules;
+use crate::base::bounded::{Number, Text};
+use crate::base::json::{DecodeError, Document, Raw, present};
+use crate::model::refusal::Refusal;
+use crate::model::seal::Keyring;
+use crate::model::tool::headers::{self, Headers};
+use crate::model::tool::request_map::RequestMap;
+use crate::model::tool::{
+    DEFAULT_TIMEOUT_MS, Definition, Delivery, Dialect, MAX_TIMEOUT_MS, Overflow, SignatureScheme, ToolKind, ToolName,
+    ToolRecord, no_parameters,
+};
+
+/// `None` if omitted, `Some(None)` if null.
+type Given<T> = Option<Option<T>>;
+
+/// An omitted field is left alone, and null returns a field to its default.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolFields {
+    /// What the model calls the tool. Unique in the organisation.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = String, pattern = "^[a-z][a-z0-9_]{0,63}$")]
+    pub name: Option<ToolName>,
+    /// Tells the model what the tool does and when to use it.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = String, min_length = 1, max_length = 1000)]
+    pub description: Option<Text<1, 1000>>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = ToolKind)]
+    pub kind: Option<ToolKind>,
+    /// A JSON Schema of type `object`. By default the tool takes no arguments.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Object>)]
+    pub parameters: Given<Raw>,
+    /// `basic`, the default, is a subset that every provider takes; `json_schema` is 2020-12 or draft-07.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Dialect>)]
+    pub parameters_dialect: Given<Dialect>,
+    /// A webhook's public `https://` address.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>, max_length = 2048)]
+    pub url: Given<String>,
+    /// The deadline of a call; 10000 by default.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1000, maximum = 30000)]
+    pub timeout_ms: Given<Number<1000, MAX_TIMEOUT_MS>>,
+    /// A call runs only after the person has confirmed it.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<bool>)]
+    pub ask_first: Given<bool>,
+    /// App tools only: the call ends as soon as the app is told.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<bool>)]
+    pub action_only: Given<bool>,
+    /// What the agent says while it waits.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>, max_length = 200)]
+    pub filler: Given<Text<0, 200>>,
+    /// Whether a call may be sent again or aborted, and where its repeats are caught.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Delivery>)]
+    pub delivery: Given<Delivery>,
+    /// Webhooks only: up to ten headers for every call, replaced as a whole and never shown again.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    pub headers: Given<Headers>,
+    /// `standard_webhooks` adds the three headers of that specification.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<SignatureScheme>)]
+    pub signature_scheme: Given<SignatureScheme>,
+    /// Where answers are cut. At most the platform's, which is the default.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub result_max_bytes: Given<Number<1, { u32::MAX }>>,
+    /// Dot paths to keep from a JSON answer, applied through arrays.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<String>>, min_items = 1, max_items = 100)]
+    pub result_fields: Given<Vec<Text<1, 256>>>,
+    /// `shrink` keeps a long JSON answer valid, where `cut` makes it a string.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Overflow>)]
+    pub result_overflow: Given<Overflow>,
+    /// Webhooks only: call a REST API instead of sending the envelope.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<RequestMap>)]
+    pub request: Given<Box<RequestMap>>,
+    /// Webhooks only. Replaced as a whole, and its secret is never shown again.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<AuthFields>)]
+    pub auth: Given<AuthFields>,
+    /// Refuses the patch with 409 if the tool is no longer at this version.
+    pub expected_version: Option<i64>,
+}
+
+impl ToolFields {
+    /// The body of a create, which may be a draft.
+    pub fn decode_new(bytes: &[u8]) -> Result<Self, Refusal> {
+        let document = Document::parse(bytes).map_err(DecodeError::from)?;
+        if Draft::is_meant(document.root()) {
+            Draft::decode(bytes)?.into_fields()
+        } else {
+            Ok(document.root().decode()?)
+        }
+    }
+
+    /// The schema and dialect that `tool` would have, if these fields change either.
+    pub fn changed_schema(&self, tool: &Definition) -> Option<(Raw, Dialect)> {
+        let given = |schema: &Option<Raw>| {
+            schema.clone().filter(|schema| !is_empty_object(schema)).unwrap_or_else(no_parameters)
+        };
+        let schema = self.parameters.as_ref().map_or_else(|| tool.parameters.clone(), given);
+        let dialect = self.parameters_dialect.map_or(tool.parameters_dialect, Option::unwrap_or_default);
+        (self.parameters.is_some() || self.parameters_dialect.is_some()).then_some((schema, dialect))
+    }
+
+    pub fn apply(self, tool: &mut ToolRecord, keyring: &Keyring) -> Result<(), Refusal> {
+        let definition = &mut tool.definition;
+        if let Some(changed) = self.changed_schema(definition) {
+            (definition.parameters, definition.parameters_dialect) = changed;
+        }
+        set(&mut definition.name, self.name.map(Into::into));
+        set(&mut definition.description, self.description.map(Into::into));
+
+        set(&mut definition.url, self.url.map(|url| url.map(|url| url.trim().to_owned())));
+        set(&mut definition.timeout_ms, self.timeout_ms.map(|ms| ms.map_or(DEFAULT_TIMEOUT_MS, Number::get)));
+        set(&mut definition.delivery, self.delivery.map(Option::unwrap_or_default));
+        set(&mut definition.ask_first, self.ask_first.map(Option::unwrap_or_default));
+        set(&mut definition.action_only, self.action_only.map(Option::unwrap_or_default));
+        set(&mut definition.filler, self.filler.map(|filler| filler.map(Into::into)));
+        set(&mut definition.signature_scheme, self.signature_scheme.map(Option::unwrap_or_default));
+        set(
+            &mut definition.result_max_bytes,
+            self.result_max_bytes.map(|bytes| bytes.map(|bytes| bytes.get() as usize)),
+        );
+        let trimmed =
+            |paths: Vec<Text<1, 256>>| paths.into_iter().map(|path| String::from(path).trim().to_owned()).collect();
+        set(&mut definition.result_fields, self.result_fields.map(|paths| paths.map(trimmed)));
+        set(&mut definition.result_overflow, self.result_overflow.map(Option::unwrap_or_default));
+        set(&mut definition.request, self.request);
+
+        let auth = self.auth.map(|auth| auth.map(AuthFields::split).transpose()).transpose()?;
+        set(&mut definition.auth, auth.as_ref().map(|auth| auth.as_ref().map(|(shown, _)| Box::new(shown.clone()))));
+        let headers = self.headers.map(Option::unwrap_or_default);
+        if let Some(headers) = &headers {
+            definition.header_names = headers.keys().map(|name| name.trim().to_owned()).collect();
+            headers::parse(headers, tool_rules::sending(definition))?;
+        }
+        tool_rules::check(definition)?;
+
+        if let Some(headers) = headers {
+            tool.sealed_headers =
+                (!headers.is_empty()).then(|| keyring.seal(tool.headers_place(), &headers)).transpose()?;
+        }
+        if let Some(auth) = auth {
+            tool.sealed_auth = auth.map(|(_, secret)| keyring.seal(tool.auth_place(), &secret)).transpose()?;
+        }
+        Ok(())
+    }
+}
+
+fn set<T>(field: &mut T, given: Option<T>) {
+    if let Some(value) = given {
+        *field = value;
+    }
+}
+
+fn is_empty_object(value: &Raw) -> bool {
+    value.text().starts_with('{') && value.document().root().members().next().is_none()
+}

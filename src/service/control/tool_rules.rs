@@ -1,0 +1,109 @@
+//! What must hold between a tool's fields, whichever of them a write changed.
+
+use crate::base::json::quoted;
+use crate::dispatch::webhook::{self, Template};
+use crate::model::refusal::{Code, Refusal};
+use crate::model::tool::auth::Auth;
+use crate::model::tool::headers::{self, Sending};
+use crate::model::tool::request_map::{RequestMap, Source};
+use crate::model::tool::{Definition, SignatureScheme, ToolKind};
+
+const MAX_RESULT_FIELDS: usize = 100;
+const MAX_PATH_STEPS: usize = 16;
+
+pub fn check(tool: &Definition) -> Result<(), Refusal> {
+    check_kind(tool)?;
+    check_result_fields(tool.result_fields.as_deref())?;
+    let Some(written) = &tool.url else { return Ok(()) };
+    let url = webhook::parse_url("url", written)?;
+    if let Some(Auth::Oauth2ClientCredentials { token_url, .. }) = tool.auth.as_deref() {
+        webhook::parse_url("auth.token_url", token_url)?;
+    }
+    if matches!(tool.auth.as_deref(), Some(Auth::Mtls { .. })) && !url.origin.secure {
+        return Err(Refusal::invalid("auth", "of the type mtls needs an https:// url"));
+    }
+    match (&tool.request, webhook::placeholders(written).next()) {
+        (Some(map), _) => {
+            Template::new(map, &url, written).map_err(|error| error.under("request"))?;
+            check_arguments_are_declared(tool, map)?;
+        }
+        (None, Some(name)) => {
+            return Err(Refusal::invalid(
+                "url",
+                format!("holds the placeholder {{{name}}}, which needs a source in request.path"),
+            ));
+        }
+        (None, None) => {}
+    }
+    check_headers_have_one_source(tool)
+}
+
+pub fn sending(tool: &Definition) -> Sending {
+    if tool.request.is_some() { Sending::Mapped } else { Sending::Envelope }
+}
+
+fn check_kind(tool: &Definition) -> Result<(), Refusal> {
+    let foreign: &[(&str, bool)] = match tool.kind {
+        ToolKind::Webhook if tool.url.is_none() => {
+            return Err(Refusal::invalid("url", "is required for a webhook tool"));
+        }
+        ToolKind::Webhook => &[("action_only", tool.action_only)],
+        ToolKind::App => &[
+            ("url", tool.url.is_some()),
+            ("headers", !tool.header_names.is_empty()),
+            ("request", tool.request.is_some()),
+            ("auth", tool.auth.is_some()),
+            ("signature_scheme", tool.signature_scheme != SignatureScheme::Tool),
+        ],
+    };
+    match foreign.iter().find(|(_, is_set)| *is_set) {
+        Some((field, _)) => {
+            Err(Refusal::invalid(field, format!("does not apply to a tool of kind {}", tool.kind.name())))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_result_fields(paths: Option<&[String]>) -> Result<(), Refusal> {
+    let Some(paths) = paths else { return Ok(()) };
+    if !(1..=MAX_RESULT_FIELDS).contains(&paths.len()) {
+        let problem = format!("must hold 1 to {MAX_RESULT_FIELDS} paths, not {}; null keeps everything", paths.len());
+        return Err(Refusal::invalid("result_fields", problem));
+    }
+    let is_path = |path: &String| path.split('.').count() <= MAX_PATH_STEPS && !path.split('.').any(str::is_empty);
+    paths.iter().position(|path| !is_path(path)).map_or(Ok(()), |index| {
+        let problem = format!("must be 1 to {MAX_PATH_STEPS} keys joined by dots, not {}", quoted(&paths[index]));
+        Err(Refusal::invalid(&format!("result_fields[{index}]"), problem))
+    })
+}
+
+fn check_arguments_are_declared(tool: &Definition, map: &RequestMap) -> Result<(), Refusal> {
+    let schema = tool.parameters.document();
+    let declared = schema.root().get("properties");
+    for (place, _, source) in map.mappings() {
+        if let Source::Argument(name) = source
+            && declared.and_then(|properties| properties.get(name)).is_none()
+        {
+            let problem = format!("maps the argument {}, which parameters.properties does not declare", quoted(name));
+            return Err(Refusal::invalid(&format!("request.{place}"), problem));
+        }
+    }
+    Ok(())
+}
+
+/// So that no argument can replace a sealed header or the token.
+fn check_headers_have_one_source(tool: &Definition) -> Result<(), Refusal> {
+    let has_token = matches!(tool.auth.as_deref(), Some(Auth::Oauth2ClientCredentials { .. }));
+    let mut taken = Vec::from_iter(has_token.then_some((http::header::AUTHORIZATION, "auth")));
+    let sealed = tool.header_names.iter().map(|name| (name, "headers"));
+    let mapped = tool.request.iter().flat_map(|map| map.headers.keys()).map(|name| (name, "request.headers"));
+    for (given, field) in sealed.chain(mapped) {
+        let refuse = |problem| Refusal::at(Code::InvalidToolHeaders, field, problem);
+        let name = headers::parse_name(given, sending(tool)).map_err(refuse)?;
+        if let Some((_, other)) = taken.iter().find(|(taken, _)| *taken == name) {
+            return Err(refuse(format!("sets {}, which {other} sets too", quoted(given))));
+        }
+        taken.push((name, field));
+    }
+    Ok(())
+}
