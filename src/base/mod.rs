@@ -3,7 +3,7 @@
 pub mod bounded;
 pub mod budget;
 pub mod clock;
+pub mod detach;
 pub mod json;
 pub mod named;
 pub mod offload;
-pub mod small_write;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Serialize;
 
-use super::{ConfigFile, Failure};
+use super::{CommandError, ConfigFile};
 use crate::base::json;
 use crate::infra::egress::{self, Dns, Policy, Rule, ToolUrl, UrlError};
 use crate::model::account::DEFAULT_ORG;
@@ -47,7 +47,7 @@ struct Judge {
     org: String,
 }
 
-pub async fn run(options: Options) -> Result<ExitCode, Failure> {
+pub async fn run(options: Options) -> Result<ExitCode, CommandError> {
     let config = options.config.load()?;
     let judge = Judge {
         policy: Policy::new(config.egress.clone(), egress::own_services(&config, options.offline).await?),

@@ -14,7 +14,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::infra::config::{self, Config, ConfigError, Secrets};
 use crate::infra::store;
 use crate::model::seal::SealingKey;
-use crate::server::{self, Server, Source, StartError};
+use crate::server::{self, ConfigSource, Server, StartError};
 use crate::service::control;
 
 /// The egress gateway for AI agents: guarded, signed, bounded tool calls.
@@ -62,22 +62,22 @@ struct ConfigFile {
     path: Option<PathBuf>,
 }
 
-enum Failure {
+enum CommandError {
     Config(ConfigError),
     Run(StartError),
 }
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let outcome = server::runtime().map_err(Failure::from).and_then(|runtime| {
+    let outcome = server::runtime().map_err(CommandError::from).and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
         runtime.shutdown_background();
         outcome
     });
     outcome.unwrap_or_else(|failure| {
         let (line, code) = match failure {
-            Failure::Config(ConfigError(line)) => (line, 2),
-            Failure::Run(StartError(line)) => (line, 1),
+            CommandError::Config(ConfigError(line)) => (line, 2),
+            CommandError::Run(StartError(line)) => (line, 1),
         };
         eprintln!("toolgate: {line}");
         ExitCode::from(code)
@@ -85,7 +85,7 @@ pub fn main() -> ExitCode {
 }
 
 impl Command {
-    async fn run(self) -> Result<ExitCode, Failure> {
+    async fn run(self) -> Result<ExitCode, CommandError> {
         match self {
             Self::Serve { config, dev: true } => dev::serve(config).await?,
             Self::Serve { config, dev: false } => serve(config).await?,
@@ -107,12 +107,14 @@ impl Command {
     }
 }
 
-async fn serve(file: ConfigFile) -> Result<(), Failure> {
+async fn serve(file: ConfigFile) -> Result<(), CommandError> {
     let config = file.load()?;
     logging::init(&config)?;
-    let source = Source { load: Box::new(move || file.load()), more_roots: Vec::new() };
+    let source = ConfigSource { load: Box::new(move || file.load()), more_roots: Vec::new() };
     let server = Server::prepare(config, Secrets::from_environment()?, source).await?;
-    if let Some(key) = control::keys::bootstrap(&server.gateway).await.map_err(StartError::from)? {
+    if !server.services.access.has_admin_key()
+        && let Some(key) = control::keys::bootstrap(&server.services.catalog).await.map_err(StartError::from)?
+    {
         // On standard output, apart from the log.
         println!("Admin key, shown only this once: {key}");
     }
@@ -125,19 +127,19 @@ impl ConfigFile {
     }
 }
 
-impl From<ConfigError> for Failure {
+impl From<ConfigError> for CommandError {
     fn from(error: ConfigError) -> Self {
         Self::Config(error)
     }
 }
 
-impl From<StartError> for Failure {
+impl From<StartError> for CommandError {
     fn from(error: StartError) -> Self {
         Self::Run(error)
     }
 }
 
-impl From<std::io::Error> for Failure {
+impl From<std::io::Error> for CommandError {
     fn from(error: std::io::Error) -> Self {
         Self::Run(error.into())
     }

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::Failure;
+use super::CommandError;
 use crate::infra::config::{Config, ConfigError};
-use crate::infra::store::Store;
 use crate::infra::store::sealed::{self, Column, Resealed};
+use crate::infra::store::{self, Store};
 use crate::model::seal::{Keyring, Place};
 use crate::server::StartError;
 
@@ -18,13 +18,13 @@ struct Tally {
     unreadable: usize,
 }
 
-pub async fn run(config: &Config, keyring: &Keyring) -> Result<(), Failure> {
+pub async fn run(config: &Config, keyring: &Keyring) -> Result<(), CommandError> {
     let key = keyring.sealing_key().map_err(|_| ConfigError("set TOOL_SECRET_KEY to the new key".into()))?;
     Ok(reseal_all(config, keyring, key.id()).await?)
 }
 
 async fn reseal_all(config: &Config, keyring: &Keyring, key_id: &str) -> Result<(), StartError> {
-    let store = Store::open_existing(&config.store.url).await?;
+    let store = store::open_existing(&config.store.url).await?;
     let mut tally = Tally::default();
     for column in sealed::COLUMNS {
         reseal_column(&store, keyring, key_id, column, &mut tally).await?;

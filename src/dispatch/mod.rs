@@ -1,5 +1,13 @@
-//! One attempt at one tool.
+//! One attempt at one tool. Start at [`attempt`].
 
+pub mod abort;
+mod answer;
 pub mod app;
+pub mod attempt;
+mod breaker;
+pub mod credentials;
+pub mod http;
+pub mod prepared;
+pub mod retry;
 pub mod shape;
 pub mod webhook;

@@ -11,9 +11,9 @@ use http::header::CONTENT_ENCODING;
 use serde_json::Value;
 
 use crate::base::budget::Budget;
-use crate::base::json::{Document, Kind, MAX_DEPTH, Node, Raw, SyntaxError};
+use crate::base::json::{self, Document, Kind, MAX_DEPTH, Node, Raw, SyntaxError};
+use crate::dispatch::http::read::{BodyText, ReadError, ReadLimits, read_text};
 use crate::dispatch::shape::{Fields, Shaped, Shaping};
-use crate::dispatch::webhook::read::{BodyText, ReadError, ReadLimits, read_text};
 use crate::model::tool::Overflow;
 
 const BODY_BYTES: usize = 20_000;
@@ -28,8 +28,9 @@ pub fn check(input: &[u8]) -> bool {
         max_bytes: usize::from(cap) + 1,
         fields: (mode & 2 != 0).then(|| Arc::new(Fields::new(&KEPT_FIELDS.map(String::from)))),
         overflow: if mode & 1 == 0 { Overflow::Cut } else { Overflow::Shrink },
+        as_text: false,
     };
-    let text_bytes = if shaping.needs_whole_answer() { BODY_BYTES } else { shaping.max_bytes };
+    let text_bytes = shaping.bytes_needed(BODY_BYTES);
     let read = |chunk| read(body, encoding, charset, chunk, text_bytes);
 
     // A fault after the cut may or may not be reached.
@@ -72,8 +73,8 @@ fn read(
     let headers = HeaderMap::from_iter([(CONTENT_ENCODING, http::HeaderValue::from_static(encoding))]);
     let chunks = futures_util::stream::iter(body.chunks(chunk).map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
     let memory = &mut Budget::new(usize::MAX).empty_share();
-    let limits = ReadLimits { text_bytes, body_bytes: BODY_BYTES, reserved: 0, memory };
-    let mut reading = pin!(read_text(&headers, charset, chunks, limits));
+    let mut limits = ReadLimits { text_bytes, body_bytes: BODY_BYTES, reserved: 0, memory };
+    let mut reading = pin!(read_text(&headers, charset, chunks, &mut limits));
     loop {
         if let Poll::Ready(read) = reading.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             return read;
@@ -105,7 +106,7 @@ fn check_json(result: Node, answer: &str, truncated: bool) {
         && !truncated
         && !answer.contains("serde_json")
     {
-        assert!(same(&result.rounded(), &expected), "{}", result.text());
+        assert!(same(&json::to_value(result), &expected), "{}", result.text());
     }
 }
 

@@ -5,11 +5,13 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 
 use crate::base::json::{self, Raw};
-use crate::dispatch::webhook::Endpoint;
+use crate::dispatch::prepared::PreparedTool;
+use crate::model::schema::{Dialect, Parameters};
 use crate::model::seal::Keyring;
 use crate::model::tool::export::Format;
-use crate::model::tool::{Definition, Dialect, Parameters, SigningSecrets, ToolKind, ToolRecord};
-use crate::service::control::ToolFields;
+use crate::model::tool::flat::{self, FlatDefinition};
+use crate::model::tool::{Definition, SigningSecrets, ToolRecord};
+use crate::service::control::draft::decode_new_tool;
 
 static KEYRING: LazyLock<Keyring> = LazyLock::new(Keyring::ephemeral);
 
@@ -21,12 +23,11 @@ pub fn check(input: &[u8]) -> bool {
 fn checked(input: &[u8]) -> Option<()> {
     let [body, arguments] = super::lines(input)?;
     let (mut tool, parameters) = created(body)?;
-    let stored = json::to_string(&tool.definition);
-    tool.definition = json::decode_own(stored.as_bytes()).expect("what was stored can be read");
-    assert_eq!(json::to_string(&tool.definition), stored);
-    if tool.definition.kind == ToolKind::Webhook {
-        Endpoint::new(&tool, &KEYRING).expect("what was saved can be made ready");
-    }
+    let shown = |definition: &Definition| json::to_string(&FlatDefinition::from(definition.clone()));
+    let before = shown(&tool.definition);
+    tool.definition = flat::from_stored(flat::to_stored(&tool.definition).text()).expect("what was stored can be read");
+    assert_eq!(shown(&tool.definition), before);
+    PreparedTool::new(&tool, &KEYRING, 1).expect("what was saved can be prepared");
     for format in Format::ALL {
         format.export([&tool.definition].into_iter());
     }
@@ -45,9 +46,11 @@ fn checked(input: &[u8]) -> Option<()> {
 }
 
 fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
-    let fields = ToolFields::decode_new(body.as_bytes()).ok()?;
-    let mut tool = ToolRecord::blank("tenant", fields.kind?);
-    fields.apply(&mut tool, &KEYRING).ok()?;
+    let fields = decode_new_tool(body.as_bytes()).ok()?;
+    let blank = FlatDefinition::blank(fields.kind?);
+    let (definition, secrets) = fields.apply(blank).ok()?;
+    let mut tool = ToolRecord::new("tenant", definition);
+    secrets.seal_into(&mut tool, &KEYRING).ok()?;
     tool.sealed_secret = KEYRING.seal(tool.secret_place(), &SigningSecrets::generate()).ok();
     let parameters = Parameters::compile(&tool.definition.parameters, tool.definition.parameters_dialect).ok()?;
     Some((tool, parameters))
@@ -55,7 +58,7 @@ fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
 
 /// A basic schema with its one unwritten rule written out, for the library to enforce.
 fn as_json_schema(tool: &Definition) -> Option<Parameters> {
-    let mut schema: IndexMap<String, Raw> = tool.parameters.document().root().decode().expect("it compiled");
+    let mut schema: IndexMap<String, Raw> = json::decode_node(tool.parameters.document().root()).expect("it compiled");
     schema.insert("additionalProperties".into(), Raw::of(&false));
     Parameters::compile(&Raw::of(&schema), Dialect::JsonSchema).ok()
 }

@@ -3,10 +3,9 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::dispatch::app::frames::Answer;
+use crate::dispatch::app::frames;
 use crate::dispatch::shape::Shaping;
 use crate::model::outcome::Outcome;
-use crate::model::tool::Overflow;
 
 const MAX_BYTES: usize = 40;
 
@@ -18,8 +17,8 @@ struct Frame {
 }
 
 pub fn check(input: &[u8]) -> bool {
-    let answer = match Answer::decode(input) {
-        Ok(answer) => answer,
+    let (call_id, answer) = match frames::decode_result(input) {
+        Ok(decoded) => decoded,
         Err(closing) => {
             assert!(matches!(closing.code, 1007 | 1008) && (1..=123).contains(&closing.reason.len()));
             return false;
@@ -28,14 +27,14 @@ pub fn check(input: &[u8]) -> bool {
     let input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
     let expected: Frame = serde_json::from_slice(input).expect("an accepted frame is JSON");
     assert!(expected.r#type.to_string().to_lowercase().contains("tool_result"));
-    assert_eq!(answer.call_id, expected.call_id);
+    assert_eq!(call_id, expected.call_id);
 
-    let report = answer.into_report(&Shaping { max_bytes: MAX_BYTES, fields: None, overflow: Overflow::Cut });
-    assert_eq!(report.outcome, if expected.error.is_some() { Outcome::AppError } else { Outcome::Ok });
+    let report = Shaping::cut_at(MAX_BYTES).report_here(answer);
+    assert_eq!(report.outcome(), if expected.error.is_some() { Outcome::AppError } else { Outcome::Ok });
     if let Some(result) = &report.result {
         assert!(result.document().root().as_str().map_or(result.text().len(), |text| text.len()) <= MAX_BYTES);
     }
-    if let Some(error) = &report.error {
+    if let Some(error) = &report.error() {
         assert_eq!(
             crate::base::json::without_quoted(error),
             "The app reported an error: \"…\".",

@@ -13,7 +13,7 @@ pub mod steps;
 pub mod url;
 
 use crate::base::json::Raw;
-use crate::service::calls::{Call, CallRequest};
+use crate::model::call::{CallRequest, ParsedCall};
 
 /// An input of several parts, one to a line. Missing ones are empty.
 fn lines<const N: usize>(input: &[u8]) -> Option<[&str; N]> {
@@ -22,13 +22,13 @@ fn lines<const N: usize>(input: &[u8]) -> Option<[&str; N]> {
 }
 
 /// A call that would get as far as its tool.
-fn call(arguments: &str, variables: &str) -> Option<Box<Call>> {
+fn call(arguments: &str, variables: &str) -> Option<Box<ParsedCall>> {
     let request = CallRequest {
         arguments: Raw::parse(arguments).ok(),
         variables: Raw::parse(variables).ok(),
         ..Default::default()
     };
-    request.parse().ok().filter(|call| call.arguments_fault.is_none())
+    request.parse(None).ok().filter(|call| call.arguments_fault.is_none())
 }
 
 #[cfg(test)]

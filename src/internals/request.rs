@@ -70,7 +70,7 @@ fn fields(request: &Outbound, map: &RequestMap) -> Vec<(String, String)> {
         (Some(body), Encoding::Json) => {
             let body: &serde_json::value::RawValue = serde_json::from_slice(body).expect("the body is JSON");
             let body = Document::index(body.get());
-            body.root().check_unambiguous().expect("no key is repeated");
+            json::check_unambiguous(body.root()).expect("no key is repeated");
             fields.extend(body.root().entries().map(|(name, value)| (name.into_owned(), value.text().to_owned())));
         }
     }

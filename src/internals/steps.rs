@@ -10,7 +10,8 @@ use crate::dispatch::shape::{Fields, Shaping};
 use crate::dispatch::webhook::sign::Signer;
 use crate::infra::config;
 use crate::infra::egress::{OwnServices, Policy, ToolUrl};
-use crate::model::tool::{Dialect, Overflow, Parameters, SignatureScheme, SigningSecrets};
+use crate::model::schema::{Dialect, Parameters};
+use crate::model::tool::{Overflow, SignatureScheme, SigningSecrets};
 
 /// Returns whether it came out as it should, so that no shortcut is timed.
 pub type Step = Box<dyn Fn() -> bool>;
@@ -60,7 +61,11 @@ fn shaping(max_bytes: usize, field: Option<&str>, overflow: Overflow) -> Step {
     let orders: Vec<_> =
         (0..240).map(|id| json!({"id": id, "state": "shipped", "total": 59.9, "tags": ["gift", "fast"]})).collect();
     let answer = json!({"orders": orders}).to_string();
-    let shaping = Shaping { max_bytes, fields: field.map(|path| Arc::new(Fields::new(&[path.into()]))), overflow };
+    let shaping = Shaping {
+        fields: field.map(|path| Arc::new(Fields::new(&[path.into()]))),
+        overflow,
+        ..Shaping::cut_at(max_bytes)
+    };
     Box::new(move || {
         shaping.apply(black_box(&answer), true).is_ok_and(|shaped| shaped.truncated == (max_bytes < 16 << 10))
     })

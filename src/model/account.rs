@@ -9,6 +9,9 @@ use crate::model::id;
 /// The organisation that always exists.
 pub const DEFAULT_ORG: &str = "default";
 
+/// Names an organisation in this process. Unlike its id, it is never given out again.
+pub type OrgSerial = u64;
+
 #[derive(Clone)]
 pub struct OrgRecord {
     pub id: String,

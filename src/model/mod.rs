@@ -1,10 +1,14 @@
 //! Plain types and pure rules. Nothing here does I/O.
 
 pub mod account;
+pub mod app_token;
 pub mod call;
+pub mod failure;
 pub mod host;
 pub mod id;
 pub mod outcome;
 pub mod refusal;
+pub mod report;
+pub mod schema;
 pub mod seal;
 pub mod tool;

@@ -8,7 +8,6 @@ use utoipa::ToSchema;
 
 use crate::base::json::{DecodeError, FieldError};
 use crate::base::named::named_enum;
-use crate::infra::telemetry::metrics::METRICS;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -35,6 +34,7 @@ named_enum! {
         TooLarge = "too_large",
         RateLimited = "rate_limited",
         SecretUnreadable = "secret_unreadable",
+        ToolUnreadable = "tool_unreadable",
         SealingUnavailable = "sealing_unavailable",
         Overloaded = "overloaded",
         StoreUnavailable = "store_unavailable",
@@ -70,21 +70,6 @@ impl Refusal {
         Self::new(Code::NotFound, format!("There is no such {what}."))
     }
 
-    /// `limit` is the setting's name, which is also the metric's label.
-    pub fn rate_limited(limit: &'static str, value: impl Display, wait: Duration) -> Self {
-        Self { code: Code::RateLimited, retry_after: Some(wait), ..Self::overloaded(limit, value) }
-    }
-
-    pub fn overloaded(limit: &'static str, value: impl Display) -> Self {
-        METRICS.rate_limited.with_label_values(&[limit]).inc();
-        let message = format!("The limit {limit} = {value} is reached; try again shortly.");
-        Self { retry_after: Some(Duration::from_secs(1)), ..Self::new(Code::Overloaded, message) }
-    }
-
-    pub fn backlog_full(limit: u32) -> Self {
-        Self::rate_limited("org_backlog", limit, Duration::from_secs(5))
-    }
-
     pub fn store_unavailable() -> Self {
         Self::new(Code::StoreUnavailable, "The store is not answering; try again shortly.")
     }
@@ -103,9 +88,11 @@ impl Code {
         match self {
             Self::AccountSuspended => Cause::Account,
             Self::RateLimited | Self::Overloaded => Cause::Busy,
-            Self::SecretUnreadable | Self::SealingUnavailable | Self::StoreUnavailable | Self::InternalError => {
-                Cause::Service
-            }
+            Self::SecretUnreadable
+            | Self::ToolUnreadable
+            | Self::SealingUnavailable
+            | Self::StoreUnavailable
+            | Self::InternalError => Cause::Service,
             _ => Cause::Request,
         }
     }

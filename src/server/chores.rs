@@ -3,63 +3,70 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::services::Services;
+use crate::base::clock;
 use crate::infra::egress;
 use crate::infra::store::{app_sockets, calls, confirmations, relay};
-use crate::service::gateway::Gateway;
-use crate::service::history::{call_log, failures};
+use crate::service::calls::jobs;
+use crate::service::history::call_log;
 
-pub fn spawn(gateway: &Arc<Gateway>) {
-    let syncing = Arc::clone(gateway);
-    tokio::spawn(async move { syncing.catalog.sync_forever().await });
-    tokio::spawn(crate::dispatch::app::relay::read_forever(Arc::clone(gateway)));
-    every(call_log::FLUSH_EVERY, gateway, |gateway| async move { call_log::flush(&gateway).await });
-    let report_interval = failures::flush_interval(&gateway.config.failures);
-    every(report_interval, gateway, |gateway| async move { failures::flush(&gateway).await });
-    every(Duration::from_secs(1), gateway, |gateway| async move { gateway.replay.expire(crate::base::clock::now()) });
-    every(Duration::from_secs(1), gateway, crate::service::jobs::promote_orphans);
-    every(Duration::from_secs(30), gateway, follow_own_services);
-    every(Duration::from_secs(60), gateway, |gateway| async move {
-        gateway.api_rate.forget_idle();
-        gateway.call_rate.forget_idle();
-        // A failure is logged by the store, and the next round takes what this one left.
-        let _ = gateway.store.write(|db| Box::pin(confirmations::expire(db))).await;
-        if gateway.relay.is_some() {
-            let _ = gateway.store.write(|db| Box::pin(app_sockets::expire(db))).await;
-            let _ = gateway.store.write(|db| Box::pin(relay::expire(db))).await;
-        }
-        while let Ok(true) = gateway.store.write(|db| Box::pin(calls::expire_some(db))).await {}
-    });
-    every(Duration::from_secs(600), gateway, |gateway| async move {
-        if let Err(error) = call_log::expire(&gateway.store).await {
+const SECOND: Duration = Duration::from_secs(1);
+
+pub fn spawn(services: &Services) {
+    tokio::spawn(Arc::clone(&services.catalog).sync_forever());
+    if let Some(inbox) = services.relay_inbox() {
+        tokio::spawn(Arc::new(inbox).read_forever(services.config.store.url.clone()));
+    }
+    let Services { history, dedup, store, .. } = services;
+    every(call_log::FLUSH_EVERY, &history.calls, |log| async move { log.flush().await });
+    every(history.failures.flush_interval(), &history.failures, |failures| async move { failures.flush().await });
+    every(SECOND, dedup, |dedup| async move { dedup.expire(clock::now()) });
+    every(SECOND, store, |store| async move { jobs::promote_orphans(&store).await });
+    every(SECOND * 30, services, follow_own_services);
+    every(SECOND * 60, services, expire);
+    every(SECOND * 600, &history.calls, |log| async move {
+        if let Err(error) = log.expire().await {
             tracing::warn!(%error, "cannot expire the call log");
         }
     });
 }
 
 /// Writes what is still in memory.
-pub async fn finish(gateway: &Arc<Gateway>) {
-    call_log::flush(gateway).await;
-    failures::flush(gateway).await;
-    gateway.store.close().await;
+pub async fn finish(Services { history, store, .. }: &Services) {
+    history.calls.flush().await;
+    history.failures.flush().await;
+    store.close().await;
 }
 
-fn every<F: Future<Output = ()> + Send + 'static>(
+fn every<T: Clone + Send + 'static, F: Future<Output = ()> + Send + 'static>(
     pause: Duration,
-    gateway: &Arc<Gateway>,
-    chore: fn(Arc<Gateway>) -> F,
+    state: &T,
+    chore: fn(T) -> F,
 ) {
-    let gateway = Arc::clone(gateway);
+    let state = state.clone();
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(pause).await;
-            chore(Arc::clone(&gateway)).await;
+            chore(state.clone()).await;
         }
     });
 }
 
+async fn expire(Services { access, limiter, store, apps, .. }: Services) {
+    access.api_rate.forget_idle();
+    limiter.call_rate.forget_idle();
+    // The store logs a failure, and the next round takes what this one left.
+    let _ = store.write(|db| Box::pin(confirmations::expire(db))).await;
+    if apps.relay.is_some() {
+        let _ = store.write(|db| Box::pin(app_sockets::expire(db))).await;
+        let _ = store.write(|db| Box::pin(relay::expire(db))).await;
+    }
+    while let Ok(true) = store.write(|db| Box::pin(calls::expire_some(db))).await {}
+}
+
 /// The store may move to another address, as in a failover, and the guard has to move with it.
-async fn follow_own_services(gateway: Arc<Gateway>) {
-    if let Ok(found) = egress::own_services(&gateway.config, false).await {
-        gateway.egress.change_policy(|policy| policy.with_own_services(found));
+async fn follow_own_services(Services { config, egress, .. }: Services) {
+    if let Ok(found) = egress::own_services(&config, false).await {
+        egress.change_policy(|policy| policy.with_own_services(found));
     }
 }

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::activity::{Activity, Overdue};
-use super::listener::Accepted;
+use super::listener::{Accepted, Listener};
 use super::socket::Socket;
 use super::turnstile::Turnstile;
 use crate::infra::config;
@@ -59,6 +59,13 @@ impl<H: Handler> Connections<H> {
             closing,
             turnstile: Turnstile::start(),
         })
+    }
+
+    /// For a listener whose connections all stay on this thread.
+    pub async fn accept_from(self: Arc<Self>, listener: Listener) {
+        loop {
+            self.spawn(listener.accept().await);
+        }
     }
 
     pub fn spawn(self: &Arc<Self>, accepted: Accepted) {

@@ -1,4 +1,4 @@
-//! Sends each request on the API port to its door.
+//! Sends each request to its door.
 
 use std::sync::Arc;
 
@@ -6,27 +6,21 @@ use axum::response::Response;
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, Version};
 use hyper::body::Incoming;
+use tokio::sync::SetOnce;
 
-use super::{Handler, unread};
-use crate::api::grpc::{self, Grpc};
-use crate::api::http::{Api, Control};
-use crate::api::mcp;
-use crate::service::gateway::{Gateway, Worker};
+use super::connection::Handler;
+use super::unread;
+use crate::api::error;
+use crate::api::grpc::{self, GrpcDoor};
+use crate::api::http::HttpDoor;
+use crate::api::ops::Ops;
+use crate::base::budget::Budget;
 
 pub struct Doors {
-    gateway: Arc<Gateway>,
-    http: Api,
-    grpc: Grpc,
-}
-
-impl Doors {
-    pub async fn new(worker: Arc<Worker>, control: Control) -> Self {
-        Self {
-            gateway: Arc::clone(&worker.gateway),
-            grpc: Grpc::new(Arc::clone(&worker)).await,
-            http: Api::new(worker, control, axum::routing::post(mcp::serve)),
-        }
-    }
+    pub http: HttpDoor,
+    pub grpc: GrpcDoor,
+    pub memory: Arc<Budget>,
+    pub stopping: Arc<SetOnce<()>>,
 }
 
 impl Handler for Doors {
@@ -34,14 +28,20 @@ impl Handler for Doors {
         let version = request.version();
         let response =
             if grpc::is_grpc(&request) { self.grpc.serve(request).await } else { self.http.serve(request).await };
-        let mut response = crate::api::http::finish(response);
+        let mut response = error::finish(response);
         if version == Version::HTTP_2 {
-            return response.map(|body| unread::counted(body, &self.gateway.memory));
+            return response.map(|body| unread::counted(body, &self.memory));
         }
-        // Closing an idle connection later could cross the caller's next request.
-        if self.gateway.stopping.initialized() {
+        // The connection is closed with this answer, because closing it later could race with the caller's next request.
+        if self.stopping.initialized() {
             response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
         response
+    }
+}
+
+impl Handler for Ops {
+    async fn handle(self: Arc<Self>, request: Box<Request<Incoming>>) -> Response {
+        self.serve(request.uri().path()).await
     }
 }

@@ -4,14 +4,15 @@ mod activity;
 mod chores;
 mod connection;
 mod doors;
+mod error;
 mod listener;
 mod reload;
+mod services;
 mod socket;
 mod turnstile;
 mod unread;
 mod workers;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
@@ -19,39 +20,30 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use connection::{Connections, Handler};
+pub use error::StartError;
 pub use listener::Listener;
-pub use reload::Source;
+pub use reload::ConfigSource;
+pub use services::Services;
 use workers::Workers;
 pub use workers::runtime;
 
-use crate::api::http::{Control, Ops};
 use crate::infra::config::{Config, Secrets};
 use crate::infra::egress::{self, Dns, Egress, Policy, Rule};
-use crate::infra::store::Store;
+use crate::infra::limits::Limit;
+use crate::infra::store;
 use crate::infra::telemetry::metrics::{METRICS, Metrics};
-use crate::model::account::KeyRecord;
+use crate::infra::telemetry::traces;
 use crate::model::tool::MAX_TIMEOUT_MS;
-use crate::service::gateway::{Gateway, Worker};
 
 /// The longest call, and time to record and deliver its result.
 const DRAIN_DEADLINE: Duration = Duration::from_millis(MAX_TIMEOUT_MS as u64 + 5000);
 const OPS_CONNECTIONS: usize = 64;
 
-/// One line that says why the service cannot run.
-#[derive(Debug)]
-pub struct StartError(pub String);
-
-impl<E: std::error::Error> From<E> for StartError {
-    fn from(error: E) -> Self {
-        Self(error.to_string())
-    }
-}
-
 pub struct Server {
-    pub gateway: Arc<Gateway>,
+    pub services: Services,
     api: Listener,
     ops: Listener,
-    source: Source,
+    source: ConfigSource,
     _lock: Option<std::fs::File>,
     hangup: Signal,
     terminate: Signal,
@@ -60,7 +52,7 @@ pub struct Server {
 
 impl Server {
     /// Does all that can fail. `config` is what `source` gave.
-    pub async fn prepare(mut config: Config, secrets: Secrets, source: Source) -> Result<Self, StartError> {
+    pub async fn prepare(mut config: Config, secrets: Secrets, source: ConfigSource) -> Result<Self, StartError> {
         let hangup = signal(SignalKind::hangup())?;
         // Half is left for connections to endpoints.
         let open_files = usize::try_from(rlimit::increase_nofile_limit(u64::MAX)? / 2).unwrap_or(usize::MAX);
@@ -78,60 +70,53 @@ impl Server {
             tls,
             Dns::new(&config.dns).map_err(StartError)?,
         );
-        let _lock = Store::lock(&config.store.url)?;
-        let store = Store::open(&config.store.url).await?;
-        let admin_key = secrets
-            .admin_key
-            .map(|key| KeyRecord { id: "TOOLGATE_ADMIN_KEY".into(), ..KeyRecord::admin(key.expose_secret()) });
-        let gateway = Gateway::new(config, store, secrets.keyring, admin_key, egress).await?;
+        let _lock = store::lock(&config.store.url)?;
+        let store = store::open(&config.store.url).await?;
+        let admin_key = secrets.admin_key.as_ref().map(ExposeSecret::expose_secret);
+        let services = Services::new(config, store, secrets.keyring, admin_key, egress).await?;
         Metrics::declare(&METRICS.egress_blocked, Rule::ALL.iter().map(|rule| rule.name()));
-        Metrics::declare(
-            &METRICS.rate_limited,
-            ["in_flight", "org_in_flight", "org_sockets", "org_backlog", "buffered_bytes"],
-        );
-        Metrics::declare(&METRICS.rate_limited, ["tests_per_minute", "api_requests_per_minute", "calls_per_second"]);
+        Metrics::declare(&METRICS.rate_limited, Limit::ALL.iter().map(|limit| limit.name()));
         Metrics::declare(&METRICS.log_rows_dropped, ["sampled", "store"]);
         Metrics::declare(&METRICS.jobs_ended, ["done", "dead"]);
         Metrics::declare(&METRICS.config_reloads, ["ok", "failed"]);
         Metrics::declare(&METRICS.mails, ["sent", "failed"]);
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        Ok(Self { gateway, api, ops, source, _lock, hangup, terminate, interrupt })
+        Ok(Self { services, api, ops, source, _lock, hangup, terminate, interrupt })
     }
 
     pub async fn run(self) -> Result<(), StartError> {
-        let Self { gateway, mut api, ops, source, _lock, mut hangup, mut terminate, mut interrupt } = self;
-        let draining = &gateway.draining;
-        let mut workers = Workers::start(&gateway, &Control::new(Worker::start(Arc::clone(&gateway))), draining)?;
-        if gateway.keyring.current.is_none() {
+        let Self { services, mut api, ops, source, _lock, mut hangup, mut terminate, mut interrupt } = self;
+        let mut workers = Workers::start(&services)?;
+        if services.keyring.current.is_none() {
             tracing::warn!("TOOL_SECRET_KEY is not set: webhook tools cannot be saved or called");
         }
         tracing::info!(api = %api.address, ops = %ops.address, version = crate::VERSION, "listening");
-        tokio::spawn(serve_ops(ops, Arc::clone(&gateway)));
-        chores::spawn(&gateway);
-        let for_jobs = Arc::clone(&gateway);
-        workers::spawn_thread("jobs".into(), async move {
-            crate::service::jobs::deliver_forever(Worker::start(for_jobs)).await
-        })?;
+        tokio::spawn(
+            Connections::new(services.ops(), &services.config.server, CancellationToken::new()).accept_from(ops),
+        );
+        chores::spawn(&services);
+        let for_jobs = services.clone();
+        workers::spawn_thread("jobs".into(), async move { for_jobs.job_scheduler().run_forever().await })?;
         let mut delay_over = std::pin::pin!(async {
             terminate.recv().await;
-            let _ = gateway.stopping.set(());
-            tokio::time::sleep(gateway.config.server.drain_delay_secs.get()).await;
+            let _ = services.stopping.set(());
+            tokio::time::sleep(services.config.server.drain_delay_secs.get()).await;
         });
         loop {
             tokio::select! {
                 accepted = api.accept() => workers.assign(accepted),
-                _ = hangup.recv() => source.reload(&gateway, &mut api),
+                _ = hangup.recv() => source.reload(&services.egress, &mut api),
                 () = &mut delay_over => break,
                 _ = interrupt.recv() => break,
             }
         }
 
-        let _ = gateway.stopping.set(());
+        let _ = services.stopping.set(());
         let connections_open = api.close();
-        draining.cancel();
-        tracing::info!(calls = gateway.in_flight.used(), "draining");
+        services.draining.cancel();
+        tracing::info!(calls = services.limiter.in_flight.used(), "draining");
         let drained = async {
-            while connections_open() || gateway.in_flight.used() + gateway.jobs_running.used() > 0 {
+            while connections_open() || services.limiter.in_flight.used() + services.jobs_running.used() > 0 {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
@@ -140,17 +125,9 @@ impl Server {
             // A person who presses Ctrl-C again means it.
             _ = interrupt.recv() => {}
         }
-        let _ = tokio::time::timeout(Duration::from_secs(5), chores::finish(&gateway)).await;
-        crate::infra::telemetry::traces::flush();
-        tracing::info!(abandoned_calls = gateway.in_flight.used(), "stopped");
+        let _ = tokio::time::timeout(Duration::from_secs(5), chores::finish(&services)).await;
+        traces::flush();
+        tracing::info!(abandoned_calls = services.limiter.in_flight.used(), "stopped");
         Ok(())
-    }
-}
-
-async fn serve_ops(listener: Listener, gateway: Arc<Gateway>) {
-    let ops = Ops { gateway: Arc::clone(&gateway) };
-    let connections = Connections::new(ops, &gateway.config.server, CancellationToken::new());
-    loop {
-        connections.spawn(listener.accept().await);
     }
 }

@@ -3,29 +3,29 @@
 use rustls::pki_types::CertificateDer;
 use tokio_rustls::TlsAcceptor;
 
-use super::{Listener, StartError};
-use crate::infra::config::{Config, ConfigError};
-use crate::infra::egress::Tls;
+use super::error::StartError;
+use super::listener::Listener;
+use crate::infra::config::{Config, ConfigError, extra_roots, listener_tls};
+use crate::infra::egress::{Egress, Tls};
 use crate::infra::telemetry::metrics::METRICS;
-use crate::service::gateway::Gateway;
 
 /// Where the settings come from, at the start and at each reload.
-pub struct Source {
+pub struct ConfigSource {
     pub load: Box<dyn Fn() -> Result<Config, ConfigError>>,
     /// Trusted beside the configured roots.
     pub more_roots: Vec<CertificateDer<'static>>,
 }
 
-impl Source {
+impl ConfigSource {
     /// TLS towards endpoints, and for the API's listener.
     pub(super) fn certificates(&self, config: &Config) -> Result<(Tls, Option<TlsAcceptor>), StartError> {
         let unusable = |(key, problem)| StartError(format!("{key}: {problem}"));
-        let roots = [config.egress.extra_roots().map_err(unusable)?, self.more_roots.clone()].concat();
-        Ok((Tls::new(roots).map_err(StartError)?, config.server.tls().map_err(unusable)?))
+        let roots = [extra_roots(&config.egress).map_err(unusable)?, self.more_roots.clone()].concat();
+        Ok((Tls::new(roots).map_err(StartError)?, listener_tls(&config.server).map_err(unusable)?))
     }
 
-    pub(super) fn reload(&self, gateway: &Gateway, api: &mut Listener) {
-        let reloaded = self.apply(gateway, api);
+    pub(super) fn reload(&self, egress: &Egress, api: &mut Listener) {
+        let reloaded = self.apply(egress, api);
         METRICS.config_reloads.with_label_values(&[if reloaded.is_ok() { "ok" } else { "failed" }]).inc();
         match reloaded {
             Ok(()) => tracing::info!("reloaded the egress policy and the certificates"),
@@ -34,7 +34,7 @@ impl Source {
     }
 
     /// Changes everything or nothing.
-    fn apply(&self, gateway: &Gateway, api: &mut Listener) -> Result<(), StartError> {
+    fn apply(&self, egress: &Egress, api: &mut Listener) -> Result<(), StartError> {
         let config = (self.load)()?;
         let (outward, inward) = self.certificates(&config)?;
         // A file that was caught half written must not send the next caller's key in the clear.
@@ -42,8 +42,8 @@ impl Source {
             return Err(StartError("server.tls_cert: turning TLS on or off takes a restart".into()));
         }
         api.tls = inward;
-        gateway.egress.change_tls(outward);
-        gateway.egress.change_policy(|policy| policy.with_settings(config.egress));
+        egress.change_tls(outward);
+        egress.change_policy(|policy| policy.with_settings(config.egress));
         Ok(())
     }
 }

@@ -1,18 +1,13 @@
 //! The threads that serve the API, each with a runtime and a pool of its own.
 
-use std::sync::Arc;
-
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
-use super::StartError;
 use super::connection::Connections;
-use super::doors::Doors;
+use super::error::StartError;
 use super::listener::Accepted;
+use super::services::Services;
 use super::turnstile::POLLS_PER_TURN;
-use crate::api::http::Control;
 use crate::base::offload;
-use crate::service::gateway::{Gateway, Worker};
 
 pub struct Workers {
     /// Bounded by the listener's slots.
@@ -21,14 +16,15 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start(gateway: &Arc<Gateway>, control: &Control, closing: &CancellationToken) -> Result<Self, StartError> {
-        let count = gateway.config.server.worker_count();
+    /// Call it on the store's thread.
+    pub fn start(services: &Services) -> Result<Self, StartError> {
+        let (count, control) = (services.config.server.worker_count(), services.control());
         let start = |index| {
             let (inbox, mut connections_in) = mpsc::unbounded_channel();
-            let (gateway, control, closing) = (Arc::clone(gateway), control.clone(), closing.clone());
+            let (services, control) = (services.clone(), control.clone());
             spawn_thread(format!("worker-{index}"), async move {
-                let doors = Doors::new(Worker::start(Arc::clone(&gateway)), control).await;
-                let connections = Connections::new(doors, &gateway.config.server, closing);
+                let doors = services.doors(control).await;
+                let connections = Connections::new(doors, &services.config.server, services.draining);
                 while let Some(accepted) = connections_in.recv().await {
                     connections.spawn(accepted);
                 }
@@ -38,7 +34,7 @@ impl Workers {
         Ok(Self { inboxes: (0..count).map(start).collect::<Result<_, StartError>>()?, next: 0 })
     }
 
-    /// In turn. `SO_REUSEPORT` would spread them less evenly, and let a second gateway share the port.
+    /// Gives the workers connections in turn. `SO_REUSEPORT` would spread them less evenly, and let a second gateway share the port.
     pub fn assign(&mut self, accepted: Accepted) {
         self.next = (self.next + 1) % self.inboxes.len();
         let _ = self.inboxes[self.next].send(accepted);

@@ -1,65 +1,104 @@
-//! Who is asking, and for which organisation. HTTP headers and gRPC metadata are read alike.
+//! Who is asking, for which organisation, and whether they may.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use http::HeaderMap;
-use http::header::AUTHORIZATION;
+use governor::Quota;
 
+use super::catalog::{Catalog, Org};
+use crate::infra::limits::{Limit, Rate};
+use crate::infra::telemetry::audit;
 use crate::model::account::{DEFAULT_ORG, KeyRecord, Scope, hash_key};
 use crate::model::refusal::{Code, Refusal};
-use crate::service::catalog::Org;
-use crate::service::gateway::Gateway;
 
-const ORG_HEADER: http::HeaderName = http::HeaderName::from_static("toolgate-org");
-
-pub struct Caller {
-    pub key: Arc<KeyRecord>,
-    pub org: Arc<Org>,
+pub struct Access {
+    catalog: Arc<Catalog>,
+    /// It comes from the environment, and is never stored.
+    admin_key: Option<Arc<KeyRecord>>,
+    /// Counts control requests by key and organisation.
+    pub api_rate: Rate<(String, String)>,
 }
 
-impl Gateway {
-    /// Admits a key with any one of `scopes`, acting for an organisation in good standing.
-    pub fn authorize(&self, headers: &HeaderMap, scopes: &[Scope]) -> Result<Caller, Refusal> {
-        let key = self.authenticate(headers)?;
-        let mut named = headers.get_all(ORG_HEADER).iter().map(|value| value.to_str().unwrap_or("").trim());
-        let own = key.org_id.as_deref();
-        let org_id = named.next().or(own).unwrap_or(DEFAULT_ORG);
-        let consistent = named.chain(own).all(|other| other == org_id);
-        let org = self.catalog.org(org_id).filter(|_| consistent).ok_or_else(|| Refusal::not_found("organisation"))?;
-        // An admin has to be able to lift a suspension, even that of `default`.
-        if !(scopes == [Scope::Admin] && key.grants(Scope::Admin)) {
-            org.check_standing()?;
+/// Proof that a caller has the permission `P` in an organisation. Only [`Access::authorize`] makes one, and each
+/// operation takes the one that it needs, so no door can forget the check.
+pub struct Principal<P> {
+    pub org: Arc<Org>,
+    /// Shown in the audit log.
+    pub request_id: Option<String>,
+    key: Arc<KeyRecord>,
+    permission: PhantomData<P>,
+}
+
+pub trait Permission: Send + Sync {
+    /// A key needs one of these.
+    const SCOPES: &[Scope];
+}
+
+macro_rules! permissions {
+    ($($name:ident = $scopes:expr;)*) => {
+        $(pub struct $name; impl Permission for $name { const SCOPES: &[Scope] = $scopes; })*
+    };
+}
+
+permissions! {
+    CanRead = &[Scope::Read];
+    CanWrite = &[Scope::Write];
+    CanReadOrCall = &[Scope::Read, Scope::Call];
+    CanCall = &[Scope::Call];
+    IsAdmin = &[Scope::Admin];
+    AnyKey = Scope::ALL;
+}
+
+impl Access {
+    pub fn new(catalog: Arc<Catalog>, admin_key: Option<&str>, requests_per_minute: u32) -> Self {
+        let admin_key =
+            admin_key.map(|key| Arc::new(KeyRecord { id: "TOOLGATE_ADMIN_KEY".into(), ..KeyRecord::admin(key) }));
+        Self {
+            catalog,
+            admin_key,
+            api_rate: Rate::new(Limit::ApiRequestsPerMinute, requests_per_minute, Quota::per_minute),
         }
-        if !scopes.iter().any(|scope| key.grants(*scope)) {
-            let needed: Vec<_> = scopes.iter().map(|scope| scope.name()).collect();
+    }
+
+    /// `named_orgs` are the organisations that the request names. They must agree with each other and with the key.
+    pub fn authorize<'a, P: Permission>(
+        &self,
+        key: &str,
+        mut named_orgs: impl Iterator<Item = &'a str>,
+    ) -> Result<Principal<P>, Refusal> {
+        let key = self.find_key(key).ok_or_else(|| Refusal::new(Code::Unauthorized, "The key is not valid."))?;
+        let own_org = key.org_id.as_deref();
+        let org_id = named_orgs.next().or(own_org).unwrap_or(DEFAULT_ORG);
+        let all_agree = named_orgs.all(|other| other == org_id) && own_org.is_none_or(|own| own == org_id);
+        let org = self.catalog.org(org_id).filter(|_| all_agree).ok_or_else(|| Refusal::not_found("organisation"))?;
+        // An admin has to be able to lift a suspension, even that of `default`.
+        if !(P::SCOPES == [Scope::Admin] && key.grants(Scope::Admin)) {
+            org.check_not_suspended()?;
+        }
+        if !P::SCOPES.iter().any(|scope| key.grants(*scope)) {
+            let needed: Vec<_> = P::SCOPES.iter().map(|scope| scope.name()).collect();
             return Err(Refusal::new(Code::Forbidden, format!("The key lacks the scope {}.", needed.join(" or "))));
         }
-        Ok(Caller { key, org })
+        Ok(Principal { org, request_id: None, key, permission: PhantomData })
     }
 
-    pub fn check_api_rate(&self, caller: &Caller) -> Result<(), Refusal> {
-        self.api_rate.check(&(caller.key.id.clone(), caller.org.id.clone()))
+    pub fn check_api_rate<P>(&self, principal: &Principal<P>) -> Result<(), Refusal> {
+        self.api_rate.check(&(principal.key.id.clone(), principal.org.id.clone()))
     }
 
-    fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<KeyRecord>, Refusal> {
-        let unauthorized = |message| Refusal::new(Code::Unauthorized, message);
-        let token = bearer_token(headers).ok_or_else(|| unauthorized("Send a key as `Authorization: Bearer tg_…`."))?;
-        let hash = hash_key(token.as_bytes());
-        let admin_key = self.admin_key.as_ref().filter(|key| key.hash == hash).cloned();
-        admin_key.or_else(|| self.catalog.key(&hash)).ok_or_else(|| unauthorized("The key is not valid."))
+    pub fn has_admin_key(&self) -> bool {
+        self.admin_key.is_some()
     }
-}
 
-impl Org {
-    pub fn check_standing(&self) -> Result<(), Refusal> {
-        if self.is_suspended() {
-            return Err(Refusal::new(Code::AccountSuspended, format!("The organisation {} is suspended.", self.id)));
-        }
-        Ok(())
+    fn find_key(&self, key: &str) -> Option<Arc<KeyRecord>> {
+        let hash = hash_key(key.as_bytes());
+        self.admin_key.as_ref().filter(|admin| admin.hash == hash).cloned().or_else(|| self.catalog.key(&hash))
     }
 }
 
-fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+impl<P> Principal<P> {
+    /// An operation calls this once its write is committed.
+    pub(super) fn audit(&self, action: &'static str, id: &str) {
+        audit::write(action, id, &self.org.id, &self.key.id, self.request_id.as_deref());
+    }
 }

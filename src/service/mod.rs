@@ -1,9 +1,9 @@
 //! What the product does, whichever door was used.
 
 pub mod access;
+pub mod admission;
+pub mod app_sessions;
 pub mod calls;
 pub mod catalog;
 pub mod control;
-pub mod gateway;
 pub mod history;
-pub mod jobs;

@@ -2,9 +2,10 @@
 
 use super::proto;
 use crate::base::json::Raw;
+use crate::model::call::{self, CallRequest};
 use crate::model::refusal::Refusal;
-use crate::model::tool::ToolRecord;
-use crate::service::calls::{self as call, CallRequest, Finished, Queued, Response, Status};
+use crate::model::tool::{ToolKind, ToolRecord};
+use crate::service::calls::response::{CallResponse, CallStatus, Finished, Queued};
 
 impl TryFrom<proto::CallRequest> for CallRequest {
     type Error = Refusal;
@@ -40,7 +41,7 @@ impl From<&Finished> for proto::CallResponse {
             result_json: view.result.map_or("null", Raw::text).to_owned(),
             truncated: view.truncated,
             dropped_json: view.dropped.map_or("", Raw::text).to_owned(),
-            error: view.error.unwrap_or_default().to_owned(),
+            error: view.error.unwrap_or_default(),
             maybe_delivered: view.maybe_delivered,
             replayed: view.replayed,
             confirmation_token: view.confirmation_token.unwrap_or_default().to_owned(),
@@ -49,11 +50,11 @@ impl From<&Finished> for proto::CallResponse {
     }
 }
 
-impl From<Response> for proto::CallResponse {
-    fn from(response: Response) -> Self {
+impl From<CallResponse> for proto::CallResponse {
+    fn from(response: CallResponse) -> Self {
         match response {
-            Response::Finished(finished) => (&finished).into(),
-            Response::Queued(Queued { call_id, state, replayed }) => Self {
+            CallResponse::Finished(finished) => (&finished).into(),
+            CallResponse::Queued(Queued { call_id, state, replayed }) => Self {
                 call_id: call_id.to_string(),
                 state: state.name().to_owned(),
                 replayed,
@@ -64,11 +65,11 @@ impl From<Response> for proto::CallResponse {
     }
 }
 
-impl From<Status> for proto::GetCallResponse {
-    fn from(Status { call_id, state, attempts, response }: Status) -> Self {
+impl From<CallStatus> for proto::GetCallResponse {
+    fn from(CallStatus { call_id, state, attempts, response }: CallStatus) -> Self {
         let attempts = attempts.into_iter().map(|attempt| proto::Attempt {
             at: attempt.at,
-            outcome: attempt.outcome.name().to_owned(),
+            outcome: attempt.outcome,
             status: attempt.status.map(Into::into),
             duration_ms: attempt.duration_ms as u32,
             error: attempt.error.unwrap_or_default(),
@@ -88,12 +89,12 @@ impl From<&ToolRecord> for proto::Tool {
             id: id.clone(),
             name: tool.name.clone(),
             description: tool.description.clone(),
-            kind: tool.kind.name().to_owned(),
+            kind: tool.kind.name().name().to_owned(),
             parameters_json: tool.parameters.text().to_owned(),
             parameters_dialect: tool.parameters_dialect.name().to_owned(),
             timeout_ms: tool.timeout_ms,
             ask_first: tool.ask_first,
-            action_only: tool.action_only,
+            action_only: matches!(tool.kind, ToolKind::App { action_only: true }),
             filler: tool.filler.clone().unwrap_or_default(),
             delivery: tool.delivery.name().to_owned(),
             version: *version as u32,

@@ -3,7 +3,7 @@
 use http::StatusCode;
 use tonic::{Code as Grpc, Status};
 
-use crate::api::http::Rejection;
+use crate::api::error::Rejection;
 use crate::model::refusal::{Code, Refusal};
 
 impl From<Refusal> for Status {
@@ -19,7 +19,7 @@ impl From<Refusal> for Status {
             Code::Forbidden | Code::AccountSuspended => Grpc::PermissionDenied,
             Code::NotFound => Grpc::NotFound,
             Code::Conflict => Grpc::AlreadyExists,
-            Code::SecretUnreadable => Grpc::FailedPrecondition,
+            Code::SecretUnreadable | Code::ToolUnreadable => Grpc::FailedPrecondition,
             Code::TooLarge | Code::RateLimited => Grpc::ResourceExhausted,
             Code::SealingUnavailable | Code::Overloaded | Code::StoreUnavailable => Grpc::Unavailable,
             Code::InternalError => Grpc::Internal,

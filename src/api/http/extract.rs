@@ -1,82 +1,95 @@
-//! What handlers take from a request before its body.
+//! What a handler can ask for: the one service that it uses, its caller, and the parts of its request.
 
 use std::convert::Infallible;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Path};
+use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Request};
+use bytes::Bytes;
 use http::request::Parts;
+use serde::de::DeserializeOwned;
 
-use super::RequestId;
-use crate::infra::telemetry::audit;
-use crate::model::account::Scope;
+use crate::api::auth;
+use crate::api::body::BodyReader;
+use crate::api::error::{Rejection, RequestId};
+use crate::base::budget::Share;
+use crate::base::{json, offload};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
-use crate::service::access::Caller;
-use crate::service::catalog::Org;
-use crate::service::gateway::{Gateway, Worker};
+use crate::service::access::{Access, CanCall, Permission, Principal};
+use crate::service::app_sessions::AppSessions;
+use crate::service::calls::lookup::CallLookup;
+use crate::service::catalog::Catalog;
+use crate::service::control::agents::Agents;
+use crate::service::control::limits::PlatformLimits;
+use crate::service::control::test_calls::TestCalls;
+use crate::service::control::tools::Tools;
+use crate::service::history::call_log::CallLog;
 
-/// A control request that passed its key, its rate limit and one of `S`'s scopes.
-pub struct Access<S> {
-    pub worker: Arc<Worker>,
-    pub gateway: Arc<Gateway>,
-    pub org: Arc<Org>,
-    caller: Caller,
-    request_id: RequestId,
-    scopes: PhantomData<S>,
+/// A handler takes one of these as `State`, never the whole.
+#[derive(Clone, FromRef)]
+pub struct ControlState {
+    pub access: Arc<Access>,
+    pub bodies: BodyReader,
+    pub agents: Arc<Agents>,
+    pub app_sessions: Arc<AppSessions>,
+    pub call_log: Arc<CallLog>,
+    pub catalog: Arc<Catalog>,
+    pub limits: Arc<PlatformLimits>,
+    pub lookup: Arc<CallLookup>,
+    pub test_calls: Arc<TestCalls>,
+    pub tools: Arc<Tools>,
 }
 
-impl<S> Access<S> {
-    /// Call it once a write is committed.
-    pub fn audit(&self, action: &'static str, id: &str) {
-        audit::write(&self.caller, &self.request_id.0, action, id);
+/// Taking a principal counts the request against the control API's rate limit.
+impl<P: Permission> FromRequestParts<ControlState> for Principal<P> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &ControlState) -> Result<Self, Refusal> {
+        let mut principal = auth::principal(&state.access, &parts.headers)?;
+        state.access.check_api_rate(&principal)?;
+        principal.request_id = parts.extensions.remove().map(|RequestId(id)| id);
+        Ok(principal)
     }
 }
 
-pub trait Scopes: Send {
-    const ANY_OF: &[Scope];
-}
+/// A runtime that asks about its calls, to which that rate limit does not apply.
+pub struct Runtime(pub Principal<CanCall>);
 
-macro_rules! scopes {
-    ($($name:ident = $scopes:expr;)*) => {
-        $(pub struct $name; impl Scopes for $name { const ANY_OF: &[Scope] = $scopes; })*
-    };
-}
-
-scopes! {
-    CanRead = &[Scope::Read];
-    CanWrite = &[Scope::Write];
-    CanReadOrCall = &[Scope::Read, Scope::Call];
-    CanCall = &[Scope::Call];
-    IsAdmin = &[Scope::Admin];
-    AnyKey = Scope::ALL;
-}
-
-impl<S: Scopes> FromRequestParts<Arc<Worker>> for Access<S> {
+impl FromRequestParts<ControlState> for Runtime {
     type Rejection = Refusal;
 
-    async fn from_request_parts(parts: &mut Parts, worker: &Arc<Worker>) -> Result<Self, Refusal> {
-        let gateway = Arc::clone(&worker.gateway);
-        let caller = gateway.authorize(&parts.headers, S::ANY_OF)?;
-        gateway.check_api_rate(&caller)?;
-        let request_id = parts.extensions.remove().ok_or_else(Refusal::internal)?;
-        let (worker, org) = (Arc::clone(worker), Arc::clone(&caller.org));
-        Ok(Self { worker, gateway, org, caller, request_id, scopes: PhantomData })
+    async fn from_request_parts(parts: &mut Parts, state: &ControlState) -> Result<Self, Refusal> {
+        auth::principal(&state.access, &parts.headers).map(Self)
     }
 }
 
-/// A runtime's request about its calls, to which the control API's rate limit does not apply.
-pub struct CallAccess {
-    pub gateway: Arc<Gateway>,
-    pub org: Arc<Org>,
+pub struct RequestBody {
+    bytes: Bytes,
+    /// The body counts against the gateway's memory until its handler ends.
+    _memory: Share,
 }
 
-impl FromRequestParts<Arc<Worker>> for CallAccess {
-    type Rejection = Refusal;
+impl FromRequest<ControlState> for RequestBody {
+    type Rejection = Rejection;
 
-    async fn from_request_parts(parts: &mut Parts, worker: &Arc<Worker>) -> Result<Self, Refusal> {
-        let org = worker.gateway.authorize(&parts.headers, &[Scope::Call])?.org;
-        Ok(Self { gateway: Arc::clone(&worker.gateway), org })
+    async fn from_request(request: Request, state: &ControlState) -> Result<Self, Rejection> {
+        state.bodies.read(request.into_body()).await.map(|(bytes, _memory)| Self { bytes: bytes.into(), _memory })
+    }
+}
+
+impl RequestBody {
+    pub async fn json<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, Refusal> {
+        self.decode(|bytes| Ok(json::decode(bytes)?)).await
+    }
+
+    /// No body at all is read as `{}`.
+    pub async fn optional_json<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, Refusal> {
+        self.decode(|bytes| Ok(json::decode(if bytes.trim_ascii().is_empty() { b"{}" } else { bytes })?)).await
+    }
+
+    pub async fn decode<T: Send + 'static>(&self, decode: fn(&[u8]) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let bytes = self.bytes.clone();
+        offload::sized(bytes.len(), move || decode(&bytes)).await
     }
 }
 
@@ -106,7 +119,5 @@ pub fn query_value(uri: &http::Uri, name: &str) -> Option<String> {
 pub fn query_number(uri: &http::Uri, name: &str, default: u32, max: u32) -> Result<u32, Refusal> {
     let Some(text) = query_value(uri, name) else { return Ok(default) };
     let number = text.trim().parse().ok().filter(|number| (1..=max).contains(number));
-    number.ok_or_else(|| {
-        Refusal::invalid(name, format!("must be from 1 to {max}, not {}", crate::base::json::quoted(&text)))
-    })
+    number.ok_or_else(|| Refusal::invalid(name, format!("must be from 1 to {max}, not {}", json::quoted(&text))))
 }

@@ -9,7 +9,7 @@ use utoipa::openapi::schema::{AnyOfBuilder, Object, Ref, Schema};
 use utoipa::openapi::{OpenApi, RefOr};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::error::ErrorBody;
+use crate::api::error::ErrorBody;
 use crate::service::control::ToolFields;
 
 #[derive(utoipa::OpenApi)]
@@ -19,6 +19,7 @@ use crate::service::control::ToolFields;
         description = "The egress gateway for AI agents. Send a key as `Authorization: Bearer tg_…`. \
                        Every refusal has the same body, and means that the request sent nothing."
     ),
+    paths(super::calls::create_call),
     components(schemas(ErrorBody))
 )]
 pub struct Base;

@@ -1,10 +1,14 @@
 //! `/v1/orgs`, `/v1/keys` and `/v1/platform`.
 
-use axum::body::Body;
+use std::sync::Arc;
+
+use axum::extract::State;
 use http::StatusCode;
 
-use super::body::{Page, Reply, no_content, read_json, reply};
-use super::extract::{Access, AnyKey, IsAdmin, PathId};
+use super::extract::{PathId, RequestBody};
+use super::reply::{Page, Reply, no_content, reply};
+use crate::service::access::{AnyKey, IsAdmin, Principal};
+use crate::service::catalog::Catalog;
 use crate::service::control::keys::{self, KeyInfo, KeyWithSecret, NewKey};
 use crate::service::control::limits::PlatformLimits;
 use crate::service::control::orgs::{self, NewOrg, OrgInfo, OrgPatch};
@@ -13,53 +17,53 @@ use crate::service::control::orgs::{self, NewOrg, OrgInfo, OrgPatch};
 ///
 /// Any key.
 #[utoipa::path(get, path = "/v1/platform/limits", tag = "Platform", responses((status = 200, body = PlatformLimits)))]
-pub async fn read_limits(access: Access<AnyKey>) -> Reply {
-    reply(StatusCode::OK, &PlatformLimits::of(&access.gateway.config))
+pub async fn read_limits(State(limits): State<Arc<PlatformLimits>>, _: Principal<AnyKey>) -> Reply {
+    reply(StatusCode::OK, &limits)
 }
 
 /// List organisations
 ///
 /// Scope `admin`.
 #[utoipa::path(get, path = "/v1/orgs", tag = "Platform", responses((status = 200, body = inline(Page<OrgInfo>))))]
-pub async fn list_orgs(access: Access<IsAdmin>) -> Reply {
-    Page::reply(orgs::list(&access.gateway))
+pub async fn list_orgs(State(catalog): State<Arc<Catalog>>, admin: Principal<IsAdmin>) -> Reply {
+    Page::reply(orgs::list(&catalog, &admin))
 }
 
 /// Create an organisation
 ///
 /// Scope `admin`.
 #[utoipa::path(post, path = "/v1/orgs", tag = "Platform", request_body = NewOrg, responses((status = 201, body = OrgInfo)))]
-pub async fn create_org(access: Access<IsAdmin>, body: Body) -> Reply {
-    let org = orgs::create(&access.gateway, read_json(&access.gateway, body).await?).await?;
-    access.audit("org.create", &org.id);
-    reply(StatusCode::CREATED, &org)
+pub async fn create_org(State(catalog): State<Arc<Catalog>>, admin: Principal<IsAdmin>, body: RequestBody) -> Reply {
+    reply(StatusCode::CREATED, &orgs::create(&catalog, &admin, body.json().await?).await?)
 }
 
 /// Read an organisation
 ///
 /// Scope `admin`.
 #[utoipa::path(get, path = "/v1/orgs/{org_id}", tag = "Platform", responses((status = 200, body = OrgInfo)))]
-pub async fn read_org(access: Access<IsAdmin>, PathId(id): PathId) -> Reply {
-    reply(StatusCode::OK, &orgs::read(&access.gateway, &id)?)
+pub async fn read_org(State(catalog): State<Arc<Catalog>>, admin: Principal<IsAdmin>, PathId(id): PathId) -> Reply {
+    reply(StatusCode::OK, &orgs::read(&catalog, &admin, &id)?)
 }
 
 /// Change or suspend an organisation
 ///
 /// Scope `admin`.
 #[utoipa::path(patch, path = "/v1/orgs/{org_id}", tag = "Platform", request_body = OrgPatch, responses((status = 200, body = OrgInfo)))]
-pub async fn patch_org(access: Access<IsAdmin>, PathId(id): PathId, body: Body) -> Reply {
-    let org = orgs::patch(&access.gateway, &id, read_json(&access.gateway, body).await?).await?;
-    access.audit("org.update", &id);
-    reply(StatusCode::OK, &org)
+pub async fn patch_org(
+    State(catalog): State<Arc<Catalog>>,
+    admin: Principal<IsAdmin>,
+    PathId(id): PathId,
+    body: RequestBody,
+) -> Reply {
+    reply(StatusCode::OK, &orgs::patch(&catalog, &admin, &id, body.json().await?).await?)
 }
 
 /// Delete an organisation
 ///
 /// With all that it owns. 409 for `default`. Scope `admin`.
 #[utoipa::path(delete, path = "/v1/orgs/{org_id}", tag = "Platform", responses((status = 204)))]
-pub async fn delete_org(access: Access<IsAdmin>, PathId(id): PathId) -> Reply {
-    orgs::delete(&access.gateway, &id).await?;
-    access.audit("org.delete", &id);
+pub async fn delete_org(State(catalog): State<Arc<Catalog>>, admin: Principal<IsAdmin>, PathId(id): PathId) -> Reply {
+    orgs::delete(&catalog, &admin, &id).await?;
     no_content()
 }
 
@@ -67,26 +71,23 @@ pub async fn delete_org(access: Access<IsAdmin>, PathId(id): PathId) -> Reply {
 ///
 /// The stored ones, so not `TOOLGATE_ADMIN_KEY`. Scope `admin`.
 #[utoipa::path(get, path = "/v1/keys", tag = "Platform", responses((status = 200, body = inline(Page<KeyInfo>))))]
-pub async fn list_keys(access: Access<IsAdmin>) -> Reply {
-    Page::reply(keys::list(&access.gateway))
+pub async fn list_keys(State(catalog): State<Arc<Catalog>>, admin: Principal<IsAdmin>) -> Reply {
+    Page::reply(keys::list(&catalog, &admin))
 }
 
 /// Create a key
 ///
 /// The answer holds the key, this once. Scope `admin`.
 #[utoipa::path(post, path = "/v1/keys", tag = "Platform", request_body = NewKey, responses((status = 201, body = KeyWithSecret)))]
-pub async fn create_key(access: Access<IsAdmin>, body: Body) -> Reply {
-    let key = keys::create(&access.gateway, read_json(&access.gateway, body).await?).await?;
-    access.audit("key.create", &key.info.id);
-    reply(StatusCode::CREATED, &key)
+pub async fn create_key(State(catalog): State<Arc<Catalog>>, admin: Principal<IsAdmin>, body: RequestBody) -> Reply {
+    reply(StatusCode::CREATED, &keys::create(&catalog, &admin, body.json().await?).await?)
 }
 
 /// Revoke a key
 ///
 /// Scope `admin`.
 #[utoipa::path(delete, path = "/v1/keys/{key_id}", tag = "Platform", responses((status = 204)))]
-pub async fn revoke_key(access: Access<IsAdmin>, PathId(id): PathId) -> Reply {
-    keys::revoke(&access.gateway, &id).await?;
-    access.audit("key.revoke", &id);
+pub async fn revoke_key(State(catalog): State<Arc<Catalog>>, admin: Principal<IsAdmin>, PathId(id): PathId) -> Reply {
+    keys::revoke(&catalog, &admin, &id).await?;
     no_content()
 }

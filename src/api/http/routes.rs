@@ -3,16 +3,24 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::{MatchedPath, Request};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::{MethodRouter, get};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{agents, app, calls, error, openapi, platform, tools};
-use crate::service::gateway::Worker;
+use super::{ControlState, agents, app, calls, openapi, platform, tools};
+use crate::api::error;
+use crate::infra::telemetry::metrics::METRICS;
+use crate::service::app_sessions::AppSessions;
 
-pub fn all() -> Router<Arc<Worker>> {
+const APP: &str = "/v1/app";
+
+pub fn control(state: ControlState) -> Router {
     let (router, document) = OpenApiRouter::with_openapi(openapi::Base::openapi())
-        .routes(routes!(calls::create_call, calls::list_dead_calls))
+        .routes(routes!(calls::list_dead_calls))
         .routes(routes!(calls::read_call))
         .routes(routes!(calls::cancel_call))
         .routes(routes!(calls::retry_call))
@@ -30,8 +38,26 @@ pub fn all() -> Router<Arc<Worker>> {
         .routes(routes!(platform::list_keys, platform::create_key))
         .routes(routes!(platform::revoke_key))
         .split_for_parts();
-    router
-        .merge(openapi::routes(&document))
-        .fallback(error::unknown_route)
-        .method_not_allowed_fallback(error::unknown_method)
+    complete(router.merge(openapi::routes(&document)).with_state(state))
+}
+
+pub fn on_worker(app_sessions: Arc<AppSessions>, mcp: MethodRouter) -> Router {
+    let socket = get(app::open_socket).with_state(app_sessions);
+    complete(Router::new().route(APP, socket).route("/v1/agents/{agent_id}/mcp", mcp))
+}
+
+pub fn is_on_worker(path: &str) -> bool {
+    path == APP || (path.starts_with("/v1/agents/") && path.ends_with("/mcp"))
+}
+
+fn complete(router: Router) -> Router {
+    let router = router.fallback(error::unknown_route).method_not_allowed_fallback(error::unknown_method);
+    router.layer(middleware::from_fn(count_by_route))
+}
+
+async fn count_by_route(request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let response = next.run(request).await;
+    METRICS.requests(route.as_ref().map_or("unknown", MatchedPath::as_str), response.status()).inc();
+    response
 }

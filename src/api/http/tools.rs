@@ -1,27 +1,28 @@
 //! `/v1/tools`.
 
-use axum::body::Body;
+use std::sync::Arc;
+
+use axum::extract::State;
 use http::{StatusCode, Uri};
 
-use super::body::{self, Page, Reply, no_content, read_json, read_optional_json, reply};
-use super::error::Rejection;
-use super::extract::{Access, CanRead, CanWrite, PathId, query_number};
+use super::extract::{PathId, RequestBody, query_number};
 use super::openapi::{NewTool, ToolPatch};
-use crate::base::offload;
-use crate::infra::store;
-use crate::model::refusal::{Code, Refusal};
-use crate::service::control::draft::Draft;
-use crate::service::control::tools::{self, Rotation};
-use crate::service::control::trials::{self, DraftResult, TestRequest, TestResult};
-use crate::service::control::{ToolFields, ToolInfo, ToolWithSecret};
-use crate::service::history::call_log::{self, ROWS_PER_TOOL, ToolCall};
+use super::reply::{Page, Reply, no_content, reply};
+use crate::api::error::{ErrorBody, Rejection};
+use crate::model::refusal::Code;
+use crate::service::access::{CanRead, CanWrite, Principal};
+use crate::service::control::draft::{Draft, decode_new_tool};
+use crate::service::control::test_calls::{DraftResult, TestCalls, TestRequest, TestResult};
+use crate::service::control::tools::{Rotation, Tools};
+use crate::service::control::{ToolInfo, ToolList, ToolWithSecret};
+use crate::service::history::call_log::{CallLog, ROWS_PER_TOOL, ToolCall};
 
 /// List tools
 ///
 /// The whole library, newest first, in one page. Scope `agent`.
-#[utoipa::path(get, path = "/v1/tools", tag = "Tools", responses((status = 200, body = inline(Page<ToolInfo>))))]
-pub async fn list_tools(access: Access<CanRead>) -> Reply {
-    Page::reply(ToolInfo::all(&access.gateway, &access.org, &access.org.tools()))
+#[utoipa::path(get, path = "/v1/tools", tag = "Tools", responses((status = 200, body = inline(ToolList))))]
+pub async fn list_tools(State(tools): State<Arc<Tools>>, caller: Principal<CanRead>) -> Reply {
+    reply(StatusCode::OK, &tools.list(&caller))
 }
 
 /// Create a tool
@@ -29,40 +30,38 @@ pub async fn list_tools(access: Access<CanRead>) -> Reply {
 /// Also takes the body of `POST /v1/tools/test`, with a `label` and a `description`, and saves the tool that it tried.
 /// The answer holds the signing secret, this once. 409 if the name is taken or the library is full. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools", tag = "Tools", request_body = NewTool, responses((status = 201, body = ToolWithSecret)))]
-pub async fn create_tool(access: Access<CanWrite>, body: Body) -> Reply {
-    let (bytes, _memory) = body::read(&access.gateway, body).await?;
-    let fields = offload::sized(bytes.len(), move || ToolFields::decode_new(&bytes)).await?;
-    let created = tools::create(&access.gateway, &access.org, fields).await?;
-    access.audit("tool.create", &created.tool.id);
-    reply(StatusCode::CREATED, &created)
+pub async fn create_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanWrite>, body: RequestBody) -> Reply {
+    reply(StatusCode::CREATED, &tools.create(&caller, body.decode(decode_new_tool).await?).await?)
 }
 
 /// Read a tool
 ///
 /// Scope `agent`.
-#[utoipa::path(get, path = "/v1/tools/{tool_id}", tag = "Tools", responses((status = 200, body = ToolInfo)))]
-pub async fn read_tool(access: Access<CanRead>, PathId(id): PathId) -> Reply {
-    reply(StatusCode::OK, &ToolInfo::new(&access.gateway, &access.org, &tools::find(&access.org, &id)?.record))
+#[utoipa::path(get, path = "/v1/tools/{tool_id}", tag = "Tools",
+    responses((status = 200, body = ToolInfo), (status = 409, body = ErrorBody, description = "This replica cannot read it.")))]
+pub async fn read_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanRead>, PathId(id): PathId) -> Reply {
+    reply(StatusCode::OK, &tools.read(&caller, &id)?)
 }
 
 /// Change a tool
 ///
 /// 409 if `expected_version` is stale or the name is taken. Scope `agent:write`.
 #[utoipa::path(patch, path = "/v1/tools/{tool_id}", tag = "Tools", request_body = ToolPatch, responses((status = 200, body = ToolInfo)))]
-pub async fn patch_tool(access: Access<CanWrite>, PathId(id): PathId, body: Body) -> Reply {
-    let fields = read_json(&access.gateway, body).await?;
-    let tool = tools::patch(&access.gateway, &access.org, &id, fields).await?;
-    access.audit("tool.update", &id);
-    reply(StatusCode::OK, &tool)
+pub async fn patch_tool(
+    State(tools): State<Arc<Tools>>,
+    caller: Principal<CanWrite>,
+    PathId(id): PathId,
+    body: RequestBody,
+) -> Reply {
+    reply(StatusCode::OK, &tools.patch(&caller, &id, body.json().await?).await?)
 }
 
 /// Delete a tool
 ///
 /// Its agents lose it, and its call log goes with it. Scope `agent:write`.
 #[utoipa::path(delete, path = "/v1/tools/{tool_id}", tag = "Tools", responses((status = 204)))]
-pub async fn delete_tool(access: Access<CanWrite>, PathId(id): PathId) -> Reply {
-    tools::delete(&access.gateway, &access.org, &id).await?;
-    access.audit("tool.delete", &id);
+pub async fn delete_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanWrite>, PathId(id): PathId) -> Reply {
+    tools.delete(&caller, &id).await?;
     no_content()
 }
 
@@ -71,11 +70,13 @@ pub async fn delete_tool(access: Access<CanWrite>, PathId(id): PathId) -> Reply 
 /// Webhook tools only. The answer holds the new secret, this once. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/secret", tag = "Tools", request_body = Option<Rotation>,
     responses((status = 200, body = ToolWithSecret)))]
-pub async fn rotate_secret(access: Access<CanWrite>, PathId(id): PathId, body: Body) -> Reply {
-    let rotation = read_optional_json(&access.gateway, body).await?;
-    let rotated = tools::rotate(&access.gateway, &access.org, &id, rotation).await?;
-    access.audit("tool.rotate_secret", &id);
-    reply(StatusCode::OK, &rotated)
+pub async fn rotate_secret(
+    State(tools): State<Arc<Tools>>,
+    caller: Principal<CanWrite>,
+    PathId(id): PathId,
+    body: RequestBody,
+) -> Reply {
+    reply(StatusCode::OK, &tools.rotate(&caller, &id, body.optional_json().await?).await?)
 }
 
 /// A tool's recent calls
@@ -85,15 +86,19 @@ pub async fn rotate_secret(access: Access<CanWrite>, PathId(id): PathId, body: B
 #[utoipa::path(get, path = "/v1/tools/{tool_id}/calls", tag = "Tools",
     params(("limit" = Option<u32>, Query, minimum = 1, maximum = 100, description = "50 by default.")),
     responses((status = 200, body = inline(Page<ToolCall>)),
-        (status = 502, body = super::error::ErrorBody, description = "The store did not answer.")))]
-pub async fn tool_calls(access: Access<CanRead>, PathId(id): PathId, uri: Uri) -> Reply {
-    tools::find(&access.org, &id)?;
-    let limit = query_number(&uri, "limit", 50, ROWS_PER_TOOL)?;
-    if !access.gateway.config.call_log.enabled {
-        return Err(Refusal::new(Code::StoreUnavailable, "The call log is off: call_log.enabled is false.").into());
+        (status = 502, body = ErrorBody, description = "The store did not answer.")))]
+pub async fn tool_calls(
+    State(log): State<Arc<CallLog>>,
+    caller: Principal<CanRead>,
+    PathId(id): PathId,
+    uri: Uri,
+) -> Reply {
+    match log.newest(&caller, &id, query_number(&uri, "limit", 50, ROWS_PER_TOOL)?).await {
+        Err(refusal) if refusal.code == Code::StoreUnavailable && log.is_enabled() => {
+            Err(Rejection(StatusCode::BAD_GATEWAY, refusal))
+        }
+        calls => Page::reply(calls?),
     }
-    let calls = store::within_timeout(call_log::newest(&access.gateway.store, &id, limit)).await;
-    Page::reply(calls.map_err(|error| Rejection(StatusCode::BAD_GATEWAY, error.into()))?)
 }
 
 /// Test a saved tool
@@ -101,18 +106,21 @@ pub async fn tool_calls(access: Access<CanRead>, PathId(id): PathId, uri: Uri) -
 /// Sends one real, signed call marked as a test. Webhook tools only. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/test", tag = "Tests", request_body = Option<TestRequest>,
     responses((status = 200, body = TestResult)))]
-pub async fn test_tool(access: Access<CanWrite>, PathId(id): PathId, body: Body) -> Reply {
-    let request = read_optional_json(&access.gateway, body).await?;
-    reply(StatusCode::OK, &trials::test_saved(&access.worker, &access.org, &id, request).await?)
+pub async fn test_tool(
+    State(tests): State<Arc<TestCalls>>,
+    caller: Principal<CanWrite>,
+    PathId(id): PathId,
+    body: RequestBody,
+) -> Reply {
+    reply(StatusCode::OK, &tests.test_saved(&caller, &id, body.optional_json().await?).await?)
 }
 
 /// Test a tool before saving it
 ///
 /// Sends one real, unsigned request. Here failed validation is 400. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/test", tag = "Tests", request_body = Draft, responses((status = 200, body = DraftResult)))]
-pub async fn test_draft(access: Access<CanWrite>, body: Body) -> Reply {
-    let (bytes, _memory) = body::read(&access.gateway, body).await?;
-    let tested = async { trials::test_draft(&access.worker, &access.org, Draft::decode(&bytes)?).await };
+pub async fn test_draft(State(tests): State<Arc<TestCalls>>, caller: Principal<CanWrite>, body: RequestBody) -> Reply {
+    let tested = async { tests.test_draft(&caller, body.decode(Draft::decode).await?).await };
     match tested.await.map_err(Rejection::from) {
         Err(Rejection(StatusCode::UNPROCESSABLE_ENTITY, refusal)) => Err(Rejection(StatusCode::BAD_REQUEST, refusal)),
         tested => reply(StatusCode::OK, &tested?),

@@ -13,45 +13,55 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 
-use self::server::{Context, Server, json_rpc_error};
-use crate::api::http::{PathId, Rejection, read_body};
+use self::server::{McpRequest, McpServer, json_rpc_error};
+use super::auth;
+use super::body::BodyReader;
+use super::error::Rejection;
+use super::http::PathId;
 use crate::base::json::{DecodeError, Document, Kind, Raw};
 use crate::base::offload;
-use crate::model::account::Scope;
+use crate::infra::telemetry::traces;
+use crate::model::call;
 use crate::model::id::RuntimeId;
 use crate::model::refusal::{Code, Refusal};
-use crate::service::calls as call;
-use crate::service::gateway::Worker;
+use crate::service::access::Access;
+use crate::service::calls::pipeline::Calls;
 
-pub async fn serve(State(worker): State<Arc<Worker>>, agent_id: PathId, request: Request) -> Response {
-    answer(worker, agent_id, request).await.unwrap_or_else(|Rejection(status, refusal)| {
+pub struct McpDoor {
+    pub access: Arc<Access>,
+    pub bodies: BodyReader,
+    pub calls: Arc<Calls>,
+}
+
+pub async fn serve(State(door): State<Arc<McpDoor>>, agent_id: PathId, request: Request) -> Response {
+    answer(&door, agent_id, request).await.unwrap_or_else(|Rejection(status, refusal)| {
         let challenge = (refusal.code == Code::Unauthorized).then_some([(WWW_AUTHENTICATE, "Bearer")]);
         let body = json!({"jsonrpc": "2.0", "id": null, "error": json_rpc_error(refusal)});
         (status, challenge, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
     })
 }
 
-async fn answer(worker: Arc<Worker>, agent_id: PathId, request: Request) -> Result<Response, Rejection> {
+async fn answer(door: &McpDoor, agent_id: PathId, request: Request) -> Result<Response, Rejection> {
     let (mut head, body) = request.into_parts();
-    let org = worker.gateway.authorize(&head.headers, &[Scope::Call])?.org;
-    let (bytes, _memory) = read_body(&worker.gateway, body).await?;
+    let caller = auth::principal(&door.access, &head.headers)?;
+    let (bytes, _memory) = door.bodies.read(body).await?;
     let (message, arguments) = offload::sized(bytes.len(), move || lift_arguments(&bytes)).await?;
     let id = |name| RuntimeId::optional(name, Some(header(&head.headers, name)?));
-    let context = Arc::new(Context {
+    let context = Arc::new(McpRequest {
         agent_id: agent_id.runtime_id("agent_id")?,
         session_id: id("Toolgate-Session")?,
         end_user_id: id("Toolgate-End-User")?,
         variables: call::variables_from_text("Toolgate-Variables", &header(&head.headers, "Toolgate-Variables")?)?,
-        trace_parent: crate::infra::telemetry::traces::TraceParent::of(&head.headers),
+        trace_parent: traces::parent(&head.headers),
         arguments,
-        org,
-        worker,
+        caller,
+        calls: Arc::clone(&door.calls),
     });
     // The host and origin checks guard servers without keys against DNS rebinding. A page cannot borrow our key.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
     let config = config.with_legacy_session_mode(false).with_json_response(true);
     let sessions = Arc::new(NeverSessionManager::default());
-    let service = StreamableHttpService::new(move || Ok(Server(Arc::clone(&context))), sessions, config);
+    let service = StreamableHttpService::new(move || Ok(McpServer(Arc::clone(&context))), sessions, config);
     head.headers.remove(CONTENT_LENGTH);
     Ok(service.handle(Request::from_parts(head, Body::from(message))).await.into_response())
 }

@@ -12,31 +12,32 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::base::json::Raw;
+use crate::base::json::{self, Raw};
 use crate::base::offload;
+use crate::model::call::{CallRequest, TraceParent};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::{Cause, Code, Refusal};
-use crate::service::calls::{self as call, CallRequest, CallResult, Finished};
-use crate::service::catalog::Org;
-use crate::service::gateway::Worker;
+use crate::service::access::{CanCall, Principal};
+use crate::service::calls::pipeline::Calls;
+use crate::service::calls::response::{CallResponse, CallResult, Finished};
 
 const CONFIRM: &str = "confirm";
 
 /// What one HTTP request brought beside its JSON-RPC message.
-pub struct Context {
-    pub worker: Arc<Worker>,
-    pub org: Arc<Org>,
+pub struct McpRequest {
+    pub calls: Arc<Calls>,
+    pub caller: Principal<CanCall>,
     pub agent_id: RuntimeId,
     pub session_id: Option<RuntimeId>,
     pub end_user_id: Option<RuntimeId>,
     pub variables: Option<Raw>,
     pub arguments: Option<Raw>,
-    pub trace_parent: Option<Box<crate::infra::telemetry::traces::TraceParent>>,
+    pub trace_parent: Option<Box<TraceParent>>,
 }
 
-pub struct Server(pub Arc<Context>);
+pub struct McpServer(pub Arc<McpRequest>);
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().build();
         ServerConfig::new(capabilities).with_server_info(Implementation::new("toolgate", crate::VERSION))
@@ -47,9 +48,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.0.org.agent_tools(&self.0.agent_id);
+        let tools = self.0.caller.org.offered_tools(&self.0.agent_id);
         let listed = tools.iter().map(|tool| &tool.record.definition).map(|tool| {
-            let schema = rmcp::model::object(tool.parameters.document().root().rounded());
+            let schema = rmcp::model::object(json::to_value(tool.parameters.document().root()));
             Tool::new(tool.name.clone(), tool.description.clone(), schema)
         });
         Ok(ListToolsResult::with_all_items(listed.collect()).with_cache_scope(CacheScope::Private))
@@ -87,7 +88,7 @@ impl ServerHandler for Server {
     }
 }
 
-impl Context {
+impl McpRequest {
     async fn call(&self, tool: String, confirmation_token: Option<String>) -> Result<Finished, Refusal> {
         let text = |id: Option<&RuntimeId>| id.map(|id| id.to_string());
         let request = CallRequest {
@@ -101,11 +102,11 @@ impl Context {
             ..CallRequest::default()
         };
         let size = self.arguments.as_ref().map_or(0, |arguments| arguments.text().len());
-        let mut call = offload::sized(size, || request.parse()).await?;
-        call.trace_parent = self.trace_parent.clone();
-        match call::run(&self.worker, Arc::clone(&self.org), call).await? {
-            call::Response::Finished(finished) => Ok(finished),
-            call::Response::Queued(_) => unreachable!("this door never sets `background`"),
+        let trace_parent = self.trace_parent.clone();
+        let call = offload::sized(size, || request.parse(trace_parent)).await?;
+        match self.calls.call(&self.caller, call).await? {
+            CallResponse::Finished(finished) => Ok(finished),
+            CallResponse::Queued(_) => unreachable!("this door never sets `background`"),
         }
     }
 
@@ -125,14 +126,15 @@ fn tool_result(finished: &Finished) -> CallToolResult {
     let view = finished.view();
     let result =
         view.result.map(|result| result.document().root().as_str().unwrap_or(result.text().into()).into_owned());
-    let mut answer = match view.error {
+    let mut answer = match &view.error {
         None => CallToolResult::success(vec![ContentBlock::text(result.unwrap_or_else(|| "null".into()))]),
         Some(error) => {
-            let text = result.map_or_else(|| error.to_owned(), |result| format!("{error}\n{result}"));
+            let text = result.map_or_else(|| error.clone(), |result| format!("{error}\n{result}"));
             CallToolResult::error(vec![ContentBlock::text(text)])
         }
     };
-    let mut fields = rmcp::model::object(Raw::of(&CallResult { result: None, ..view }).document().root().rounded());
+    let mut fields =
+        rmcp::model::object(json::to_value(Raw::of(&CallResult { result: None, ..view }).document().root()));
     fields.shift_remove("result");
     answer.meta = Some(ours(json!({"toolgate/call": fields})));
     answer

@@ -2,24 +2,22 @@
 
 use super::{Kind, Node};
 
-impl Node<'_> {
-    pub fn compact_len(self) -> usize {
-        match self.kind() {
-            // Each key and value is followed by one mark: a colon, a comma or the closing bracket.
-            Kind::Array | Kind::Object => 1 + self.items().map(|item| item.compact_len() + 1).sum::<usize>().max(1),
-            _ => self.text().len(),
-        }
+pub fn compact_len(value: Node) -> usize {
+    match value.kind() {
+        // Each key and value is followed by one mark: a colon, a comma or the closing bracket.
+        Kind::Array | Kind::Object => 1 + value.items().map(|item| compact_len(item) + 1).sum::<usize>().max(1),
+        _ => value.text().len(),
     }
+}
 
-    pub fn write_compact(self, out: &mut String) {
-        match self.kind() {
-            Kind::Array => write_list(out, Kind::Array, self.items(), |out, item| item.write_compact(out)),
-            Kind::Object => write_list(out, Kind::Object, self.members(), |out, (key, value)| {
-                out.extend([key.text(), ":"]);
-                value.write_compact(out);
-            }),
-            _ => out.push_str(self.text()),
-        }
+pub fn write_compact(out: &mut String, value: Node) {
+    match value.kind() {
+        Kind::Array => write_list(out, Kind::Array, value.items(), write_compact),
+        Kind::Object => write_list(out, Kind::Object, value.members(), |out, (key, value)| {
+            out.extend([key.text(), ":"]);
+            write_compact(out, value);
+        }),
+        _ => out.push_str(value.text()),
     }
 }
 

@@ -4,59 +4,63 @@ use serde_json::{Number, Value};
 
 use super::{Ambiguity, Kind, Node};
 
-impl Node<'_> {
-    /// Built by hand, because parsing as `Value` gives one private key a meaning and refuses `1e999`.
-    pub fn rounded(self) -> Value {
-        match self.kind() {
-            Kind::Null => Value::Null,
-            Kind::Boolean => Value::Bool(self.text() == "true"),
-            Kind::Number => self.rounded_number().into(),
-            Kind::String => self.as_str().unwrap_or_default().into(),
-            Kind::Array => self.items().map(Node::rounded).collect(),
-            Kind::Object => self.entries().map(|(key, value)| (key, value.rounded())).collect(),
-        }
-    }
+/// This byte occurs in no UTF-8, so it can end any part of the canonical form.
+const END: u8 = 0xff;
 
-    pub fn rounded_number(self) -> Number {
-        let text = self.text();
-        let float = || Number::from_f64(text.parse::<f64>().ok()?.clamp(f64::MIN, f64::MAX));
-        let integer = text.parse::<i64>().map(Number::from).or_else(|_| text.parse::<u64>().map(Number::from));
-        integer.ok().or_else(float).expect("a JSON number reads as a float")
+/// Rounds numbers. It is built by hand, because parsing as `Value` gives one private key a meaning and refuses `1e999`.
+pub fn to_value(node: Node) -> Value {
+    match node.kind() {
+        Kind::Null => Value::Null,
+        Kind::Boolean => Value::Bool(node.text() == "true"),
+        Kind::Number => to_number(node).into(),
+        Kind::String => node.as_str().unwrap_or_default().into(),
+        Kind::Array => node.items().map(to_value).collect(),
+        Kind::Object => node.entries().map(|(key, value)| (key, to_value(value))).collect(),
     }
+}
 
-    /// Writes the same bytes whatever the spacing, escapes and order of keys. What is ambiguous has no such form.
-    pub fn write_canonical(self, out: &mut Vec<u8>) -> Result<(), Ambiguity> {
-        // 0xff occurs in no UTF-8, so it can end any part.
-        let text = |out: &mut Vec<u8>, text: &str| {
-            out.push(b'"');
-            out.extend_from_slice(text.as_bytes());
-            out.push(0xff);
-            Ok(())
-        };
-        match self.kind() {
-            Kind::String => return text(out, &self.as_str().ok_or(Ambiguity::LoneSurrogate)?),
-            Kind::Array => {
-                out.push(b'[');
-                self.items().try_for_each(|item| item.write_canonical(out))?;
-            }
-            Kind::Object => {
-                out.push(b'{');
-                let mut entries = Vec::new();
-                for (key, value) in self.members() {
-                    entries.push((key.as_str().ok_or(Ambiguity::LoneSurrogate)?, value));
-                }
-                entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-                if let Some([(key, _), _]) = entries.array_windows().find(|[(a, _), (b, _)]| a == b) {
-                    return Err(Ambiguity::RepeatedKey(key.to_string()));
-                }
-                for (key, value) in entries {
-                    text(out, &key)?;
-                    value.write_canonical(out)?;
-                }
-            }
-            Kind::Null | Kind::Boolean | Kind::Number => out.extend_from_slice(self.text().as_bytes()),
+pub fn to_number(number: Node) -> Number {
+    let text = number.text();
+    let float = || Number::from_f64(text.parse::<f64>().ok()?.clamp(f64::MIN, f64::MAX));
+    let integer = text.parse::<i64>().map(Number::from).or_else(|_| text.parse::<u64>().map(Number::from));
+    integer.ok().or_else(float).expect("a JSON number reads as a float")
+}
+
+pub fn check_unambiguous(node: Node) -> Result<(), Ambiguity> {
+    write_canonical(&mut Vec::new(), node)
+}
+
+/// Writes the same bytes whatever the spacing, escapes and order of keys. An ambiguous value has no such form.
+pub fn write_canonical(out: &mut Vec<u8>, node: Node) -> Result<(), Ambiguity> {
+    match node.kind() {
+        Kind::String => write_text(out, &node.as_str().ok_or(Ambiguity::LoneSurrogate)?),
+        Kind::Array => {
+            out.push(b'[');
+            node.items().try_for_each(|item| write_canonical(out, item))?;
         }
-        out.push(0xff);
-        Ok(())
+        Kind::Object => {
+            out.push(b'{');
+            let mut entries = Vec::new();
+            for (key, value) in node.members() {
+                entries.push((key.as_str().ok_or(Ambiguity::LoneSurrogate)?, value));
+            }
+            entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+            if let Some([(key, _), _]) = entries.array_windows().find(|[(a, _), (b, _)]| a == b) {
+                return Err(Ambiguity::RepeatedKey(key.to_string()));
+            }
+            for (key, value) in entries {
+                write_text(out, &key);
+                out.push(END);
+                write_canonical(out, value)?;
+            }
+        }
+        Kind::Null | Kind::Boolean | Kind::Number => out.extend_from_slice(node.text().as_bytes()),
     }
+    out.push(END);
+    Ok(())
+}
+
+fn write_text(out: &mut Vec<u8>, text: &str) {
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
 }

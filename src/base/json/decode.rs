@@ -2,6 +2,7 @@
 //! `serde_json`'s own messages quote what they found, which may be a secret.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::Deserialize;
@@ -27,24 +28,22 @@ pub struct FieldError {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    Ok(Document::parse(bytes)?.root().decode()?)
+    Ok(decode_node(Document::parse(bytes)?.root())?)
+}
+
+pub fn decode_node<T: DeserializeOwned>(node: Node) -> Result<T, FieldError> {
+    T::deserialize(node)
 }
 
 /// Reads what we stored, which may wrap a value that was at the limit on depth.
 pub fn decode_own<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     let document = str::from_utf8(bytes).ok().and_then(Document::of_own);
-    Ok(document.ok_or_else(|| SyntaxError::of(bytes))?.root().decode()?)
+    Ok(decode_node(document.ok_or_else(|| SyntaxError::of(bytes))?.root())?)
 }
 
 /// Tells `null` (`Some(None)`) from an omitted field (`None`, by `#[serde(default)]`).
 pub fn present<'de, T: Deserialize<'de>, D: de::Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
-}
-
-impl Node<'_> {
-    pub fn decode<T: DeserializeOwned>(self) -> Result<T, FieldError> {
-        T::deserialize(self)
-    }
 }
 
 /// The newtype name by which [`super::Raw`] asks for a value's text.
@@ -110,28 +109,26 @@ impl de::Error for FieldError {
     }
 }
 
-impl<'a> Node<'a> {
-    fn require(self, kind: Kind) -> Result<Self, FieldError> {
-        if self.kind() == kind {
-            return Ok(self);
-        }
-        let (expected, found) = (kind.with_article(), self.kind().with_article());
-        Err(de::Error::custom(format_args!("must be {expected}, not {found}")))
+fn require(node: Node<'_>, kind: Kind) -> Result<Node<'_>, FieldError> {
+    if node.kind() == kind {
+        return Ok(node);
     }
+    let (expected, found) = (kind.with_article(), node.kind().with_article());
+    Err(de::Error::custom(format_args!("must be {expected}, not {found}")))
+}
 
-    fn require_str(self) -> Result<Cow<'a, str>, FieldError> {
-        let text = self.require(Kind::String)?.as_str();
-        text.ok_or_else(|| de::Error::custom("holds half of a surrogate pair"))
-    }
+fn require_str(node: Node<'_>) -> Result<Cow<'_, str>, FieldError> {
+    let text = require(node, Kind::String)?.as_str();
+    text.ok_or_else(|| de::Error::custom("holds half of a surrogate pair"))
+}
 
-    fn require_i64(self) -> Result<i64, FieldError> {
-        if !self.require(Kind::Number)?.is_integer() {
-            return Err(de::Error::custom("must be a whole number"));
-        }
-        // `1e3` is whole too. The cast saturates, which every range check then refuses.
-        let rounded = || self.text().parse::<f64>().map_or(i64::MAX, |number| number as i64);
-        Ok(self.text().parse().unwrap_or_else(|_| rounded()))
+fn require_i64(node: Node) -> Result<i64, FieldError> {
+    if !require(node, Kind::Number)?.is_integer() {
+        return Err(de::Error::custom("must be a whole number"));
     }
+    // `1e3` is whole too. The cast saturates, which every range check then refuses.
+    let rounded = || node.text().parse::<f64>().map_or(i64::MAX, |number| number as i64);
+    Ok(node.text().parse().unwrap_or_else(|_| rounded()))
 }
 
 impl<'de> de::Deserializer<'de> for Node<'de> {
@@ -149,15 +146,15 @@ impl<'de> de::Deserializer<'de> for Node<'de> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        visitor.visit_bool(self.require(Kind::Boolean)?.text() == "true")
+        visitor.visit_bool(require(self, Kind::Boolean)?.text() == "true")
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        visitor.visit_i64(self.require_i64()?)
+        visitor.visit_i64(require_i64(self)?)
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        visitor.visit_str(&self.require_str()?)
+        visitor.visit_str(&require_str(self)?)
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, FieldError> {
@@ -177,11 +174,12 @@ impl<'de> de::Deserializer<'de> for Node<'de> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        visitor.visit_seq(Elements(self.require(Kind::Array)?.items().enumerate()))
+        visitor.visit_seq(Elements(require(self, Kind::Array)?.items().enumerate()))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, FieldError> {
-        if let Some(key) = self.repeated_key() {
+        let mut seen = HashSet::new();
+        if let Some(key) = self.entries().find_map(|(key, _)| seen.replace(key)) {
             return Err(FieldError::new("", "appears twice").under(&key));
         }
         self.deserialize_struct("", &[], visitor)
@@ -193,7 +191,7 @@ impl<'de> de::Deserializer<'de> for Node<'de> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, FieldError> {
-        visitor.visit_map(Members { rest: self.require(Kind::Object)?.members(), current: None })
+        visitor.visit_map(Members { rest: require(self, Kind::Object)?.members(), current: None })
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -244,7 +242,7 @@ impl<'de, I: Iterator<Item = (Node<'de>, Node<'de>)>> de::MapAccess<'de> for Mem
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, FieldError> {
         let Some((key, value)) = self.rest.next() else { return Ok(None) };
-        let (key, _) = self.current.insert((key.require_str()?, value));
+        let (key, _) = self.current.insert((require_str(key)?, value));
         let decoded = seed.deserialize(de::value::StrDeserializer::<FieldError>::new(key));
         decoded.map(Some).map_err(|error| error.under(key))
     }

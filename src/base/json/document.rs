@@ -1,7 +1,6 @@
 //! A flat index over well-formed JSON text.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 use serde_json::value::RawValue;
 
@@ -148,15 +147,6 @@ impl<'a> Node<'a> {
     pub fn get(self, name: &str) -> Option<Node<'a>> {
         self.entries().find(|(key, _)| key == name).map(|(_, value)| value)
     }
-
-    pub fn check_unambiguous(self) -> Result<(), Ambiguity> {
-        self.write_canonical(&mut Vec::new())
-    }
-
-    pub(super) fn repeated_key(self) -> Option<Cow<'a, str>> {
-        let mut seen = HashSet::new();
-        self.entries().find_map(|(key, _)| seen.replace(key))
-    }
 }
 
 impl Kind {
@@ -197,7 +187,9 @@ mod tests {
     #[test]
     fn keys_are_compared_after_decoding() {
         let document = Document::parse(br#"{"x": [{"a": 1, "\u0061": 2}]}"#).unwrap();
-        assert!(matches!(document.root().check_unambiguous(), Err(Ambiguity::RepeatedKey(key)) if key == "a"));
+        assert!(
+            matches!(crate::base::json::check_unambiguous(document.root()), Err(Ambiguity::RepeatedKey(key)) if key == "a")
+        );
     }
 
     #[test]

@@ -7,20 +7,22 @@ mod compact;
 mod convert;
 mod decode;
 mod document;
-mod object;
 mod scan;
 
 use serde::{Deserialize, Serialize};
 
-pub use compact::write_list;
-pub use decode::{DecodeError, FieldError, decode, decode_own, present};
+pub use compact::{compact_len, write_compact, write_list};
+pub use convert::{check_unambiguous, to_number, to_value, write_canonical};
+pub use decode::{DecodeError, FieldError, decode, decode_node, decode_own, present};
 pub use document::{Ambiguity, Document, Kind, Node, SyntaxError};
-pub use object::ObjectWriter;
 
 /// The deepest nesting of arrays and objects that is read as JSON.
 pub const MAX_DEPTH: usize = 64;
 
-/// One well-formed JSON value, as it was written. Only this module's functions can read and write one.
+/// One well-formed JSON value, as it was written.
+///
+/// Read and write a type that holds one with this module's functions, never with serde_json's. Like serde_json's
+/// `RawValue`, it cannot be read inside `#[serde(flatten)]` or a tagged enum, for which serde buffers the input.
 #[derive(Clone, Debug)]
 pub struct Raw(Box<str>);
 
@@ -79,7 +81,8 @@ fn to_vec(value: &(impl Serialize + ?Sized), capacity: usize) -> Vec<u8> {
     serializer.into_inner()
 }
 
-/// Writes a [`Raw`] as it is. serde_json's `RawValue` would, but can only be made by parsing the text again.
+/// Writes a [`Raw`] as it is. serde_json's `RawValue` could too, but making one parses the text a second time,
+/// which costs 4% of a small call and over half of one with a 16 KiB answer.
 struct BytesAreJson;
 
 impl serde_json::ser::Formatter for BytesAreJson {

@@ -8,20 +8,19 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 
 use serde_json::json;
 
-use super::{ConfigFile, Failure};
+use super::{CommandError, ConfigFile};
 use crate::infra::config::{Cidr, Config, ConfigError, Secrets};
-use crate::model::account::{self, DEFAULT_ORG};
+use crate::model::account;
 use crate::model::refusal::Refusal;
 use crate::model::seal::{Keyring, SealingKey};
-use crate::server::{Server, Source, StartError};
-use crate::service::control::{self, ToolFields};
-use crate::service::gateway::Gateway;
+use crate::server::{ConfigSource, Server, Services, StartError};
+use crate::service::control::ToolFields;
 use receiver::Receiver;
 
 const FOLDER: &str = "data/dev";
 const ECHO: &str = "echo";
 
-pub async fn serve(file: ConfigFile) -> Result<(), Failure> {
+pub async fn serve(file: ConfigFile) -> Result<(), CommandError> {
     let load = Box::new(move || adapted(file.load()?));
     let config = load()?;
     super::logging::init(&config)?;
@@ -34,12 +33,12 @@ pub async fn serve(file: ConfigFile) -> Result<(), Failure> {
     let secrets = Secrets { keyring, admin_key: Some(admin_key.as_str().into()) };
 
     let receiver = Receiver::bind()?;
-    let source = Source { load, more_roots: vec![receiver.certificate.clone()] };
+    let source = ConfigSource { load, more_roots: vec![receiver.certificate.clone()] };
     let server = Server::prepare(config, secrets, source).await?;
-    save_echo(&server.gateway, &receiver.url()).await.map_err(StartError::from)?;
-    tokio::spawn(receiver.serve(server.gateway.clone()));
+    save_echo(&server.services, &admin_key, &receiver.url()).await.map_err(StartError::from)?;
+    tokio::spawn(receiver.serve(&server.services));
     let call = json!({"tool": ECHO, "arguments": {"message": "hello"}});
-    let settings = &server.gateway.config.server;
+    let settings = &server.services.config.server;
     let api = format!("{}://{}", if settings.tls_cert.is_empty() { "http" } else { "https" }, settings.listen);
     println!("Call the built-in tool from another terminal:\n");
     println!("curl {api}/v1/calls -H 'Authorization: Bearer {admin_key}' -d '{call}'\n");
@@ -73,11 +72,11 @@ fn kept(name: &str, generate: fn() -> String) -> io::Result<String> {
 }
 
 /// The receiver's port changes with each start, so an existing tool is pointed at it again.
-async fn save_echo(gateway: &Gateway, url: &str) -> Result<(), Refusal> {
-    let org = gateway.catalog.org(DEFAULT_ORG).ok_or_else(Refusal::internal)?;
+async fn save_echo(services: &Services, admin_key: &str, url: &str) -> Result<(), Refusal> {
+    let (tools, admin) = (services.tools(), services.access.authorize(admin_key, std::iter::empty())?);
     let fields = |fields: serde_json::Value| crate::base::json::decode::<ToolFields>(fields.to_string().as_bytes());
-    if let Some(tool) = org.callable(ECHO, None) {
-        return control::tools::patch(gateway, &org, &tool.record.id, fields(json!({"url": url}))?).await.map(drop);
+    if let Some(tool) = admin.org.callable(ECHO, None) {
+        return tools.patch(&admin, tool.id(), fields(json!({"url": url}))?).await.map(drop);
     }
     let tool = json!({
         "name": ECHO,
@@ -86,5 +85,5 @@ async fn save_echo(gateway: &Gateway, url: &str) -> Result<(), Refusal> {
         "url": url,
         "parameters": {"type": "object", "properties": {"message": {"type": "string"}}},
     });
-    control::tools::create(gateway, &org, fields(tool)?).await.map(drop)
+    tools.create(&admin, fields(tool)?).await.map(drop)
 }

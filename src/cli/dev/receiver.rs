@@ -17,19 +17,24 @@ use crate::dispatch::webhook;
 use crate::infra::tls;
 use crate::model::account::DEFAULT_ORG;
 use crate::model::call::Invocation;
+use crate::model::seal::Keyring;
 use crate::model::tool::SigningSecrets;
-use crate::server::{Connections, Handler, Listener, StartError};
-use crate::service::gateway::Gateway;
+use crate::server::{Connections, Handler, Listener, Services, StartError};
+use crate::service::catalog::Catalog;
 
 pub struct Receiver {
     pub certificate: CertificateDer<'static>,
     listener: Listener,
 }
 
-struct Echo(Arc<Gateway>);
+struct Echo {
+    catalog: Arc<Catalog>,
+    keyring: Arc<Keyring>,
+    max_bytes: usize,
+}
 
 #[derive(Serialize)]
-struct Answer {
+struct EchoReply {
     signature_verified: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     arguments: Option<Raw>,
@@ -49,12 +54,10 @@ impl Receiver {
         format!("https://{}/echo", self.listener.address)
     }
 
-    pub async fn serve(self, gateway: Arc<Gateway>) {
-        let connections =
-            Connections::new(Echo(Arc::clone(&gateway)), &gateway.config.server, CancellationToken::new());
-        loop {
-            connections.spawn(self.listener.accept().await);
-        }
+    pub fn serve(self, services: &Services) -> impl Future<Output = ()> + use<> {
+        let Services { catalog, keyring, config, .. } = services.clone();
+        let echo = Echo { catalog, keyring, max_bytes: config.limits.request_max_bytes * 2 };
+        Connections::new(echo, &config.server, CancellationToken::new()).accept_from(self.listener)
     }
 }
 
@@ -62,7 +65,7 @@ impl Handler for Echo {
     async fn handle(self: Arc<Self>, request: Box<Request<Incoming>>) -> Response {
         let arguments = self.verified(*request).await.map(|invocation| invocation.arguments);
         let status = if arguments.is_some() { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
-        let answer = json::to_string(&Answer { signature_verified: arguments.is_some(), arguments });
+        let answer = json::to_string(&EchoReply { signature_verified: arguments.is_some(), arguments });
         (status, [(http::header::CONTENT_TYPE, "application/json")], answer).into_response()
     }
 }
@@ -70,10 +73,10 @@ impl Handler for Echo {
 impl Echo {
     async fn verified(&self, request: Request<Incoming>) -> Option<Invocation> {
         let (head, body) = request.into_parts();
-        let body = axum::body::to_bytes(Body::new(body), self.0.config.limits.request_max_bytes * 2).await.ok()?;
-        let tool = self.0.catalog.org(DEFAULT_ORG)?.callable(super::ECHO, None)?;
-        let sealed = tool.record.sealed_secret.as_ref()?;
-        let secrets: SigningSecrets = self.0.keyring.open(tool.record.secret_place(), sealed).ok()?;
+        let body = axum::body::to_bytes(Body::new(body), self.max_bytes).await.ok()?;
+        let tool = self.catalog.org(DEFAULT_ORG)?.callable(super::ECHO, None)?;
+        let sealed = tool.record()?.sealed_secret.as_ref()?;
+        let secrets: SigningSecrets = self.keyring.open(tool.record()?.secret_place(), sealed).ok()?;
         let signature = head.headers.get(webhook::SIGNATURE)?.to_str().ok()?;
         webhook::sign::verify(&secrets.current, signature, &body, clock::now()).then(|| json::decode_own(&body).ok())?
     }

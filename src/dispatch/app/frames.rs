@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::json::{self, DecodeError, Raw, quoted_within};
-use crate::dispatch::shape::Shaping;
-use crate::model::outcome::{Outcome, Reach, Report};
+use crate::dispatch::answer::Answer;
+use crate::model::failure::Failure;
+use crate::model::outcome::{Outcome, Reach};
 use crate::model::refusal::Refusal;
 
 /// What a close frame has room for.
@@ -19,10 +20,10 @@ pub enum ToApp<'a> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Answer {
+struct ResultFrame {
     #[serde(rename = "type")]
     _type: FromApp,
-    pub call_id: String,
+    call_id: String,
     result: Option<Raw>,
     error: Option<Raw>,
 }
@@ -40,32 +41,17 @@ pub struct Closing {
     pub reason: String,
 }
 
-impl Answer {
-    pub fn decode(frame: &[u8]) -> Result<Self, Closing> {
-        json::decode(frame).map_err(|error| {
-            let code = if matches!(error, DecodeError::Syntax(_)) { Closing::NOT_JSON } else { Closing::POLICY };
-            Closing::new(code, &Refusal::from(error).message)
-        })
-    }
-
-    pub fn size(&self) -> usize {
-        self.result.iter().chain(&self.error).map(|value| value.text().len()).sum()
-    }
-
-    pub fn into_report(self, shaping: &Shaping) -> Report {
-        let Some(error) = self.error else {
-            return shaping
-                .apply_to_value(self.result)
-                .map_or_else(Report::from, |shaped| shaped.into_report(Report::ok(None)));
-        };
-        let document = error.document();
-        let text = document.root().as_str().unwrap_or(error.text().into());
-        Report::failed(
-            Outcome::AppError,
-            Reach::Answered,
-            format!("The app reported an error: {}", quoted_within(&text, 500)),
-        )
-    }
+/// Gives the id of the call that the frame answers, and the answer.
+pub fn decode_result(frame: &[u8]) -> Result<(String, Answer), Closing> {
+    let ResultFrame { call_id, result, error, .. } = json::decode(frame).map_err(|error| {
+        let code = if matches!(error, DecodeError::Syntax(_)) { Closing::NOT_JSON } else { Closing::POLICY };
+        Closing::new(code, &Refusal::from(error).message)
+    })?;
+    let Some(error) = error else { return Ok((call_id, Answer::Json(result))) };
+    let document = error.document();
+    let text = document.root().as_str().unwrap_or(error.text().into());
+    let clause = format!("The app reported an error: {}", quoted_within(&text, 500));
+    Ok((call_id, Failure::new(Outcome::AppError, Reach::Answered, clause).into()))
 }
 
 impl Closing {
@@ -77,6 +63,14 @@ impl Closing {
 
     pub fn new(code: u16, reason: &str) -> Self {
         Self { code, reason: reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned() }
+    }
+
+    pub fn gone() -> Self {
+        Self::new(Self::GOING_AWAY, "")
+    }
+
+    pub fn stopping() -> Self {
+        Self::new(Self::GOING_AWAY, "The gateway is stopping; connect again.")
     }
 
     pub fn replaced() -> Self {

@@ -1,59 +1,81 @@
-//! App tools: the person's own app answers a call over its session's WebSocket.
+//! The transport of app tools: the person's own app answers a call over its session's WebSocket.
 
+mod connection;
 pub mod frames;
-mod link;
 pub mod relay;
 mod socket;
-pub mod token;
+mod sockets;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use axum::extract::ws::WebSocket;
+use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
+use tokio_util::sync::CancellationToken;
 
-pub use link::{AppCall, Link};
-pub use relay::Relay;
-pub use socket::serve;
-
+pub use self::connection::AppCall;
+use self::connection::AppConnection;
+use self::frames::Closing;
+use self::relay::{LeaseKeeper, Relay};
+pub use self::sockets::Sockets;
+use super::answer::Answer;
+use crate::infra::config;
+use crate::model::account::OrgSerial;
 use crate::model::id::RuntimeId;
-use crate::model::outcome::{Outcome, Reach, Report};
-use crate::service::catalog::{Org, OrgSerial};
+use crate::model::tool::ToolRecord;
 
-/// The sockets open on this replica: at most one for each session.
-#[derive(Default)]
-pub struct Sockets(Mutex<HashMap<(OrgSerial, RuntimeId), Arc<Link>>>);
+pub struct Apps {
+    pub sockets: Arc<Sockets>,
+    /// `None` where there can be no other replica, or nothing can be sealed for one.
+    pub relay: Option<Arc<Relay>>,
+    pub settings: config::App,
+    pub max_frame_bytes: usize,
+    /// Once this is cancelled, each socket closes when its calls have ended.
+    pub draining: CancellationToken,
+}
 
-impl Sockets {
-    pub fn link(&self, org: &Org, session_id: &RuntimeId) -> Option<Arc<Link>> {
-        self.0.lock().get(&(org.serial, session_id.clone())).cloned()
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.lock().len()
-    }
-
-    fn attach(&self, org: &Org, session_id: &RuntimeId, link: &Arc<Link>) {
-        if let Some(older) = self.0.lock().insert((org.serial, session_id.clone()), Arc::clone(link)) {
-            older.close(frames::Closing::replaced());
+impl Apps {
+    pub(super) async fn send(&self, org: OrgSerial, tool: &ToolRecord, call: AppCall<'_>) -> Answer {
+        let connection = call.invocation.session_id.as_ref().and_then(|session| self.sockets.get(org, session));
+        match (connection, &self.relay) {
+            (Some(connection), _) => connection.call(call).await,
+            (None, Some(relay)) => Answer::Final(relay.call(tool, call).await),
+            (None, None) => connection::not_connected().into(),
         }
     }
 
-    fn detach(&self, org: &Org, session_id: &RuntimeId, link: &Arc<Link>) {
-        let (mut links, key) = (self.0.lock(), (org.serial, session_id.clone()));
-        if links.get(&key).is_some_and(|current| Arc::ptr_eq(current, link)) {
-            links.remove(&key);
-        }
+    /// Serves a session's socket until it closes. `opening` is first polled once calls can find the session,
+    /// so that an app which sees its socket open can be called at once.
+    pub async fn serve(
+        &self,
+        opening: impl Future<Output = Option<WebSocket>>,
+        org_id: &str,
+        org: OrgSerial,
+        session_id: &RuntimeId,
+    ) {
+        let (connection, outbox) = AppConnection::new();
+        self.sockets.attach(org, session_id, &connection);
+        let mut lease =
+            OptionFuture::from(self.relay.as_ref().map(|relay| LeaseKeeper::take(relay, org_id, session_id))).await;
+        let mut socket = opening.await.map(StreamExt::split);
+        let ping_every = self.settings.ping_every_secs.get();
+        let why = match &mut socket {
+            None => Closing::gone(),
+            Some((sink, stream)) => tokio::select! {
+                why = connection.closing.wait() => why.clone(),
+                Some(()) = OptionFuture::from(lease.as_mut().map(|lease| lease.lost(&connection.contested))) => {
+                    Closing::replaced()
+                }
+                why = socket::read(stream, &connection, ping_every, self.max_frame_bytes) => why,
+                why = socket::write(sink, outbox, &connection, ping_every) => why,
+                () = socket::drained(&connection, &self.draining) => Closing::stopping(),
+            },
+        };
+        self.sockets.detach(org, session_id, &connection);
+        connection.close(why.clone());
+        tokio::join!(
+            OptionFuture::from(socket.map(|socket| socket::close(socket, why))),
+            OptionFuture::from(lease.map(LeaseKeeper::release)),
+        );
     }
-}
-
-pub fn not_connected() -> Report {
-    Report::not_sent(Outcome::AppUnavailable, "The person's app is not connected, so this tool cannot be used now")
-}
-
-fn disconnected() -> Report {
-    Report::failed(Outcome::AppUnavailable, Reach::MaybeDelivered, "The person's app disconnected before it answered")
-}
-
-fn late(in_doubt: bool) -> Report {
-    Report::failed(Outcome::Timeout, Reach::unanswered(in_doubt), "The person's app did not answer in time")
 }

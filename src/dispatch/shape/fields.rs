@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::base::json::{Kind, Node};
+use crate::base::json::{self, Kind, Node};
 
 #[derive(Default)]
 pub struct Fields {
@@ -40,18 +40,18 @@ impl Fields {
         match value.kind() {
             Kind::Array if !self.whole => {
                 let items = value.items().filter(|item| self.reaches_into(*item));
-                crate::base::json::write_list(out, Kind::Array, items, |out, item| self.write(item, out));
+                json::write_list(out, Kind::Array, items, |out, item| self.write(item, out));
             }
             Kind::Object if !self.whole => {
                 let named =
                     value.members().filter_map(|(key, value)| Some((key, value, self.below.get(&*key.as_str()?)?)));
                 let members = named.filter(|(_, value, fields)| fields.reaches_into(*value));
-                crate::base::json::write_list(out, Kind::Object, members, |out, (key, value, fields)| {
+                json::write_list(out, Kind::Object, members, |out, (key, value, fields)| {
                     out.extend([key.text(), ":"]);
                     fields.write(value, out);
                 });
             }
-            _ => value.write_compact(out),
+            _ => json::write_compact(out, value),
         }
     }
 }

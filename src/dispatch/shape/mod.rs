@@ -7,8 +7,12 @@ use std::sync::Arc;
 
 pub use fields::Fields;
 
+use super::answer::{Answer, HttpAnswer};
 use crate::base::json::{Document, Raw, SyntaxError};
-use crate::model::outcome::{Outcome, Reach, Report};
+use crate::base::offload;
+use crate::model::failure::Failure;
+use crate::model::outcome::{Outcome, Reach};
+use crate::model::report::Report;
 use crate::model::tool::{Definition, Overflow};
 
 #[derive(Clone)]
@@ -16,6 +20,8 @@ pub struct Shaping {
     pub max_bytes: usize,
     pub fields: Option<Arc<Fields>>,
     pub overflow: Overflow,
+    /// The result is a string even if the answer is JSON.
+    pub as_text: bool,
 }
 
 #[derive(Default)]
@@ -43,15 +49,59 @@ impl Shaping {
             max_bytes: tool.result_max_bytes.unwrap_or(usize::MAX).min(platform_max_bytes),
             fields: tool.result_fields.as_ref().map(|paths| Arc::new(Fields::new(paths))),
             overflow: tool.result_overflow,
+            as_text: false,
         }
     }
 
-    pub fn needs_whole_answer(&self) -> bool {
+    pub fn cut_at(max_bytes: usize) -> Self {
+        Self { max_bytes, fields: None, overflow: Overflow::Cut, as_text: false }
+    }
+
+    /// How much of an answer has to be read, given the most that the gateway reads of any.
+    pub fn bytes_needed(&self, response_max_bytes: usize) -> usize {
+        if self.needs_whole_answer() { response_max_bytes } else { self.max_bytes }
+    }
+
+    pub async fn report(&self, answer: Answer) -> Report {
+        let shaping = self.clone();
+        offload::sized(answer.size(), move || shaping.report_here(answer)).await
+    }
+
+    /// The same, on this thread however long the answer is.
+    pub fn report_here(&self, answer: Answer) -> Report {
+        match answer {
+            Answer::Http(answer) => self.report_http(answer),
+            Answer::Json(value) => into_report(self.apply_to_value(value), None),
+            Answer::Final(report) => report,
+        }
+    }
+
+    fn report_http(&self, answer: HttpAnswer) -> Report {
+        let mut shaped = match self.apply(&answer.text, answer.complete) {
+            // An error page holds no fields to hide, and says what went wrong.
+            Err(Unfilterable::NotJson) if !answer.status.is_success() => Ok(self.cut(&answer.text, true)),
+            shaped => shaped,
+        };
+        if let (Ok(shaped), Some(description)) = (&mut shaped, &answer.binary_description)
+            && shaped.result.is_some()
+            && !shaped.is_json
+        {
+            (shaped.result, shaped.truncated) = (Some(Raw::of(description)), false);
+        }
+        let mut report = into_report(shaped, answer.status_failure());
+        report.status = Some(answer.status.as_u16());
+        if let Some(failure) = &mut report.failure {
+            failure.retry_after = answer.retry_after;
+        }
+        report
+    }
+
+    fn needs_whole_answer(&self) -> bool {
         self.fields.is_some() || self.overflow == Overflow::Shrink
     }
 
-    /// An answer that is JSON already. A long string is cut as the text that it holds.
-    pub fn apply_to_value(&self, value: Option<Raw>) -> Result<Shaped, Unfilterable> {
+    /// For an answer that is JSON already. A long string is cut as the text that it holds.
+    fn apply_to_value(&self, value: Option<Raw>) -> Result<Shaped, Unfilterable> {
         let Some(value) = value else { return Ok(Shaped::default()) };
         match value.document().root().as_str().filter(|_| !self.needs_whole_answer()) {
             Some(text) if text.len() > self.max_bytes => Ok(self.cut(&text, false)),
@@ -83,10 +133,11 @@ impl Shaping {
         })
     }
 
-    pub fn cut(&self, text: &str, complete: bool) -> Shaped {
-        if !complete || text.len() > self.max_bytes {
+    fn cut(&self, text: &str, complete: bool) -> Shaped {
+        let truncated = !complete || text.len() > self.max_bytes;
+        if truncated || self.as_text {
             let prefix = &text[..text.floor_char_boundary(self.max_bytes)];
-            return Shaped { result: Some(Raw::of(prefix)), truncated: true, ..Shaped::default() };
+            return Shaped { result: Some(Raw::of(prefix)), truncated, ..Shaped::default() };
         }
         match Raw::parse(text) {
             Ok(json) => Shaped { result: Some(json), is_json: true, ..Shaped::default() },
@@ -95,15 +146,14 @@ impl Shaping {
     }
 }
 
-impl Shaped {
-    pub fn into_report(self, report: Report) -> Report {
-        Report { result: self.result, truncated: self.truncated, dropped: self.dropped, ..report }
-    }
-}
-
-impl From<Unfilterable> for Report {
-    fn from(reason: Unfilterable) -> Self {
-        let what = format_args!("The tool ran, but its answer is {reason}, so it cannot be filtered and is not shown");
-        Self::failed(Outcome::BadResponse, Reach::Answered, what)
+fn into_report(shaped: Result<Shaped, Unfilterable>, failure: Option<Failure>) -> Report {
+    match shaped {
+        Ok(Shaped { result, truncated, dropped, .. }) => {
+            Report { result, truncated, dropped, failure: failure.map(Box::new), ..Report::default() }
+        }
+        Err(reason) => {
+            let clause = format!("The tool ran, but its answer is {reason}, so it cannot be filtered and is not shown");
+            Failure::new(Outcome::BadResponse, Reach::Answered, clause).into()
+        }
     }
 }

@@ -54,7 +54,7 @@ impl Shrinker {
     /// Writes at most `room` bytes, which is at least [`least_bytes`], or 2 for an object.
     fn write(&mut self, value: Node, room: usize, out: &mut String) {
         match value.kind() {
-            _ if value.compact_len() <= room => value.write_compact(out),
+            _ if json::compact_len(value) <= room => json::write_compact(out, value),
             Kind::Array => self.array(value, room, out),
             Kind::Object => self.object(value, room, out),
             _ => self.string(value, room, out),
@@ -77,7 +77,7 @@ impl Shrinker {
         let mut left = room - 1;
         let mut allotted = Vec::new();
         for item in value.items() {
-            let size = item.compact_len();
+            let size = json::compact_len(item);
             if size >= left {
                 if (allotted.is_empty() || left > room / 2) && least_bytes(item) < left {
                     allotted.push((item, left - 1));
@@ -107,7 +107,7 @@ impl Shrinker {
                 break;
             }
             (for_values, least_in_all) = (for_values - overhead, least_in_all + least);
-            members.push((key, value, least, value.compact_len()));
+            members.push((key, value, least, json::compact_len(value)));
         }
         self.lose("keys", members.len(), value.members().count());
 

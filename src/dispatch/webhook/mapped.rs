@@ -6,18 +6,18 @@ use std::fmt::Write;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use http::{HeaderMap, HeaderName};
+use percent_encoding::utf8_percent_encode;
 
 use super::template::{PathPart, Template};
 use crate::base::json::{self, Document, Kind, Node, quoted};
+use crate::dispatch::http::{ESCAPED, FORM, JSON};
 use crate::model::call::Invocation;
 use crate::model::tool::headers::{self, MAX_VALUE_BYTES};
 use crate::model::tool::request_map::{Encoding, Placed, Source};
 
-/// All but the unreserved characters of RFC 3986.
-pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-pub const FORM: HeaderValue = HeaderValue::from_static("application/x-www-form-urlencoded");
+pub const CALLER_NUMBER: &str = "caller_number";
+pub const CALLED_NUMBER: &str = "called_number";
 const MAX_TARGET_BYTES: usize = 16 << 10;
 const BODY_ALLOWANCE: usize = 1 << 20;
 const CONVERSATION_ID: HeaderName = HeaderName::from_static("x-conversation-id");
@@ -37,94 +37,96 @@ struct Values<'a> {
     variables: Node<'a>,
 }
 
-impl Template {
-    /// Adds to `headers`. The error is a sentence for the model, without its full stop.
-    pub fn fill(&self, invocation: &Invocation, headers: &mut HeaderMap) -> Result<Filled, String> {
-        let (arguments, variables) = (invocation.arguments.document(), invocation.variables.document());
-        let values = Values { arguments: arguments.root(), variables: variables.root() };
-        let (mut query, mut body) = (values.fields(&self.map.query)?, values.fields(&self.map.body)?);
-        let in_query = self.map.method.takes_arguments_in_query();
-        let loose = values
-            .arguments
-            .entries()
-            .filter(|(name, _)| !self.placed_arguments.contains(name.as_ref()) && !self.taken_names.collide_with(name));
-        if in_query { &mut query } else { &mut body }.extend(loose.map(|(name, value)| (name, value.text())));
+/// Adds to `headers`. The error is a clause for the model.
+pub fn fill(template: &Template, invocation: &Invocation, headers: &mut HeaderMap) -> Result<Filled, String> {
+    let (arguments, variables) = (invocation.arguments.document(), invocation.variables.document());
+    let values = Values { arguments: arguments.root(), variables: variables.root() };
+    let (mut query, mut body) = (values.fields(&template.map.query)?, values.fields(&template.map.body)?);
+    let in_query = template.map.method.takes_arguments_in_query();
+    let loose = values.arguments.entries().filter(|(name, _)| {
+        !template.placed_arguments.contains(name.as_ref()) && !template.taken_names.collide_with(name)
+    });
+    if in_query { &mut query } else { &mut body }.extend(loose.map(|(name, value)| (name, value.text())));
 
-        // One argument under many names, or a long name before many items, could be far larger than the call.
-        let max_bytes = invocation.size() * 3 + BODY_ALLOWANCE;
-        let has_body = !in_query || !self.map.body.is_empty();
-        let body = has_body.then(|| self.encode_body(&body, max_bytes, headers)).transpose()?;
-        self.fill_headers(&values, headers)?;
-        headers.extend(invocation.session_id.iter().map(|id| (CONVERSATION_ID, id.parse().expect("visible ASCII"))));
-        let method = self.map.method.name().parse().expect("one of five methods");
-        Ok(Filled { method, target: self.target(&values, &query)?, body })
+    // One argument under many names, or a long name before many items, could be far larger than the call.
+    let max_bytes = invocation.size() * 3 + BODY_ALLOWANCE;
+    let has_body = !in_query || !template.map.body.is_empty();
+    let body = has_body.then(|| encode_body(template, &body, max_bytes, headers)).transpose()?;
+    fill_headers(template, &values, headers)?;
+    headers.extend(invocation.session_id.iter().map(|id| (CONVERSATION_ID, id.parse().expect("visible ASCII"))));
+    let method = template.map.method.name().parse().expect("one of five methods");
+    Ok(Filled { method, target: target(template, &values, &query)?, body })
+}
+
+fn target(template: &Template, values: &Values, query: &[Field]) -> Result<PathAndQuery, String> {
+    let mut target = String::new();
+    for part in &template.path {
+        if target.len() > MAX_TARGET_BYTES {
+            break;
+        }
+        match part {
+            PathPart::Literal(text) => target.push_str(text),
+            PathPart::Value(source) => match values.scalar(source)? {
+                Some(text) if !matches!(text.as_str(), "" | "." | "..") => {
+                    target.extend(utf8_percent_encode(&text, ESCAPED))
+                }
+                _ => {
+                    return Err(format!(
+                        "{} is part of the address, so it must be given, and not be empty, . or ..",
+                        subject(source)
+                    ));
+                }
+            },
+        }
     }
-
-    fn target(&self, values: &Values, query: &[Field]) -> Result<PathAndQuery, String> {
-        let mut target = String::new();
-        for part in &self.path {
-            if target.len() > MAX_TARGET_BYTES {
-                break;
-            }
-            match part {
-                PathPart::Literal(text) => target.push_str(text),
-                PathPart::Value(source) => match values.scalar(source)? {
-                    Some(text) if !matches!(text.as_str(), "" | "." | "..") => {
-                        target.extend(utf8_percent_encode(&text, ESCAPED))
-                    }
-                    _ => {
-                        return Err(format!(
-                            "{} is part of the address, so it must be given, and not be empty, . or ..",
-                            subject(source)
-                        ));
-                    }
-                },
-            }
-        }
-        let query = form_encode(self.query.clone(), query, MAX_TARGET_BYTES);
-        if !query.is_empty() {
-            target.extend(["?", &query]);
-        }
-        let fitting = target.parse().ok().filter(|_| target.len() <= MAX_TARGET_BYTES);
-        fitting.ok_or_else(|| format!("The arguments make an address longer than {MAX_TARGET_BYTES} bytes; send less"))
+    let query = form_encode(template.query.clone(), query, MAX_TARGET_BYTES);
+    if !query.is_empty() {
+        target.extend(["?", &query]);
     }
+    let fitting = target.parse().ok().filter(|_| target.len() <= MAX_TARGET_BYTES);
+    fitting.ok_or_else(|| format!("The arguments make an address longer than {MAX_TARGET_BYTES} bytes; send less"))
+}
 
-    fn encode_body(&self, fields: &[Field], max_bytes: usize, headers: &mut HeaderMap) -> Result<Bytes, String> {
-        let too_long = || format!("The arguments make a body longer than {max_bytes} bytes; send less");
-        if fields.iter().map(|(_, value)| value.len()).sum::<usize>() > max_bytes {
-            return Err(too_long());
+fn encode_body(
+    template: &Template,
+    fields: &[Field],
+    max_bytes: usize,
+    headers: &mut HeaderMap,
+) -> Result<Bytes, String> {
+    let too_long = || format!("The arguments make a body longer than {max_bytes} bytes; send less");
+    if fields.iter().map(|(_, value)| value.len()).sum::<usize>() > max_bytes {
+        return Err(too_long());
+    }
+    let (content_type, body) = match template.map.encoding {
+        Encoding::Form => (FORM, form_encode(String::new(), fields, max_bytes)),
+        Encoding::Json => {
+            let mut body = String::new();
+            json::write_list(&mut body, Kind::Object, fields.iter(), |out, (name, value)| {
+                out.extend([&json::to_string(name), ":", value])
+            });
+            (JSON, body)
         }
-        let (content_type, body) = match self.map.encoding {
-            Encoding::Form => (FORM, form_encode(String::new(), fields, max_bytes)),
-            Encoding::Json => {
-                let mut body = String::new();
-                json::write_list(&mut body, Kind::Object, fields.iter(), |out, (name, value)| {
-                    out.extend([&json::to_string(name), ":", value])
-                });
-                (super::JSON, body)
-            }
+    };
+    headers.entry(CONTENT_TYPE).or_insert(content_type);
+    if body.len() > max_bytes { Err(too_long()) } else { Ok(body.into()) }
+}
+
+fn fill_headers(template: &Template, values: &Values, headers: &mut HeaderMap) -> Result<(), String> {
+    let caller = (CALLER_ID, Source::Variable(CALLER_NUMBER.into()));
+    let known_caller = values.variables.get(CALLER_NUMBER).is_some_and(|number| number.kind() != Kind::Null);
+    for (name, source) in template.headers.iter().chain(known_caller.then_some(&caller)) {
+        let Some(text) = values.scalar(source)? else { continue };
+        // HTTP strips spaces at either end, so such a value would not arrive as it is.
+        let value = headers::parse_value(&text).filter(|_| text.trim_matches([' ', '\t']) == text);
+        let unfit = || {
+            format!(
+                "{} goes in a header, so it must be one line of at most {MAX_VALUE_BYTES} bytes, without spaces at its ends",
+                subject(source)
+            )
         };
-        headers.entry(CONTENT_TYPE).or_insert(content_type);
-        if body.len() > max_bytes { Err(too_long()) } else { Ok(body.into()) }
+        headers.insert(name, value.ok_or_else(unfit)?);
     }
-
-    fn fill_headers(&self, values: &Values, headers: &mut HeaderMap) -> Result<(), String> {
-        let caller = (CALLER_ID, Source::Variable(super::CALLER_NUMBER.into()));
-        let known_caller = values.variables.get(super::CALLER_NUMBER).is_some_and(|number| number.kind() != Kind::Null);
-        for (name, source) in self.headers.iter().chain(known_caller.then_some(&caller)) {
-            let Some(text) = values.scalar(source)? else { continue };
-            // HTTP strips spaces at either end, so such a value would not arrive as it is.
-            let value = headers::parse_value(&text).filter(|_| text.trim_matches([' ', '\t']) == text);
-            let unfit = || {
-                format!(
-                    "{} goes in a header, so it must be one line of at most {MAX_VALUE_BYTES} bytes, without spaces at its ends",
-                    subject(source)
-                )
-            };
-            headers.insert(name, value.ok_or_else(unfit)?);
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 impl<'a> Values<'a> {

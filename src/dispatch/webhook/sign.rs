@@ -16,14 +16,14 @@ const TOLERANCE_SECS: u64 = 300;
 type Keyed = Hmac<Sha256>;
 
 pub struct Signer {
-    keys: Keys,
+    keys: SigningKeys,
     pub standard_webhooks: Option<Box<StandardWebhooks>>,
 }
 
 /// The Standard Webhooks scheme, whose key is the secret's tail, decoded.
-pub struct StandardWebhooks(Keys);
+pub struct StandardWebhooks(SigningKeys);
 
-struct Keys {
+struct SigningKeys {
     current: Keyed,
     /// With the end of its overlap.
     previous: Option<Box<(Keyed, Millis)>>,
@@ -31,9 +31,9 @@ struct Keys {
 
 impl Signer {
     pub fn new(secrets: &SigningSecrets, scheme: SignatureScheme) -> Self {
-        let standard = || Box::new(StandardWebhooks(Keys::new(secrets, SigningSecrets::decoded_tail)));
+        let standard = || Box::new(StandardWebhooks(SigningKeys::new(secrets, SigningSecrets::decoded_tail)));
         Self {
-            keys: Keys::new(secrets, |secret| secret.into()),
+            keys: SigningKeys::new(secrets, |secret| secret.into()),
             standard_webhooks: (scheme == SignatureScheme::StandardWebhooks).then(standard),
         }
     }
@@ -68,7 +68,7 @@ impl StandardWebhooks {
     }
 }
 
-impl Keys {
+impl SigningKeys {
     fn new(secrets: &SigningSecrets, key_of: fn(&str) -> Vec<u8>) -> Self {
         let previous =
             secrets.previous.as_ref().map(|secret| Box::new((keyed(&key_of(secret)), secrets.previous_until)));

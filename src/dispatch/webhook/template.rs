@@ -6,7 +6,7 @@ use http::HeaderName;
 use percent_encoding::percent_decode_str;
 
 use super::taken_names::TakenNames;
-use crate::base::json::{FieldError, Kind, quoted};
+use crate::base::json::{self, FieldError, Kind, quoted};
 use crate::infra::egress::ToolUrl;
 use crate::model::tool::headers::{self, MAX_HEADERS, Sending};
 use crate::model::tool::request_map::{Method, RequestMap, Source};
@@ -75,12 +75,12 @@ impl Template {
     }
 }
 
-fn fits(place: &str, constant: crate::base::json::Node) -> bool {
+fn fits(place: &str, constant: json::Node) -> bool {
     let is_segment = || match constant.kind() {
         Kind::String => constant.as_str().is_some_and(|text| !matches!(&*text, "" | "." | "..")),
         kind => matches!(kind, Kind::Number | Kind::Boolean),
     };
-    constant.check_unambiguous().is_ok() && (place != "path" || is_segment())
+    json::check_unambiguous(constant).is_ok() && (place != "path" || is_segment())
 }
 
 /// The names between braces in `text`, which make it a template.

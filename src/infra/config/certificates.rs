@@ -7,38 +7,34 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 use super::load::read_text;
-use super::rules::Fault;
+use super::{Egress, Fault, Server};
 use crate::infra::tls;
 
-impl super::Egress {
-    pub fn extra_roots(&self) -> Result<Vec<CertificateDer<'static>>, Fault> {
-        let files = self.ca_files.iter().map(|path| read_certificates("egress.ca_files", path));
-        Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
-    }
+pub fn extra_roots(settings: &Egress) -> Result<Vec<CertificateDer<'static>>, Fault> {
+    let files = settings.ca_files.iter().map(|path| read_certificates("egress.ca_files", path));
+    Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-impl super::Server {
-    /// `None` if the API is served in the clear.
-    pub fn tls(&self) -> Result<Option<TlsAcceptor>, Fault> {
-        const CERT: &str = "server.tls_cert";
-        const KEY: &str = "server.tls_key";
-        let (cert_path, key_path) = match (self.tls_cert.as_str(), self.tls_key.as_str()) {
-            ("", "") => return Ok(None),
-            ("", _) => return Err((KEY, format!("needs {CERT} too"))),
-            (_, "") => return Err((CERT, format!("needs {KEY} too"))),
-            paths => paths,
-        };
-        let chain = read_certificates(CERT, cert_path)?;
-        let text = read_text(key_path.as_ref()).map_err(|error| unusable(KEY, key_path, error))?;
-        let key = PrivateKeyDer::from_pem_slice(text.as_bytes())
-            .map_err(|_| unusable(KEY, key_path, "it holds no PEM private key without a passphrase"))?;
-        let config = tls::server(chain, key).map_err(|error| match error {
-            rustls::Error::InconsistentKeys(_) => unusable(KEY, key_path, "it is not the first certificate's key"),
-            rustls::Error::InvalidCertificate(_) => unusable(CERT, cert_path, error),
-            _ => unusable(KEY, key_path, error),
-        })?;
-        Ok(Some(config.into()))
-    }
+/// `None` if the API is served in the clear.
+pub fn listener_tls(settings: &Server) -> Result<Option<TlsAcceptor>, Fault> {
+    const CERT: &str = "server.tls_cert";
+    const KEY: &str = "server.tls_key";
+    let (cert_path, key_path) = match (settings.tls_cert.as_str(), settings.tls_key.as_str()) {
+        ("", "") => return Ok(None),
+        ("", _) => return Err((KEY, format!("needs {CERT} too"))),
+        (_, "") => return Err((CERT, format!("needs {KEY} too"))),
+        paths => paths,
+    };
+    let chain = read_certificates(CERT, cert_path)?;
+    let text = read_text(key_path.as_ref()).map_err(|error| unusable(KEY, key_path, error))?;
+    let key = PrivateKeyDer::from_pem_slice(text.as_bytes())
+        .map_err(|_| unusable(KEY, key_path, "it holds no PEM private key without a passphrase"))?;
+    let config = tls::server(chain, key).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => unusable(KEY, key_path, "it is not the first certificate's key"),
+        rustls::Error::InvalidCertificate(_) => unusable(CERT, cert_path, error),
+        _ => unusable(KEY, key_path, error),
+    })?;
+    Ok(Some(config.into()))
 }
 
 fn read_certificates(key: &'static str, path: &str) -> Result<Vec<CertificateDer<'static>>, Fault> {

@@ -26,7 +26,7 @@ pub fn load(file: Option<&Path>) -> Result<Config, ConfigError> {
     sources.overlay_environment(&mut table)?;
     let config: Config = serde_path_to_error::deserialize(table)
         .map_err(|error| sources.blame(&error.path().to_string(), error.inner().message()))?;
-    config.check().map_err(|(key, problem)| sources.blame(key, &problem))?;
+    super::rules::check(&config).map_err(|(key, problem)| sources.blame(key, &problem))?;
     Ok(config)
 }
 

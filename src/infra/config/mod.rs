@@ -8,13 +8,19 @@ mod values;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use lettre::{AsyncSmtpTransport, Tokio1Executor};
 use serde::{Deserialize, Serialize};
 
+pub use certificates::{extra_roots, listener_tls};
 pub use load::{ConfigError, load};
 pub use secrets::Secrets;
 pub use values::{Cidr, Hours, Minutes, Period, Seconds};
 
-use crate::model::host::HostPattern;
+use crate::base::clock::{self, Millis};
+use crate::model::host::{Host, HostPattern};
+
+/// The key at fault and what is wrong with it.
+type Fault = (&'static str, String);
 
 /// Declares each section as a struct whose every key is optional, with its default beside it.
 macro_rules! sections {
@@ -152,6 +158,41 @@ pub enum LogFormat {
     Text,
 }
 
+impl Config {
+    /// The host and port of each server that the gateway itself relies on.
+    pub fn remote_services(&self) -> Vec<(Host, u16)> {
+        let mut services = Vec::new();
+        if !self.store.url.starts_with("sqlite:")
+            && let Ok(options) = self.store.url.parse::<sqlx::postgres::PgConnectOptions>()
+        {
+            services.extend(Host::parse(options.get_host()).map(|host| (host, options.get_port())));
+        }
+        if let Ok(url) = url::Url::parse(&self.mail.smtp_url) {
+            let usual_ports = if url.scheme() == "smtps" { vec![465] } else { vec![25, 587] };
+            let ports = url.port().map_or(usual_ports, |port| vec![port]);
+            services.extend(ports.into_iter().filter_map(|port| Some((Host::parse(url.host_str()?)?, port))));
+        }
+        if let Some(url) = self.tracing.traces_url() {
+            services.extend(url.host_str().and_then(Host::parse).zip(url.port_or_known_default()));
+        }
+        services
+    }
+}
+
+impl Tracing {
+    /// A collector's bare address gets the protocol's usual path.
+    pub fn traces_url(&self) -> Option<url::Url> {
+        let url = url::Url::parse(&self.otlp_endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        if url.path() == "/" { url.join("v1/traces").ok() } else { Some(url) }
+    }
+}
+
+impl Mail {
+    pub fn transport(&self) -> Result<AsyncSmtpTransport<Tokio1Executor>, lettre::transport::smtp::Error> {
+        Ok(AsyncSmtpTransport::<Tokio1Executor>::from_url(&self.smtp_url)?.build())
+    }
+}
+
 impl Server {
     pub fn worker_count(&self) -> usize {
         if self.workers == 0 { crate::base::offload::cores() } else { self.workers }
@@ -159,8 +200,14 @@ impl Server {
 }
 
 impl Background {
-    pub fn kept(&self) -> crate::base::clock::Millis {
-        crate::base::clock::millis(self.keep_hours.get())
+    pub fn kept(&self) -> Millis {
+        clock::millis(self.keep_hours.get())
+    }
+}
+
+impl Failures {
+    pub fn window(&self) -> Millis {
+        clock::millis(self.failure_window_minutes.get())
     }
 }
 

@@ -25,12 +25,13 @@ const MAX_SENDS: usize = 5;
 const MAX_POOLED_SENDS: usize = 2;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
-/// One worker's way out. Its connections run on the runtime that uses it.
+/// One thread's HTTP client. It connects only to addresses that the policy permits.
 pub struct Client {
     egress: Arc<Egress>,
     pool: Mutex<Pool>,
 }
 
+/// A request to an endpoint.
 #[derive(Clone)]
 pub struct Outbound<'a> {
     pub org: &'a str,
@@ -43,8 +44,11 @@ pub struct Outbound<'a> {
 }
 
 impl Client {
-    pub fn new(egress: Arc<Egress>, limits: config::Pool) -> Self {
-        Self { egress, pool: Mutex::new(Pool::new(limits)) }
+    /// Call it on the runtime that will use the client.
+    pub fn start(egress: Arc<Egress>, limits: config::Pool) -> Arc<Self> {
+        let client = Arc::new(Self { egress, pool: Mutex::new(Pool::new(limits)) });
+        tokio::spawn(Arc::clone(&client).sweep_forever());
+        client
     }
 
     /// `in_doubt` is true whenever the endpoint may have the request, so that a caller who gives
@@ -90,7 +94,7 @@ impl Client {
         Err(SendError::Unprocessed)
     }
 
-    pub async fn sweep_forever(&self) {
+    async fn sweep_forever(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
             self.pool.lock().sweep(&self.egress);
@@ -145,7 +149,8 @@ impl Drop for Lease<'_> {
         let Some(mut connection) = self.connection.take() else { return };
         let mut pool = self.client.pool.lock();
         match self.stage {
-            // Silence may be a dead path, which took the connections idle since then with it.
+            // An endpoint that never answered may be behind a dead network path, as may the connections that have been
+            // idle for as long.
             Stage::Waiting => pool.evict(&self.destination, |other| {
                 other.is_same(&connection) || other.last_used <= connection.last_used
             }),

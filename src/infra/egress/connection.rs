@@ -91,7 +91,7 @@ impl Connection {
         self.driver.0.is_finished()
     }
 
-    /// Asked of the pool's handle, which is itself no stream.
+    /// Whether it can take another request. Each HTTP/2 stream holds a handle, and the pool holds one more.
     pub fn has_room(&self) -> bool {
         match &self.sender {
             Sender::Http1(sender) => sender.is_ready(),
@@ -103,7 +103,7 @@ impl Connection {
 
     /// `outbound` can be sent again only after [`SendError::Unprocessed`].
     pub async fn send(&mut self, outbound: &mut Outbound<'_>) -> Result<Response<Body>, SendError> {
-        // hyper writes it for any other body.
+        // hyper adds this header itself, but only over HTTP/1.1 and for a body that is not empty.
         if let Some(body) = outbound.body.as_ref().filter(|body| body.is_empty() || self.is_shared()) {
             outbound.headers.insert(CONTENT_LENGTH, body.len().into());
         }

@@ -15,7 +15,7 @@ use crate::infra::telemetry::metrics::METRICS;
 
 /// How long an address may take to connect before the next is tried beside it (RFC 8305).
 const CONNECT_HEAD_START: Duration = Duration::from_millis(250);
-/// The same once it has connected: a path that drops large packets stalls only in the handshake.
+/// The same for its handshake, which is where a path that drops large packets stalls.
 const HANDSHAKE_HEAD_START: Duration = Duration::from_secs(1);
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
@@ -41,11 +41,11 @@ pub(super) async fn dial(egress: &Egress, request: &Outbound<'_>) -> Result<(Per
         }
         tokio::select! {
             Some(answer) = lookups.next() => match answer {
-                Err(error) => failure = more_telling(failure, error),
+                Err(error) => failure = furthest(failure, error),
                 Ok(addresses) => for address in addresses {
                     match egress.policy.load().permit(origin, address, request.org) {
                         Ok(permit) => untried.permits.push(permit),
-                        Err(rule) => failure = more_telling(failure, SendError::Blocked(rule)),
+                        Err(rule) => failure = furthest(failure, SendError::Blocked(rule)),
                     }
                 },
             },
@@ -58,7 +58,7 @@ pub(super) async fn dial(egress: &Egress, request: &Outbound<'_>) -> Result<(Per
                 }
                 Ok(Step::Connected(tcp)) => return Ok((permit, Transport { stream: Box::new(tcp), http2: false })),
                 Err(error) => {
-                    failure = more_telling(failure, error);
+                    failure = furthest(failure, error);
                     next_start = Instant::now();
                 }
             },
@@ -94,8 +94,8 @@ async fn connect(permit: Permit) -> Result<Step, SendError> {
     tuned.map(|()| Step::Connected(tcp)).map_err(|error| SendError::connecting(&error))
 }
 
-/// Of two failures, the one that got further.
-fn more_telling(earlier: SendError, later: SendError) -> SendError {
+/// The failure that came at the later step says more about the cause.
+fn furthest(earlier: SendError, later: SendError) -> SendError {
     let progress = |error| match error {
         SendError::NoSuchHost => 0,
         SendError::DnsFailed => 1,

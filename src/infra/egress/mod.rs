@@ -1,4 +1,4 @@
-//! The only way out: URL, policy, DNS, dial, TLS and pool.
+//! The only way out. [`Client::send`] takes a pooled connection, or else resolves, judges, dials and shakes hands.
 
 mod client;
 mod connection;
@@ -6,15 +6,14 @@ mod dial;
 mod dns;
 mod error;
 mod identity;
-mod origins;
 mod own;
 mod policy;
 mod pool;
 mod ranges;
+mod read_ahead;
 mod rule;
 mod tls;
 mod url;
-mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +25,6 @@ pub use self::client::{Client, Outbound};
 pub use self::dns::Dns;
 pub use self::error::SendError;
 pub use self::identity::Identity;
-pub use self::origins::Origins;
 pub use self::own::own_services;
 pub use self::policy::{OwnServices, Permit, Policy};
 pub use self::rule::Rule;

@@ -19,7 +19,7 @@ pub(super) struct Pool {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Destination {
     pub origin: Arc<Origin>,
-    /// Of the client certificate.
+    /// The client certificate's serial, so that no tool uses a connection that another one signed in on.
     pub identity: Option<std::num::NonZero<u64>>,
 }
 

@@ -16,7 +16,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::error::{CERTIFICATE_REFUSED, refuses_our_certificate};
-use super::wire::Wire;
+use super::read_ahead::ReadAhead;
 use super::{Identity, SendError};
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::tls;
@@ -59,11 +59,11 @@ impl Tls {
         let (started, _span) = (Instant::now(), crate::infra::telemetry::traces::step("tls"));
         let config =
             identity.map_or_else(|| Arc::clone(&self.anonymous), |identity| identity.apply_to(&self.anonymous).into());
-        let connecting = TlsConnector::from(config).connect(name, Wire::new(tcp));
+        let connecting = TlsConnector::from(config).connect(name, ReadAhead::new(tcp));
         let stream = connecting.await.map_err(|error| SendError::handshaking(&error))?;
         METRICS.tls_duration.observe(started.elapsed().as_secs_f64());
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok(Transport { stream: Box::new(Endings { tls: stream, refused: false }), http2 })
+        Ok(Transport { stream: Box::new(TlsConnection { tls: stream, refused: false }), http2 })
     }
 }
 
@@ -76,20 +76,20 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-/// Tells apart the ways in which a TLS connection ends.
-struct Endings {
-    tls: TlsStream<Wire>,
+/// A TLS stream that tells a refused client certificate from the other ways in which a connection ends.
+struct TlsConnection {
+    tls: TlsStream<ReadAhead>,
     refused: bool,
 }
 
-impl Endings {
+impl TlsConnection {
     /// A write can meet the reset that followed an alert before anyone has read the alert.
     /// It is then left to the next read, since h2 tells its streams the cause only of a failed read.
     fn explain<T>(&mut self, written: io::Result<T>, context: &mut Context) -> Poll<io::Result<T>> {
         if written.is_ok() || self.refused {
             return Poll::Ready(written);
         }
-        self.tls.get_mut().0.salvage();
+        self.tls.get_mut().0.read_after_reset();
         let read = Pin::new(&mut *self).poll_read(context, &mut ReadBuf::new(&mut [0]));
         self.refused = matches!(read, Poll::Ready(Err(error)) if error.kind() == CERTIFICATE_REFUSED);
         if !self.refused {
@@ -100,7 +100,7 @@ impl Endings {
     }
 }
 
-impl AsyncRead for Endings {
+impl AsyncRead for TlsConnection {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         if self.refused {
             return Poll::Ready(Err(CERTIFICATE_REFUSED.into()));
@@ -114,7 +114,7 @@ impl AsyncRead for Endings {
     }
 }
 
-impl AsyncWrite for Endings {
+impl AsyncWrite for TlsConnection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.tls).poll_write(context, bytes));
         self.explain(written, context)

@@ -8,6 +8,7 @@ use url::{Position, Url};
 
 use super::Rule;
 use crate::model::host::Host;
+use crate::model::refusal::{Code, Refusal};
 
 pub const MAX_URL_CHARS: usize = 2048;
 
@@ -50,6 +51,11 @@ pub enum UrlError {
 impl ToolUrl {
     pub fn parse(text: &str) -> Result<Self, UrlError> {
         Self::from_whatwg(&Self::parse_whatwg(text)?)
+    }
+
+    /// For a URL in the request's `field`.
+    pub fn parse_field(field: &str, text: &str) -> Result<Self, Refusal> {
+        Self::parse(text.trim()).map_err(|error| Refusal::at(Code::InvalidToolUrl, field, error))
     }
 
     /// The first half of [`Self::parse`], for `check-url`, which shows the host even of a refused URL.

@@ -1,34 +1,38 @@
-//! Organisations and keys.
+//! Organisations and keys. Reading them never fails on a row's contents, since that would hold back every revocation.
 
 use hex::FromHex;
-use sqlx::any::AnyRow;
-use sqlx::{Row, query};
+use sqlx::{query, query_as};
 
-use super::{Connection, Result, json_column};
+use super::{Connection, Result};
+use crate::base::clock::Millis;
 use crate::base::json;
-use crate::model::account::{KeyHash, KeyRecord, OrgRecord};
+use crate::model::account::{KeyHash, KeyRecord, OrgRecord, Scope};
+
+type OrgRow = (String, String, String, i64, Millis);
+type KeyRow = (String, Option<String>, String, Option<String>, String, Millis);
 
 pub async fn all_orgs(db: &mut Connection) -> Result<Vec<OrgRecord>> {
-    query("SELECT * FROM orgs").try_map(org_from).fetch_all(db).await
+    let select = query_as("SELECT id, name, admin_emails, suspended, created_at FROM orgs");
+    Ok(select.fetch_all(db).await?.into_iter().map(org_from).collect())
 }
 
 pub async fn org(db: &mut Connection, id: &str) -> Result<Option<OrgRecord>> {
-    query("SELECT * FROM orgs WHERE id = $1").bind(id).try_map(org_from).fetch_optional(db).await
+    let select = query_as("SELECT id, name, admin_emails, suspended, created_at FROM orgs WHERE id = $1");
+    Ok(select.bind(id).fetch_optional(db).await?.map(org_from))
 }
 
-pub async fn save_org(db: &mut Connection, org: &OrgRecord) -> Result<()> {
-    query(
-        "INSERT INTO orgs (id, name, admin_emails, suspended, created_at) VALUES ($1, $2, $3, $4, $5)
-         ON CONFLICT (id) DO UPDATE SET name = $2, admin_emails = $3, suspended = $4, created_at = $5",
-    )
-    .bind(&org.id)
-    .bind(&org.name)
-    .bind(json::to_string(&org.admin_emails))
-    .bind(i64::from(org.suspended))
-    .bind(org.created_at)
-    .execute(db)
-    .await
-    .map(drop)
+pub async fn insert_org(db: &mut Connection, org: &OrgRecord) -> Result<()> {
+    let insert = query("INSERT INTO orgs (id, name, admin_emails, suspended, created_at) VALUES ($1, $2, $3, $4, $5)");
+    let insert = insert.bind(&org.id).bind(&org.name).bind(json::to_string(&org.admin_emails));
+    insert.bind(i64::from(org.suspended)).bind(org.created_at).execute(db).await.map(drop)
+}
+
+/// Leaves the stored addresses as they are, unless `emails_changed`.
+pub async fn update_org(db: &mut Connection, org: &OrgRecord, emails_changed: bool) -> Result<()> {
+    let update =
+        query("UPDATE orgs SET name = $2, suspended = $3, admin_emails = COALESCE($4, admin_emails) WHERE id = $1");
+    let update = update.bind(&org.id).bind(&org.name).bind(i64::from(org.suspended));
+    update.bind(emails_changed.then(|| json::to_string(&org.admin_emails))).execute(db).await.map(drop)
 }
 
 /// Holds the organisation's row until the transaction ends, as a lock on what is counted per organisation.
@@ -45,11 +49,13 @@ pub async fn delete_key(db: &mut Connection, id: &str) -> Result<bool> {
 }
 
 pub async fn all_keys(db: &mut Connection) -> Result<Vec<KeyRecord>> {
-    query("SELECT * FROM api_keys").try_map(key_from).fetch_all(db).await
+    let select = query_as("SELECT id, org_id, hash, name, scopes, created_at FROM api_keys");
+    Ok(select.fetch_all(db).await?.into_iter().filter_map(key_from).collect())
 }
 
 pub async fn key(db: &mut Connection, id: &str) -> Result<Option<KeyRecord>> {
-    query("SELECT * FROM api_keys WHERE id = $1").bind(id).try_map(key_from).fetch_optional(db).await
+    let select = query_as("SELECT id, org_id, hash, name, scopes, created_at FROM api_keys WHERE id = $1");
+    Ok(select.bind(id).fetch_optional(db).await?.and_then(key_from))
 }
 
 pub async fn insert_key(db: &mut Connection, key: &KeyRecord) -> Result<()> {
@@ -65,24 +71,14 @@ pub async fn insert_key(db: &mut Connection, key: &KeyRecord) -> Result<()> {
         .map(drop)
 }
 
-fn org_from(row: AnyRow) -> Result<OrgRecord> {
-    Ok(OrgRecord {
-        id: row.try_get("id")?,
-        name: row.try_get("name")?,
-        admin_emails: json_column(&row, "admin_emails")?,
-        suspended: row.try_get::<i64, _>("suspended")? != 0,
-        created_at: row.try_get("created_at")?,
-    })
+fn org_from((id, name, admin_emails, suspended, created_at): OrgRow) -> OrgRecord {
+    let admin_emails = json::decode_own(admin_emails.as_bytes()).unwrap_or_default();
+    OrgRecord { id, name, admin_emails, suspended: suspended != 0, created_at }
 }
 
-fn key_from(row: AnyRow) -> Result<KeyRecord> {
-    let hash = KeyHash::from_hex(row.try_get::<String, _>("hash")?);
-    Ok(KeyRecord {
-        id: row.try_get("id")?,
-        org_id: row.try_get("org_id")?,
-        hash: hash.map_err(|error| sqlx::Error::Decode(error.into()))?,
-        name: row.try_get("name")?,
-        scopes: json_column(&row, "scopes")?,
-        created_at: row.try_get("created_at")?,
-    })
+/// A scope that this release does not know grants nothing here, and a key whose hash it cannot read is not valid here.
+fn key_from((id, org_id, hash, name, scopes, created_at): KeyRow) -> Option<KeyRecord> {
+    let scopes: Vec<String> = json::decode_own(scopes.as_bytes()).unwrap_or_default();
+    let scopes = scopes.iter().filter_map(|name| Scope::from_name(name)).collect();
+    Some(KeyRecord { id, org_id, hash: KeyHash::from_hex(hash).ok()?, name, scopes, created_at })
 }

@@ -5,14 +5,16 @@ use sqlx::{query, query_as, query_scalar};
 use super::{Connection, Result};
 use crate::base::clock::{self, Millis};
 
-/// Without a heartbeat.
+/// A replica that has sent no heartbeat for this long counts as dead.
 const DEAD_AFTER: Millis = 3000;
 
+/// A replica's claim to have a session's socket.
 #[derive(Clone)]
-pub struct Holding {
+pub struct SocketLease {
     pub org_id: String,
     pub session_id: String,
     pub replica: String,
+    /// Higher for a newer socket of the session.
     pub turn: i64,
 }
 
@@ -23,24 +25,24 @@ pub async fn lock(db: &mut Connection, org_id: &str, session_id: &str) -> Result
 }
 
 /// False if the session has a later turn, or the organisation is gone.
-pub async fn hold(db: &mut Connection, holding: &Holding, until: Millis) -> Result<bool> {
+pub async fn hold(db: &mut Connection, lease: &SocketLease, until: Millis) -> Result<bool> {
     let upsert = query(
         "INSERT INTO app_sockets (org_id, session_id, replica, turn, expires_at)
          SELECT id, $2, $3, $4, $5 FROM orgs WHERE id = $1
          ON CONFLICT (org_id, session_id) DO UPDATE SET replica = $3, turn = $4, expires_at = $5
          WHERE app_sockets.turn <= $4",
     );
-    let upsert = upsert.bind(&holding.org_id).bind(&holding.session_id).bind(&holding.replica).bind(holding.turn);
+    let upsert = upsert.bind(&lease.org_id).bind(&lease.session_id).bind(&lease.replica).bind(lease.turn);
     Ok(upsert.bind(until).execute(db).await?.rows_affected() > 0)
 }
 
-pub async fn release(db: &mut Connection, holding: &Holding) -> Result<()> {
+pub async fn release(db: &mut Connection, lease: &SocketLease) -> Result<()> {
     let delete = query("DELETE FROM app_sockets WHERE org_id = $1 AND session_id = $2 AND replica = $3 AND turn = $4");
-    let delete = delete.bind(&holding.org_id).bind(&holding.session_id).bind(&holding.replica).bind(holding.turn);
+    let delete = delete.bind(&lease.org_id).bind(&lease.session_id).bind(&lease.replica).bind(lease.turn);
     delete.execute(db).await.map(drop)
 }
 
-/// Unless that replica is dead.
+/// The live replica that has the session's socket.
 pub async fn holder(db: &mut Connection, org_id: &str, session_id: &str) -> Result<Option<String>> {
     let select = "SELECT replica FROM app_sockets JOIN replicas ON replicas.id = replica
                   WHERE org_id = $1 AND session_id = $2 AND alive_until > EXTRACT(EPOCH FROM now()) * 1000";

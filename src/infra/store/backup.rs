@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 
-use super::Store;
-use super::open::{OpenError, require_file};
+use super::open::{OpenError, require_file, sqlite_path};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
@@ -25,7 +24,7 @@ pub enum BackupError {
 
 /// Returns the copy's size. It gets its name only once it is whole, and the store is not migrated.
 pub async fn backup(url: &str, copy: &Path) -> Result<u64, BackupError> {
-    let source = Store::sqlite_path(url)?.ok_or(BackupError::NotSqlite)?;
+    let source = sqlite_path(url)?.ok_or(BackupError::NotSqlite)?;
     require_file(&source)?;
     let unwritable = |error| BackupError::File(copy.to_owned(), error);
     if fs::exists(copy).map_err(unwritable)? {

@@ -51,8 +51,10 @@ pub async fn expire(db: &mut Connection, before_micros: i64) -> Result<()> {
 }
 
 pub async fn newest(db: &mut Connection, tool_id: &str, since_micros: i64, limit: i64) -> Result<Vec<LoggedCall>> {
-    let select =
-        query("SELECT * FROM call_log WHERE tool_id = $1 AND at_micros >= $2 ORDER BY at_micros DESC LIMIT $3");
+    let select = query(
+        "SELECT at_micros, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error
+         FROM call_log WHERE tool_id = $1 AND at_micros >= $2 ORDER BY at_micros DESC LIMIT $3",
+    );
     let call = |row: sqlx::any::AnyRow| {
         Ok(LoggedCall {
             at_micros: row.try_get("at_micros")?,

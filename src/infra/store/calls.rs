@@ -1,70 +1,30 @@
 //! The calls that outlast a process: jobs, claims and early cancels.
 
-use serde::{Deserialize, Serialize};
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::{Connection, Result, json_column, named_column};
+use super::{Connection, Result};
 use crate::base::clock::{self, Millis};
 use crate::base::json;
-use crate::base::named::named_enum;
-use crate::model::outcome::{CallState, Outcome, Report};
-use crate::model::seal::Sealed;
+use crate::model::call::CallState;
+use crate::model::call::stored::{CallKind, StoredCall};
 
-named_enum! {
-    pub enum Kind {
-        Job = "job",
-        Claim = "claim",
-        Cancel = "cancel",
-    }
+/// What [`call_from`] reads, apart from `sealed_request`.
+macro_rules! call_columns {
+    () => {
+        "id, org_id, session_id, call_id, tool_id, kind, state, changed_at, due_at, expires_at, timeout_ms,
+         at_most_once, sent, in_doubt, cancelled, lease, retries, attempts, sealed_result"
+    };
 }
 
-#[derive(Clone)]
-pub struct StoredCall {
-    pub id: String,
-    pub org_id: String,
-    pub session_id: Option<String>,
-    pub call_id: String,
-    pub tool_id: String,
-    pub kind: Kind,
-    pub state: CallState,
-    pub changed_at: Millis,
-    pub due_at: Option<Millis>,
-    pub expires_at: Option<Millis>,
-    pub timeout_ms: i64,
-    pub at_most_once: bool,
-    pub sent: bool,
-    pub in_doubt: bool,
-    pub cancelled: bool,
-    pub lease: i64,
-    pub retries: i64,
-    pub attempts: Vec<Attempt>,
-    pub sealed_result: Option<Sealed>,
-    pub sealed_request: Option<Sealed>,
-}
-
-/// One try at delivering a call.
-#[derive(Clone, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Attempt {
-    /// When it ended.
-    #[schema(format = DateTime)]
-    pub at: String,
-    pub outcome: Outcome,
-    pub status: Option<u16>,
-    pub duration_ms: u64,
-    /// What a model would be told, without quoted values.
-    pub error: Option<String>,
-}
-
-impl Attempt {
-    pub fn new(Report { outcome, status, duration_ms, error, .. }: &Report, at: Millis) -> Self {
-        let error = error.as_deref().map(json::without_quoted);
-        Self { at: clock::rfc3339(at), outcome: *outcome, status: *status, duration_ms: *duration_ms, error }
-    }
-}
+pub(super) use call_columns;
 
 pub async fn get(db: &mut Connection, id: &str) -> Result<Option<StoredCall>> {
-    let select = query("SELECT * FROM calls WHERE id = $1 AND (expires_at IS NULL OR expires_at > $2)");
+    let select = query(concat!(
+        "SELECT ",
+        call_columns!(),
+        ", sealed_request FROM calls WHERE id = $1 AND (expires_at IS NULL OR expires_at > $2)"
+    ));
     select.bind(id).bind(clock::now()).try_map(call_from).fetch_optional(db).await
 }
 
@@ -149,14 +109,16 @@ pub async fn expire_some(db: &mut Connection) -> Result<bool> {
 
 pub(super) fn call_from(row: AnyRow) -> Result<StoredCall> {
     let flag = |column| row.try_get::<i64, _>(column).map(|value| value != 0);
+    let text = |column| row.try_get::<String, _>(column);
+    let unknown = |column| sqlx::Error::Decode(format!("this release does not know the call's {column}").into());
     Ok(StoredCall {
         id: row.try_get("id")?,
         org_id: row.try_get("org_id")?,
         session_id: row.try_get("session_id")?,
         call_id: row.try_get("call_id")?,
         tool_id: row.try_get("tool_id")?,
-        kind: named_column(&row, "kind", Kind::from_name)?,
-        state: named_column(&row, "state", CallState::from_name)?,
+        kind: CallKind::from_name(&text("kind")?).ok_or_else(|| unknown("kind"))?,
+        state: CallState::from_name(&text("state")?).ok_or_else(|| unknown("state"))?,
         changed_at: row.try_get("changed_at")?,
         due_at: row.try_get("due_at")?,
         expires_at: row.try_get("expires_at")?,
@@ -167,7 +129,7 @@ pub(super) fn call_from(row: AnyRow) -> Result<StoredCall> {
         cancelled: flag("cancelled")?,
         lease: row.try_get("lease")?,
         retries: row.try_get("retries")?,
-        attempts: json_column(&row, "attempts")?,
+        attempts: json::decode_own(text("attempts")?.as_bytes()).map_err(|_| unknown("attempts"))?,
         sealed_result: row.try_get("sealed_result")?,
         sealed_request: row.try_get("sealed_request")?,
     })

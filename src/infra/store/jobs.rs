@@ -2,9 +2,10 @@
 
 use sqlx::{AssertSqlSafe, query, query_as};
 
-use super::calls::{self, Insertion, StoredCall, call_from};
+use super::calls::{self, Insertion, call_columns, call_from};
 use super::{Connection, Result};
 use crate::base::clock::{self, Millis};
+use crate::model::call::stored::StoredCall;
 
 /// An organisation with jobs that have not ended: its id, how many, and when the first is due.
 pub type Backlog = (String, i64, Option<Millis>);
@@ -27,16 +28,18 @@ pub async fn backlogs(db: &mut Connection) -> Result<Vec<Backlog>> {
 }
 
 /// Takes up to `count` due jobs, each for its timeout and `grace`. One that was running has lost its
-/// process, and so may have been sent.
+/// process, and so may have been sent. A row of a kind or state that only a newer release knows is left to it.
 pub async fn lease(db: &mut Connection, org_id: &str, count: i64, grace: Millis) -> Result<Vec<StoredCall>> {
     let skip_locked = if db.backend_name() == "PostgreSQL" { "FOR UPDATE SKIP LOCKED" } else { "" };
     let update = format!(
         "WITH due AS MATERIALIZED (
-             SELECT id FROM calls WHERE org_id = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3 {skip_locked})
+             SELECT id FROM calls WHERE org_id = $1 AND due_at <= $2 AND kind = 'job' AND state IN ('queued', 'running')
+             ORDER BY due_at LIMIT $3 {skip_locked})
          UPDATE calls SET sent = CASE WHEN state = 'running' THEN 1 ELSE sent END, state = 'running',
                           in_doubt = CASE WHEN state = 'running' THEN 1 ELSE in_doubt END,
                           lease = lease + 1, due_at = $2 + timeout_ms + $4
-         WHERE id IN (SELECT id FROM due) RETURNING *"
+         WHERE id IN (SELECT id FROM due) RETURNING {}, sealed_request",
+        call_columns!()
     );
     query(AssertSqlSafe(update))
         .bind(org_id)
@@ -89,13 +92,13 @@ pub async fn revive(db: &mut Connection, job: &StoredCall, limit: i64) -> Result
 
 /// Newest first, from before the given time and id, and without their requests.
 pub async fn dead(db: &mut Connection, org_id: &str, before: (Millis, &str), limit: i64) -> Result<Vec<StoredCall>> {
-    let select = query(
-        "SELECT id, org_id, session_id, call_id, tool_id, kind, state, changed_at, due_at, expires_at, timeout_ms,
-                at_most_once, sent, in_doubt, cancelled, lease, retries, attempts, sealed_result,
-                '' AS sealed_request
-         FROM calls WHERE state = 'dead' AND org_id = $1 AND (changed_at, id) < ($2, $3) AND expires_at > $4
-         ORDER BY changed_at DESC, id DESC LIMIT $5",
-    );
+    let select = query(concat!(
+        "SELECT ",
+        call_columns!(),
+        ", '' AS sealed_request FROM calls
+         WHERE state = 'dead' AND kind = 'job' AND org_id = $1 AND (changed_at, id) < ($2, $3) AND expires_at > $4
+         ORDER BY changed_at DESC, id DESC LIMIT $5"
+    ));
     select
         .bind(org_id)
         .bind(before.0)

@@ -1,4 +1,7 @@
 //! All SQL: one set of queries for SQLite and PostgreSQL.
+//!
+//! A newer replica may share the store. So every query names its columns, and a row that cannot be understood fails
+//! no query but one for that row.
 
 pub mod accounts;
 pub mod app_sockets;
@@ -18,16 +21,17 @@ pub mod tools;
 
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-use sqlx::any::AnyRow;
+use futures_util::future::BoxFuture;
 use sqlx::pool::PoolConnection;
-use sqlx::{Any, AnyPool, Row};
+use sqlx::{Any, AnyPool};
 use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
 
-use crate::base::json;
+use self::group::{OnCommit, QueuedWrite};
 use crate::model::refusal::Refusal;
 
 pub use backup::backup;
+pub use open::{lock, open, open_existing};
 pub use sqlx::AnyConnection as Connection;
 pub type Transaction = sqlx::Transaction<'static, Any>;
 pub type Result<T> = std::result::Result<T, sqlx::Error>;
@@ -43,7 +47,7 @@ pub struct Store {
     writer: AnyPool,
     reader: AnyPool,
     runtime: Handle,
-    writes: tokio::sync::mpsc::UnboundedSender<group::Write>,
+    writes: mpsc::UnboundedSender<QueuedWrite>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,11 +78,33 @@ impl Store {
     pub async fn query<T, F>(&self, work: F) -> Result<T>
     where
         T: Send + 'static,
-        F: for<'a> FnOnce(&'a mut Connection) -> futures_util::future::BoxFuture<'a, Result<T>> + Send + 'static,
+        F: for<'a> FnOnce(&'a mut Connection) -> BoxFuture<'a, Result<T>> + Send + 'static,
     {
         let store = self.clone();
         let reading = within_timeout(async move { work(&mut *store.read().await?).await });
         self.runtime.spawn(reading).await.unwrap_or(Err(sqlx::Error::WorkerCrashed))
+    }
+
+    /// Runs `work` in a transaction, and returns after its commit.
+    pub async fn write<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'a> FnOnce(&'a mut Connection) -> BoxFuture<'a, Result<T>> + Send + 'static,
+    {
+        let (reply, committed) = oneshot::channel();
+        let write: QueuedWrite = Box::new(move |db| {
+            Box::pin(async move {
+                // A caller that gave up has reported a failure, which has to stay true.
+                let output = if reply.is_closed() { None } else { Some(work(db).await?) };
+                Ok(Box::new(move || drop(output.map(|output| reply.send(output)))) as OnCommit)
+            })
+        });
+        match self.engine {
+            Engine::Sqlite => drop(self.writes.send(write)),
+            Engine::Postgres => drop(self.runtime.spawn(group::commit(self.clone(), vec![write]))),
+        }
+        let failed = |_| sqlx::Error::Io(std::io::Error::other("the write was not committed"));
+        within_timeout(async { committed.await.map_err(failed) }).await
     }
 
     pub async fn close(&self) {
@@ -99,14 +125,4 @@ impl From<sqlx::Error> for Refusal {
         tracing::warn!(%error, "the store failed");
         Self::store_unavailable()
     }
-}
-
-fn json_column<T: DeserializeOwned>(row: &AnyRow, column: &str) -> Result<T> {
-    let text: String = row.try_get(column)?;
-    json::decode_own(text.as_bytes()).map_err(|error| sqlx::Error::Decode(error.into()))
-}
-
-fn named_column<T>(row: &AnyRow, column: &str, from_name: fn(&str) -> Option<T>) -> Result<T> {
-    let name: String = row.try_get(column)?;
-    from_name(&name).ok_or_else(|| sqlx::Error::Decode(format!("{column} is {name}").into()))
 }

@@ -10,7 +10,7 @@ use sqlx::migrate::MigrateError;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AnyPool, ConnectOptions, Connection as _};
 
-use super::{Connection, Engine, Store};
+use super::{Connection, Engine, Store, group};
 
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 const POSTGRES_CONNECTIONS: u32 = 10;
@@ -31,53 +31,50 @@ pub enum OpenError {
     Migrate(MigrateError),
 }
 
-impl Store {
-    pub async fn open(url: &str) -> Result<Self, OpenError> {
-        sqlx::any::install_default_drivers();
-        let runtime = tokio::runtime::Handle::current();
-        let (writes, queued_writes) = tokio::sync::mpsc::unbounded_channel();
-        let store = match Self::sqlite_path(url)? {
-            Some(path) => {
-                create_private(&path).map_err(|error| OpenError::File(path.clone(), error))?;
-                let options = migrated(url, SQLITE_SETTINGS).await?;
-                let pool = |size| pool(&options, size, SQLITE_SETTINGS);
-                Self { engine: Engine::Sqlite, writer: pool(1), reader: pool(SQLITE_READERS), runtime, writes }
-            }
-            None => {
-                // A replica that freezes mid-write must not hold the others' lock for ever.
-                let settings = "SET idle_in_transaction_session_timeout = '15s'";
-                let pool = pool(&migrated(url, settings).await?, POSTGRES_CONNECTIONS, settings);
-                Self { engine: Engine::Postgres, writer: pool.clone(), reader: pool, runtime, writes }
-            }
-        };
-        tokio::spawn(store.clone().commit_in_groups(queued_writes));
-        Ok(store)
-    }
-
-    /// For the commands that must not make an empty store out of a mistyped path.
-    pub async fn open_existing(url: &str) -> Result<Self, OpenError> {
-        Self::sqlite_path(url)?.as_deref().map(require_file).transpose()?;
-        Self::open(url).await
-    }
-
-    /// Keeps other gateways off an SQLite store for as long as the file is open. It is a file of its own,
-    /// because closing any handle on the database would drop SQLite's locks.
-    pub fn lock(url: &str) -> Result<Option<File>, OpenError> {
-        let Some(path) = Self::sqlite_path(url)? else { return Ok(None) };
-        let lock =
-            create_private(&path).and_then(|_| create_private(&path.canonicalize()?.with_added_extension("lock")));
-        let lock = lock.map_err(|error| OpenError::File(path.clone(), error))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Some(lock)),
-            Err(TryLockError::WouldBlock) => Err(OpenError::InUse(path)),
-            Err(TryLockError::Error(error)) => Err(OpenError::File(path, error)),
+pub async fn open(url: &str) -> Result<Store, OpenError> {
+    sqlx::any::install_default_drivers();
+    let runtime = tokio::runtime::Handle::current();
+    let (writes, queued_writes) = tokio::sync::mpsc::unbounded_channel();
+    let store = match sqlite_path(url)? {
+        Some(path) => {
+            create_private(&path).map_err(|error| OpenError::File(path.clone(), error))?;
+            let options = migrated(url, SQLITE_SETTINGS).await?;
+            let pool = |size| pool(&options, size, SQLITE_SETTINGS);
+            Store { engine: Engine::Sqlite, writer: pool(1), reader: pool(SQLITE_READERS), runtime, writes }
         }
-    }
+        None => {
+            // A replica that freezes mid-write must not hold the others' lock for ever.
+            let settings = "SET idle_in_transaction_session_timeout = '15s'";
+            let pool = pool(&migrated(url, settings).await?, POSTGRES_CONNECTIONS, settings);
+            Store { engine: Engine::Postgres, writer: pool.clone(), reader: pool, runtime, writes }
+        }
+    };
+    tokio::spawn(group::commit_in_groups(store.clone(), queued_writes));
+    Ok(store)
+}
 
-    pub fn sqlite_path(url: &str) -> Result<Option<PathBuf>, sqlx::Error> {
-        let options = url.starts_with("sqlite:").then(|| url.parse::<SqliteConnectOptions>()).transpose()?;
-        Ok(options.map(|options| options.get_filename().to_owned()))
+/// For the commands that must not make an empty store out of a mistyped path.
+pub async fn open_existing(url: &str) -> Result<Store, OpenError> {
+    sqlite_path(url)?.as_deref().map(require_file).transpose()?;
+    open(url).await
+}
+
+/// Keeps other gateways off an SQLite store for as long as the file is open. It is a file of its own,
+/// because closing any handle on the database would drop SQLite's locks.
+pub fn lock(url: &str) -> Result<Option<File>, OpenError> {
+    let Some(path) = sqlite_path(url)? else { return Ok(None) };
+    let lock = create_private(&path).and_then(|_| create_private(&path.canonicalize()?.with_added_extension("lock")));
+    let lock = lock.map_err(|error| OpenError::File(path.clone(), error))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => Err(OpenError::InUse(path)),
+        Err(TryLockError::Error(error)) => Err(OpenError::File(path, error)),
     }
+}
+
+pub(super) fn sqlite_path(url: &str) -> Result<Option<PathBuf>, sqlx::Error> {
+    let options = url.starts_with("sqlite:").then(|| url.parse::<SqliteConnectOptions>()).transpose()?;
+    Ok(options.map(|options| options.get_filename().to_owned()))
 }
 
 /// Migrates over a connection of its own, whose failure names its cause where a pool would only time out.

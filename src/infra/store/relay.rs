@@ -26,7 +26,7 @@ pub async fn post(db: &mut Connection, replica: &str, letter: &Letter) -> Result
 
 /// Oldest first.
 pub async fn take(db: &mut Connection, replica: &str) -> Result<Vec<Letter>> {
-    let delete = "WITH taken AS (DELETE FROM relay WHERE replica = $1 RETURNING *)
+    let delete = "WITH taken AS (DELETE FROM relay WHERE replica = $1 RETURNING id, sealed, expires_at)
                   SELECT id, sealed FROM taken WHERE expires_at > $2 ORDER BY expires_at";
     let rows: Vec<_> = query_as(delete).bind(replica).bind(clock::now()).fetch_all(db).await?;
     Ok(rows.into_iter().map(|(id, sealed)| Letter { id, sealed }).collect())

@@ -1,27 +1,26 @@
 //! The audit log: who changed what, and what the guard stopped. It is written at every log level.
 
-use crate::infra::egress::{Origin, Rule};
 use crate::model::call::Invocation;
-use crate::service::access::Caller;
+use crate::model::host::Host;
 
 pub const TARGET: &str = "audit";
 
-/// `action` is like `tool.create`, and `id` names what it was done to.
-pub fn write(caller: &Caller, request_id: &str, action: &'static str, id: &str) {
-    tracing::info!(target: TARGET, action, id, org = caller.org.id, key = caller.key.id, request_id, "control write");
+/// `action` is like `tool.create`, `id` names what it was done to, and `key` is the id of the caller's key.
+pub fn write(action: &'static str, id: &str, org: &str, key: &str, request_id: Option<&str>) {
+    tracing::info!(target: TARGET, action, id, org, key, request_id, "control write");
 }
 
-/// Of the URL only the host is shown: its path or query may hold a token.
-pub fn blocked(org: &str, origin: &Origin, rule: Rule, call: Option<&Invocation>) {
+/// Of the URL only the host and port are shown, because its path or query may hold a token.
+pub fn blocked(org: &str, host: &Host, port: u16, rule: &'static str, call: Option<&Invocation>) {
     tracing::warn!(
         target: TARGET,
         action = if call.is_some() { "call.blocked" } else { "url.refused" },
         org,
         tool = call.map(|call| &call.tool),
         call_id = call.map(|call| &*call.call_id),
-        host = %origin.host,
-        port = origin.port,
-        rule = rule.name(),
+        %host,
+        port,
+        rule,
         "blocked by the guard"
     );
 }

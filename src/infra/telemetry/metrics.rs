@@ -8,7 +8,7 @@ use prometheus::{
 };
 
 use crate::model::outcome::Outcome;
-use crate::model::tool::ToolKind;
+use crate::model::tool::KindName;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::register);
 
@@ -29,7 +29,7 @@ pub struct Metrics {
     pub tls_duration: Histogram,
     pub connections_opened: IntCounter,
     pub connections_reused: IntCounter,
-    pub api_requests: IntCounterVec,
+    api_requests: IntCounterVec,
     pub log_rows_dropped: IntCounterVec,
     pub mails: IntCounterVec,
     pub calls_replayed: IntCounter,
@@ -52,11 +52,11 @@ impl Metrics {
         let calls = counters("calls_total", "Calls that ended.", &["kind", "outcome"]);
         let evictions =
             counters("replay_evictions_total", "Evictions from the replay memory before their time.", &["what"]);
-        let by_outcome = |kind: &ToolKind| {
+        let by_outcome = |kind: &KindName| {
             Outcome::ALL.iter().map(|outcome| calls.with_label_values(&[kind.name(), outcome.name()])).collect()
         };
         Self {
-            calls: ToolKind::ALL.iter().map(by_outcome).collect(),
+            calls: KindName::ALL.iter().map(by_outcome).collect(),
             call_duration: histogram("call_duration_seconds", "From a call's admission to its result."),
             calls_in_flight: gauge("calls_in_flight", "Calls admitted and not yet ended."),
             buffered_bytes: gauge("buffered_bytes", "Bytes reserved for requests and answers."),
@@ -86,8 +86,12 @@ impl Metrics {
         }
     }
 
-    pub fn calls(&self, kind: ToolKind, outcome: Outcome) -> &IntCounter {
+    pub fn calls(&self, kind: KindName, outcome: Outcome) -> &IntCounter {
         &self.calls[kind as usize][outcome as usize]
+    }
+
+    pub fn requests(&self, route: &str, status: http::StatusCode) -> IntCounter {
+        self.api_requests.with_label_values(&[route, status.as_str()])
     }
 
     /// Shows labelled series at zero from the start, so that `rate()` sees their first event.

@@ -12,13 +12,12 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{self, Sampler, SdkTracer, SdkTracerProvider, SpanData};
-use serde::{Deserialize, Serialize};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use crate::infra::config;
-use crate::model::call::Invocation;
-use crate::model::outcome::Report;
+use crate::model::call::{Invocation, TraceParent};
+use crate::model::report::Report;
 
 pub const TARGET: &str = "traces";
 
@@ -27,13 +26,6 @@ const MAX_HEADER_BYTES: usize = 512;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 static PROVIDER: OnceLock<SdkTracerProvider> = OnceLock::new();
-
-/// The caller's place in its trace. A background job stores it as this JSON.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct TraceParent {
-    traceparent: String,
-    tracestate: Option<String>,
-}
 
 /// `None` if traces are off. Spans leave from a thread of their own, through a bounded queue.
 pub fn start(settings: &config::Tracing) -> Result<Option<SdkTracer>, ExporterBuildError> {
@@ -87,7 +79,7 @@ pub fn conclude(span: &Span, tool: Option<&str>, report: &Report, replayed: bool
     if span.is_none() {
         return;
     }
-    span.set_attribute("toolgate.outcome", report.outcome.name());
+    span.set_attribute("toolgate.outcome", report.outcome().name());
     span.set_attribute("toolgate.replayed", replayed);
     if let Some(tool) = tool {
         span.set_attribute("toolgate.tool", tool.to_owned());
@@ -95,18 +87,15 @@ pub fn conclude(span: &Span, tool: Option<&str>, report: &Report, replayed: bool
     if let Some(status) = report.status {
         span.set_attribute("toolgate.status", i64::from(status));
     }
-    if report.outcome.is_the_tools_fault() {
-        span.set_status(Status::error(report.outcome.name()));
+    if report.outcome().is_the_tools_fault() {
+        span.set_status(Status::error(report.outcome().name()));
     }
 }
 
-impl TraceParent {
-    pub fn of(headers: &HeaderMap) -> Option<Box<Self>> {
-        PROVIDER.get()?;
-        let text =
-            |name| Some(headers.get(name).filter(|value| value.len() <= MAX_HEADER_BYTES)?.to_str().ok()?.into());
-        Some(Box::new(Self { traceparent: text("traceparent")?, tracestate: text("tracestate") }))
-    }
+pub fn parent(headers: &HeaderMap) -> Option<Box<TraceParent>> {
+    PROVIDER.get()?;
+    let text = |name| Some(headers.get(name).filter(|value| value.len() <= MAX_HEADER_BYTES)?.to_str().ok()?.into());
+    Some(Box::new(TraceParent { traceparent: text("traceparent")?, tracestate: text("tracestate") }))
 }
 
 impl Extractor for TraceParent {

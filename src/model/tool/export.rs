@@ -47,7 +47,7 @@ impl Format {
 
     fn declare(self, tool: &Definition) -> Raw {
         let (name, description) = (("name", raw(&tool.name)), ("description", raw(&tool.description)));
-        let (function, schema) = (("type", raw("function")), tool.schema_for_models());
+        let (function, schema) = (("type", raw("function")), schema_for_models(tool));
         match self {
             Self::OpenAi => object([function, ("function", object([name, description, ("parameters", schema)]))]),
             // Strict mode, the default of this API, would make every argument required.
@@ -61,13 +61,11 @@ impl Format {
     }
 }
 
-impl Definition {
-    /// Without `$schema`, which providers refuse, and with `properties`, which OpenAI needs.
-    fn schema_for_models(&self) -> Raw {
-        let document = self.parameters.document();
-        let kept = document.root().entries().filter(|(keyword, _)| keyword != "$schema");
-        let mut schema: IndexMap<Cow<str>, Raw> = kept.map(|(keyword, value)| (keyword, value.into())).collect();
-        schema.entry("properties".into()).or_insert_with(Raw::empty_object);
-        raw(schema)
-    }
+/// Without `$schema`, which providers refuse, and with `properties`, which OpenAI needs.
+fn schema_for_models(tool: &Definition) -> Raw {
+    let document = tool.parameters.document();
+    let kept = document.root().entries().filter(|(keyword, _)| keyword != "$schema");
+    let mut schema: IndexMap<Cow<str>, Raw> = kept.map(|(keyword, value)| (keyword, value.into())).collect();
+    schema.entry("properties".into()).or_insert_with(Raw::empty_object);
+    raw(schema)
 }

@@ -3,6 +3,7 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 use indexmap::IndexMap;
 
+use super::request_map::RequestMap;
 use crate::base::json::quoted;
 use crate::model::refusal::{Code, Refusal};
 
@@ -39,6 +40,12 @@ const ENVELOPE_ONLY: [&str; 2] = ["content-type", "user-agent"];
 pub enum Sending {
     Envelope,
     Mapped,
+}
+
+impl Sending {
+    pub fn of(request: Option<&RequestMap>) -> Self {
+        if request.is_some() { Self::Mapped } else { Self::Envelope }
+    }
 }
 
 pub fn parse(headers: &Headers, sending: Sending) -> Result<HeaderMap, Refusal> {

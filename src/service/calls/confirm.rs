@@ -1,60 +1,57 @@
-//! `ask_first`: single-use tokens, each bound to one call's content.
+//! `ask_first`: single-use tokens, each bound to one call's content and one version of its tool.
 
-use sha2::Digest;
+use sha2::{Digest, Sha256};
 
 use crate::base::clock::{self, Millis};
 use crate::infra::store::{self, Store, confirmations};
+use crate::model::call::ParsedCall;
 use crate::model::id;
 use crate::model::tool::ToolRecord;
 
 const LIFETIME: Millis = 5 * 60_000;
 
+pub struct Confirmations(pub Store);
+
 pub enum Confirmation {
-    Given(Spent),
-    /// With the token that will give it.
+    Given(SpentToken),
+    /// The call has to come again with this token.
     Needed(String),
 }
 
-/// A token that was taken for a call.
-pub struct Spent {
+pub struct SpentToken {
     id: String,
     expires_at: Millis,
 }
 
-/// `content` is [`super::content::stored_hash`].
-pub async fn confirm(
-    store: &Store,
-    tool: &ToolRecord,
-    content: &[u8],
-    token: Option<&str>,
-) -> store::Result<Confirmation> {
-    // Only this hash is stored, so the store shows neither a token nor a way to guess at arguments.
-    let row_id = |token: &str| {
-        let bound =
-            sha2::Sha256::new().chain_update(content).chain_update(&tool.id).chain_update(tool.version.to_be_bytes());
-        hex::encode(bound.chain_update(token.trim()).finalize())
-    };
-    let fresh = id::generate("tgc_");
-    let (given_id, fresh_id) = (token.map(row_id), row_id(&fresh));
-    let spend_or_issue = store.write(move |db| {
-        Box::pin(async move {
-            if let Some(id) = given_id
-                && let Some(expires_at) = confirmations::take(db, &id).await?
-            {
-                return Ok(Confirmation::Given(Spent { id, expires_at }));
-            }
-            confirmations::insert(db, &fresh_id, clock::now() + LIFETIME).await?;
-            Ok(Confirmation::Needed(fresh))
-        })
-    });
-    spend_or_issue.await
-}
+impl Confirmations {
+    /// Spends the call's token if it has a valid one, and otherwise issues one.
+    pub(super) async fn check(&self, tool: &ToolRecord, call: &ParsedCall) -> store::Result<Confirmation> {
+        // Only this hash is stored, so the store shows neither a token nor a way to guess at arguments.
+        let row_id = |token: &str| {
+            let bound = Sha256::new()
+                .chain_update(call.content_hash)
+                .chain_update(&tool.id)
+                .chain_update(tool.version.to_be_bytes());
+            hex::encode(bound.chain_update(token.trim()).finalize())
+        };
+        let fresh = id::generate("tgc_");
+        let (given_id, fresh_id) = (call.confirmation_token.as_deref().map(row_id), row_id(&fresh));
+        let spend_or_issue = self.0.write(move |db| {
+            Box::pin(async move {
+                if let Some(id) = given_id
+                    && let Some(expires_at) = confirmations::take(db, &id).await?
+                {
+                    return Ok(Confirmation::Given(SpentToken { id, expires_at }));
+                }
+                confirmations::insert(db, &fresh_id, clock::now() + LIFETIME).await?;
+                Ok(Confirmation::Needed(fresh))
+            })
+        });
+        spend_or_issue.await
+    }
 
-impl Spent {
     /// For a call that sent nothing. If the store fails here, the person is only asked again.
-    pub async fn give_back(self, store: &Store) {
-        let _ = store
-            .write(move |db| Box::pin(async move { confirmations::insert(db, &self.id, self.expires_at).await }))
-            .await;
+    pub(super) async fn give_back(&self, SpentToken { id, expires_at }: SpentToken) {
+        let _ = self.0.write(move |db| Box::pin(async move { confirmations::insert(db, &id, expires_at).await })).await;
     }
 }

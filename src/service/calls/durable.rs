@@ -1,133 +1,139 @@
-//! Calls that take their id in the store first: background jobs and `at_most_once` claims.
+//! The store's side of jobs, `at_most_once` claims and their cancels.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::pipeline::{Checked, Pipeline};
-use super::running::Running;
-use super::stored::{self, CLAIM_KEPT, Request};
-use super::{Queued, Response};
-use crate::base::clock;
-use crate::infra::store::calls::{self, Insertion, Kind, StoredCall};
-use crate::infra::store::jobs;
-use crate::infra::telemetry::metrics::METRICS;
-use crate::model::outcome::{CallState, Outcome, Report};
+use tokio::sync::Notify;
+
+use crate::base::clock::{self, Millis};
+use crate::dispatch::abort::AbortSignal;
+use crate::infra::config;
+use crate::infra::limits::Limit;
+use crate::infra::store::calls::{self, Insertion};
+use crate::infra::store::{self, Store, accounts, jobs};
+use crate::model::call::stored::{CLAIM_KEPT, CallKind, StoredCall};
+use crate::model::call::{CallKey, CallRef, CallState};
 use crate::model::refusal::Refusal;
-use crate::model::tool::Delivery;
-use crate::service::catalog::Target;
+use crate::model::report::Report;
+use crate::model::seal::Keyring;
 
-const CLAIM_POLL: Duration = Duration::from_millis(100);
-/// Each further try means that another request took the id and gave it up again.
-const MAX_INSERTS: usize = 10;
+const CANCEL_POLL: Duration = Duration::from_millis(250);
 
-impl Pipeline {
-    pub async fn run_durably(&mut self, checked: &Checked, running: &Running) -> Result<Response, Refusal> {
-        if self.call.background
-            && let Target::Webhook(endpoint) = &checked.ready.target
-            && let Err(fault) = endpoint.check(&self.call.invocation)
-        {
-            return Ok(self.finish(Report::not_sent(Outcome::InvalidArguments, fault)).into());
-        }
-        for _ in 0..MAX_INSERTS {
-            let row = self.row(checked).await?;
-            match self.insert(row.clone()).await? {
-                Insertion::Done if self.call.background => return Ok(self.queued(CallState::Queued, false)),
-                Insertion::Done => return Ok(self.send_claimed(row, checked, running).await),
-                Insertion::Taken(holder) => {
-                    if let Some(response) = self.repeat_of(*holder).await? {
-                        return Ok(response);
-                    }
-                }
-                Insertion::Missed => {}
-            }
-        }
-        Err(self
-            .worker
-            .gateway
-            .catalog
-            .org(&self.org.id)
-            .map_or_else(|| Refusal::not_found("organisation"), |_| Refusal::store_unavailable()))
+pub struct DurableCalls {
+    pub(super) store: Store,
+    pub(super) keyring: Arc<Keyring>,
+    pub(super) settings: config::Background,
+    /// Wakes this replica's scheduler.
+    pub(super) jobs_changed: Notify,
+}
+
+impl DurableCalls {
+    pub fn new(store: Store, keyring: Arc<Keyring>, settings: config::Background) -> Self {
+        Self { store, keyring, settings, jobs_changed: Notify::new() }
     }
 
-    /// `None` if the holder of the id sent nothing and gave it up.
-    pub async fn repeat_of(&self, mut row: StoredCall) -> Result<Option<Response>, Refusal> {
-        let (gateway, fingerprint) = (&self.worker.gateway, self.fingerprint.for_store(self.stored_hash().await));
-        loop {
-            if row.kind == Kind::Cancel {
-                return Ok(Some(self.finish(Report::cancelled(false)).into()));
-            }
-            fingerprint.check_repeats(&row.request(&gateway.keyring)?.fingerprint)?;
-            if row.kind == Kind::Job {
-                METRICS.calls_replayed.inc();
-                return Ok(Some(self.queued(row.state, true)));
-            }
-            if let Some(report) = row.report(&gateway.keyring)? {
-                return Ok(Some(self.replay(report)));
-            }
-            // A repeat with the first request's timeout waits for the verdict; one in a greater hurry does not.
-            if self.call.timeout.is_some_and(|own| self.admission.at.elapsed() >= own) && clock::now() < row.deadline()
-            {
-                return Ok(Some(self.replay(Report::still_running().into())));
-            }
-            tokio::time::sleep(CLAIM_POLL).await;
-            let Some(latest) = stored::read(gateway, self.key).await? else { return Ok(None) };
-            row = latest;
-        }
+    pub(super) async fn read(&self, key: CallKey) -> Result<Option<StoredCall>, Refusal> {
+        Ok(self.read_row(key.to_hex()).await?)
     }
 
-    async fn row(&self, checked: &Checked) -> Result<StoredCall, Refusal> {
-        let (call, tool) = (&self.call, &checked.tool.record);
-        let kind = if call.background { Kind::Job } else { Kind::Claim };
-        let mut row =
-            StoredCall::new(kind, &self.org.id, call.invocation.session_id.as_deref(), &call.invocation.call_id);
-        let request = Request {
-            fingerprint: self.fingerprint.for_store(self.stored_hash().await),
-            invocation: call.background.then(|| call.invocation.clone()),
-            asked_timeout_ms: call.timeout.map(clock::millis),
-            trace_parent: call.trace_parent.clone(),
-        };
-        row.sealed_request = Some(self.worker.gateway.keyring.seal(row.request_place(), &request)?);
-        row.at_most_once = tool.definition.delivery == Delivery::AtMostOnce;
-        Ok(StoredCall { tool_id: tool.id.clone(), timeout_ms: clock::millis(checked.timeout), ..row })
-    }
-
-    async fn insert(&self, row: StoredCall) -> Result<Insertion, Refusal> {
-        let gateway = &self.worker.gateway;
-        if row.kind == Kind::Claim {
-            return Ok(gateway.store.write(move |db| Box::pin(async move { calls::insert(db, &row).await })).await?);
+    /// Takes a call's id, with a claim or a job.
+    pub(super) async fn insert(&self, row: StoredCall) -> Result<Insertion, Refusal> {
+        if row.kind == CallKind::Claim {
+            return Ok(self.store.write(move |db| Box::pin(async move { calls::insert(db, &row).await })).await?);
         }
-        let limit = gateway.config.background.org_backlog;
+        let limit = self.settings.org_backlog;
         let queued =
-            gateway.store.write(move |db| Box::pin(async move { jobs::enqueue(db, &row, limit.into()).await })).await?;
-        gateway.jobs_changed.notify_one();
-        queued.ok_or_else(|| Refusal::backlog_full(limit))
+            self.store.write(move |db| Box::pin(async move { jobs::enqueue(db, &row, limit.into()).await })).await?;
+        self.jobs_changed.notify_one();
+        queued.ok_or_else(|| Limit::OrgBacklog.reached(limit))
     }
 
-    /// A result that cannot be saved is still returned, and the claim then ends as interrupted.
-    async fn send_claimed(&mut self, mut claim: StoredCall, checked: &Checked, running: &Running) -> Response {
-        let gateway = &Arc::clone(&self.worker.gateway);
-        let report = tokio::select! {
-            report = self.send(checked, running) => Some(report),
-            () = claim.cancelled_while(gateway, || !running.is_in_doubt()) => None,
-        };
-        let finished = self.finish(report.unwrap_or_else(|| Report::cancelled(running.is_in_doubt())));
-        claim.add_attempt(&finished.report);
-        if claim.end(CallState::Done, &finished.report, CLAIM_KEPT, &gateway.keyring).is_ok() {
-            let saving = gateway.store.write(move |db| {
-                Box::pin(async move {
-                    if claim.sent {
-                        calls::settle(db, &claim).await.map(drop)
-                    } else {
-                        calls::release(db, &claim.id).await
-                    }
-                })
-            });
-            let _ = saving.await;
+    /// The refusal for a call whose every insert came to nothing.
+    pub(super) async fn why_missed(&self, org_id: &str) -> Refusal {
+        let org_id = org_id.to_owned();
+        match self.store.query(move |db| Box::pin(async move { accounts::org(db, &org_id).await })).await {
+            Ok(None) => Refusal::not_found("organisation"),
+            Ok(Some(_)) | Err(_) => Refusal::store_unavailable(),
         }
-        finished.into()
     }
 
-    fn queued(&self, state: CallState, replayed: bool) -> Response {
-        Response::Queued(Queued { call_id: self.call.invocation.call_id.clone(), state, replayed })
+    /// Runs an attempt, and passes a cancel from any replica on to its signal.
+    pub(super) async fn watch_for_cancel(
+        &self,
+        row: &StoredCall,
+        signal: &AbortSignal,
+        attempt: impl Future<Output = Report>,
+    ) -> Report {
+        let is_cancelled =
+            async || self.read_row(row.id.clone()).await.is_ok_and(|row| row.is_some_and(|row| row.cancelled));
+        let watching = async {
+            loop {
+                tokio::time::sleep(CANCEL_POLL).await;
+                if signal.can_abort() && is_cancelled().await {
+                    signal.cancel();
+                }
+            }
+        };
+        tokio::select! {
+            report = attempt => report,
+            never = watching => never,
+        }
+    }
+
+    /// Saves a claim's result, or frees its id if nothing was sent. If that fails, the claim later reads as interrupted.
+    pub(super) async fn settle_claim(&self, mut claim: StoredCall, report: &Report) {
+        claim.add_attempt(report);
+        if claim.end(CallState::Done, report, CLAIM_KEPT, &self.keyring).is_err() {
+            return;
+        }
+        let _ = match claim.sent {
+            true => {
+                self.store.write(move |db| Box::pin(async move { calls::settle(db, &claim).await.map(drop) })).await
+            }
+            false => self.store.write(move |db| Box::pin(async move { calls::release(db, &claim.id).await })).await,
+        };
+    }
+
+    /// Flags a stored call as cancelled, or else stores a cancel for the call to meet.
+    pub(super) async fn cancel(&self, org_id: &str, call: &CallRef) -> Result<(), Refusal> {
+        let cancel = StoredCall::new(CallKind::Cancel, org_id, call.session_id.as_deref(), &call.call_id);
+        let kept_until = clock::now() + self.settings.kept();
+        let saved = self.store.write(move |db| {
+            Box::pin(async move {
+                let insertion = calls::insert(db, &cancel).await?;
+                if let Insertion::Taken(_) = insertion {
+                    calls::flag_cancelled(db, &cancel.id, cancel.expires_at).await?;
+                    jobs::end_if_queued(db, &cancel.org_id, &cancel.id, kept_until).await?;
+                }
+                Ok(!matches!(insertion, Insertion::Missed))
+            })
+        });
+        saved.await?.then_some(()).ok_or_else(Refusal::store_unavailable)
+    }
+
+    /// Newest first, from before the given time and id.
+    pub(super) async fn dead_jobs(
+        &self,
+        org_id: &str,
+        (at, id): (Millis, String),
+        limit: u32,
+    ) -> store::Result<Vec<StoredCall>> {
+        let org_id = org_id.to_owned();
+        self.store
+            .query(move |db| Box::pin(async move { jobs::dead(db, &org_id, (at, &id), limit.into()).await }))
+            .await
+    }
+
+    pub(super) async fn revive(&self, job: StoredCall) -> Result<(), Refusal> {
+        let limit = self.settings.org_backlog;
+        if !self.store.write(move |db| Box::pin(async move { jobs::revive(db, &job, limit.into()).await })).await? {
+            return Err(Limit::OrgBacklog.reached(limit));
+        }
+        self.jobs_changed.notify_one();
+        Ok(())
+    }
+
+    async fn read_row(&self, id: String) -> store::Result<Option<StoredCall>> {
+        self.store.query(move |db| Box::pin(async move { calls::get(db, &id).await })).await
     }
 }

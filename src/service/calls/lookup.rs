@@ -1,123 +1,102 @@
-//! Reading and cancelling a call by its ids.
+//! What a runtime can do about a call that it has made: read it, cancel it, or retry it if it is a dead job.
 
-use serde::Serialize;
-use utoipa::ToSchema;
+use std::sync::Arc;
 
-use super::replay::Known;
-use super::{CallResult, Finished, stored};
-use crate::base::clock;
-use crate::infra::store::calls::{self, Attempt, Insertion, Kind, StoredCall};
-use crate::infra::store::jobs;
-use crate::model::call::CallKey;
+use super::dedup::{Dedup, Known};
+use super::durable::DurableCalls;
+use super::response::{CallStatus, DeadJob, Queued};
+use crate::base::clock::{self, Millis};
+use crate::model::call::stored::{AttemptInfo, CallKind, StoredCall};
+use crate::model::call::{CallRef, CallState};
 use crate::model::id::RuntimeId;
-use crate::model::outcome::{CallState, Report};
-use crate::model::refusal::Refusal;
-use crate::model::seal::Keyring;
-use crate::service::catalog::Org;
-use crate::service::gateway::Gateway;
+use crate::model::refusal::{Code, Refusal};
+use crate::model::report::Report;
+use crate::service::access::{CanCall, Principal};
 
-pub struct CallRef {
-    pub call_id: RuntimeId,
-    session_id: Option<RuntimeId>,
+pub struct CallLookup {
+    pub dedup: Arc<Dedup>,
+    pub durable: Arc<DurableCalls>,
 }
 
-pub struct Status {
-    pub call_id: RuntimeId,
-    pub state: CallState,
-    pub attempts: Vec<Attempt>,
-    pub response: Option<Finished>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct CallInfo<'a> {
-    call_id: &'a str,
-    state: CallState,
-    /// Of a background call, its latest 50.
-    attempts: &'a [Attempt],
-    /// Null until the call has ended.
-    response: Option<CallResult<'a>>,
-}
-
-impl CallRef {
-    pub fn parse(call_id: String, session_id: Option<String>) -> Result<Self, Refusal> {
-        Ok(Self {
-            call_id: RuntimeId::parse("call_id", call_id)?,
-            session_id: RuntimeId::optional("session_id", session_id)?,
-        })
-    }
-
-    pub async fn stored(&self, gateway: &Gateway, org: &Org) -> Result<Option<StoredCall>, Refusal> {
-        stored::read(gateway, self.key(org)).await
-    }
-
-    pub async fn read(self, gateway: &Gateway, org: &Org) -> Result<Status, Refusal> {
-        let (state, attempts, report) = match gateway.replay.get(org.serial, self.key(org)) {
+impl CallLookup {
+    pub async fn read(&self, caller: &Principal<CanCall>, call: CallRef) -> Result<CallStatus, Refusal> {
+        let key = call.key(&caller.org.id);
+        let (state, attempts, report) = match self.dedup.get(caller.org.serial, key) {
             Some(Known::Running(_)) => (CallState::Running, vec![], None),
-            Some(Known::Done(report, at)) => (CallState::Done, vec![Attempt::new(&report, at)], Some(report)),
-            known => match (self.stored(gateway, org).await?, known.and_then(|known| known.trace())) {
-                (Some(row), _) => return Status::of(row, &gateway.keyring),
+            Some(Known::Done(report, at)) => (CallState::Done, vec![AttemptInfo::new(&report, at)], Some(report)),
+            known => match (self.durable.read(key).await?, known.and_then(|known| known.fallback_report())) {
+                (Some(row), _) => return status_of(&row, row.report(&self.durable.keyring)?),
                 (None, Some(report)) => (CallState::Done, vec![], Some(report.into())),
                 (None, None) => return Err(Refusal::not_found("call in this session")),
             },
         };
-        Ok(Status::new(self.call_id, state, attempts, report))
+        Ok(CallStatus::new(call.call_id, state, attempts, report))
     }
 
-    pub async fn cancel(&self, gateway: &Gateway, org: &Org) -> Result<(), Refusal> {
-        match gateway.replay.cancel(org.serial, self.key(org)) {
-            Some(Known::Done(..)) => return Ok(()),
-            Some(Known::Running(running)) if !running.durable => return Ok(()),
-            _ => {}
+    pub async fn cancel(&self, caller: &Principal<CanCall>, call: &CallRef) -> Result<(), Refusal> {
+        match self.dedup.cancel(caller.org.serial, call.key(&caller.org.id)) {
+            Some(Known::Done(..)) => Ok(()),
+            Some(Known::Running(running)) if !running.durable => Ok(()),
+            _ => self.durable.cancel(&caller.org.id, call).await,
         }
-        let cancel = StoredCall::new(Kind::Cancel, &org.id, self.session_id.as_deref(), &self.call_id);
-        let kept_until = clock::now() + gateway.config.background.kept();
-        let saved = gateway.store.write(move |db| {
-            Box::pin(async move {
-                let insertion = calls::insert(db, &cancel).await?;
-                if let Insertion::Taken(_) = insertion {
-                    calls::flag_cancelled(db, &cancel.id, cancel.expires_at).await?;
-                    jobs::end_if_queued(db, &cancel.org_id, &cancel.id, kept_until).await?;
-                }
-                Ok(!matches!(insertion, Insertion::Missed))
-            })
-        });
-        saved.await?.then_some(()).ok_or_else(Refusal::store_unavailable)
     }
 
-    fn key(&self, org: &Org) -> CallKey {
-        CallKey::new(&org.id, self.session_id.as_deref(), &self.call_id)
+    /// Newest first, with the cursor of the next page.
+    pub async fn dead_jobs(
+        &self,
+        caller: &Principal<CanCall>,
+        cursor: Option<&str>,
+        limit: u32,
+    ) -> Result<(Vec<DeadJob>, Option<String>), Refusal> {
+        let before = match cursor.map(str::trim) {
+            None | Some("") => (Millis::MAX, String::new()),
+            Some(cursor) => {
+                parse_cursor(cursor).ok_or_else(|| Refusal::invalid("cursor", "must be a page's next_cursor"))?
+            }
+        };
+        let mut jobs = self.durable.dead_jobs(&caller.org.id, before, limit + 1).await?;
+        let has_more = jobs.len() > limit as usize;
+        jobs.truncate(limit as usize);
+        let next = jobs.last().filter(|_| has_more).map(|last| format!("{}_{}", last.changed_at, last.id));
+        let listed = |job: StoredCall| {
+            // One result that cannot be opened must not hide the other jobs.
+            let call = status_of(&job, job.report(&self.durable.keyring).unwrap_or_default())?;
+            Ok(DeadJob {
+                call,
+                session_id: job.session_id,
+                tool_id: job.tool_id,
+                ended_at: clock::rfc3339(job.changed_at),
+            })
+        };
+        Ok((jobs.into_iter().map(listed).collect::<Result<_, Refusal>>()?, next))
+    }
+
+    pub async fn retry(&self, caller: &Principal<CanCall>, call: CallRef) -> Result<Queued, Refusal> {
+        let job = self.durable.read(call.key(&caller.org.id)).await?;
+        let mut job = job.ok_or_else(|| Refusal::not_found("background call in this session"))?;
+        let conflict = |why: &str| Refusal::new(Code::Conflict, format!("The call cannot be retried: {why}."));
+        if job.state != CallState::Dead {
+            return Err(conflict(&format!("it is {}, not dead", job.state.name())));
+        }
+        let tool = caller.org.tool(&job.tool_id).ok_or_else(|| conflict("its tool was deleted"))?;
+        let definition = &tool.readable()?.record.definition;
+        if job.is_spent(definition.delivery) {
+            return Err(conflict("its delivery is at_most_once, and it may have been sent"));
+        }
+        job.timeout_ms = clock::millis(job.request(&self.durable.keyring)?.timeout(definition.timeout()));
+        self.durable.revive(job).await?;
+        Ok(Queued { call_id: call.call_id, state: CallState::Queued, replayed: false })
     }
 }
 
-impl Status {
-    pub fn of(row: StoredCall, keyring: &Keyring) -> Result<Self, Refusal> {
-        let report = row.report(keyring)?;
-        // A claim whose holder vanished is still marked as running.
-        let state = if row.kind == Kind::Claim && report.is_some() { CallState::Done } else { row.state };
-        Ok(Self::new(RuntimeId::parse("call_id", row.call_id)?, state, row.attempts, report))
-    }
+fn status_of(row: &StoredCall, report: Option<Report>) -> Result<CallStatus, Refusal> {
+    // A claim whose holder vanished is still marked as running.
+    let state = if row.kind == CallKind::Claim && report.is_some() { CallState::Done } else { row.state };
+    let call_id = RuntimeId::parse("call_id", row.call_id.clone())?;
+    Ok(CallStatus::new(call_id, state, row.readable_attempts(), report.map(Arc::new)))
+}
 
-    fn new(
-        call_id: RuntimeId,
-        state: CallState,
-        attempts: Vec<Attempt>,
-        report: Option<std::sync::Arc<Report>>,
-    ) -> Self {
-        let response = report.map(|report| Finished {
-            call_id: call_id.clone(),
-            report,
-            replayed: false,
-            confirmation_token: None,
-        });
-        Self { call_id, state, attempts, response }
-    }
-
-    pub fn view(&self) -> CallInfo<'_> {
-        CallInfo {
-            call_id: &self.call_id,
-            state: self.state,
-            attempts: &self.attempts,
-            response: self.response.as_ref().map(Finished::view),
-        }
-    }
+fn parse_cursor(cursor: &str) -> Option<(Millis, String)> {
+    let (at, id) = cursor.split_once('_')?;
+    Some((at.parse().ok()?, hex::encode(hex::decode(id).ok()?)))
 }

@@ -1,179 +1,159 @@
-//! The steps of a call that is not a repeat of one in memory.
+//! The life of a call, behind every door: admit it, answer a repeat, check it, have it confirmed, and deliver it.
+//!
+//! An ordinary call touches no database. The futures of the steps that do are boxed, so that it does not carry them.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::sync::OnceCell;
+use tracing::Instrument;
 
-use super::confirm::{self, Confirmation};
-use super::fingerprint::Fingerprint;
-use super::running::Running;
-use super::{Admission, Call, Finished, Response, content, stored};
-use crate::base::json::quoted;
-use crate::base::offload;
-use crate::infra::telemetry::metrics::METRICS;
-use crate::infra::telemetry::traces;
-use crate::model::call::{CallKey, Invocation};
-use crate::model::outcome::{Outcome, Reach, Report};
+use super::call::{Call, Checked, Rejected};
+use super::confirm::{Confirmation, Confirmations};
+use super::dedup::Dedup;
+use super::durable::DurableCalls;
+use super::repeats::{self, Arrival, Repeat};
+use super::response::{CallResponse, Finished};
+use crate::base::detach::run_to_end;
+use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
+use crate::infra::store::calls::Insertion;
+use crate::model::call::{CallState, ParsedCall};
+use crate::model::failure::Failure;
+use crate::model::outcome::Outcome;
 use crate::model::refusal::Refusal;
-use crate::model::tool::{Delivery, ID_PREFIX, ToolKind};
-use crate::service::catalog::{Org, Ready, Target, Tool};
-use crate::service::gateway::{Gateway, Worker};
+use crate::model::report::Report;
+use crate::service::access::{CanCall, Principal};
+use crate::service::admission::Limiter;
 
-pub struct Pipeline {
-    pub worker: Arc<Worker>,
-    pub org: Arc<Org>,
-    pub call: Box<Call>,
-    pub admission: Admission,
-    pub key: CallKey,
-    pub fingerprint: Fingerprint,
-    pub span: tracing::Span,
-    tool: Option<Arc<Tool>>,
-    stored_hash: OnceCell<[u8; 32]>,
+/// An insert is tried again only if another request took the same id and gave it up.
+const MAX_INSERTS: usize = 10;
+
+/// Each worker has its own, around its own dispatcher.
+pub struct Calls {
+    pub limiter: Arc<Limiter>,
+    pub dedup: Arc<Dedup>,
+    pub confirmations: Confirmations,
+    pub durable: Arc<DurableCalls>,
+    pub dispatcher: Dispatcher,
 }
 
-/// A tool that the call may run.
-pub struct Checked {
-    pub tool: Arc<Tool>,
-    pub ready: Arc<Ready>,
-    pub timeout: Duration,
-}
-
-impl Pipeline {
-    pub fn new(worker: Arc<Worker>, org: Arc<Org>, call: Box<Call>, admission: Admission) -> Self {
-        let tool = org.callable(&call.invocation.tool, call.invocation.agent_id.as_deref());
-        let (key, fingerprint) = (call.invocation.key(&org.id), Fingerprint::of(&call, tool.as_deref()));
-        let span = traces::call("call", &org.id, &call.invocation, call.trace_parent.as_deref());
-        Self { worker, org, call, admission, key, fingerprint, span, tool, stored_hash: OnceCell::new() }
-    }
-
-    /// Worked out once, and only for a call that meets the store.
-    pub async fn stored_hash(&self) -> &[u8; 32] {
-        self.stored_hash.get_or_init(|| content::stored_hash(&self.call.invocation)).await
-    }
-
-    pub fn is_durable(&self) -> bool {
-        self.call.background
-            || self.tool.as_ref().is_some_and(|tool| tool.record.definition.delivery == Delivery::AtMostOnce)
-    }
-
-    pub async fn run(&mut self, running: &Running) -> Result<Response, Refusal> {
-        match self.check().await {
-            Ok(Ok(checked)) if !running.durable && !checked.tool.record.definition.ask_first => {
-                let report = self.send(&checked, running).await;
-                Ok(self.finish(report).into())
+impl Calls {
+    pub async fn call(
+        self: &Arc<Self>,
+        caller: &Principal<CanCall>,
+        request: Box<ParsedCall>,
+    ) -> Result<CallResponse, Refusal> {
+        let admission = self.limiter.admit_call(&caller.org, request.invocation.size())?;
+        let (mut call, _waiter) = Call::new(Arc::clone(&caller.org), request, admission);
+        let guard = match repeats::arrive(&self.dedup, &self.durable, &call).await? {
+            Arrival::Repeat(repeat) => return Ok(self.answer_repeat(&call, repeat)),
+            Arrival::New(guard) => guard,
+        };
+        // From here on the call goes on if its caller hangs up. Only its abort signal can stop it.
+        let calls = Arc::clone(self);
+        run_to_end(async move {
+            let span = call.span.clone();
+            let response = pin!(calls.run(&mut call)).instrument(span).await;
+            if let (Some(guard), Ok(response)) = (guard, &response) {
+                guard.finish(response);
             }
-            // Boxed, so that an ordinary call does not carry the store's futures.
-            checked => Box::pin(self.run_with_store(checked, running)).await,
-        }
+            response
+        })
+        .await
     }
 
-    async fn run_with_store(
-        &mut self,
-        checked: Result<Result<Checked, Report>, Refusal>,
-        running: &Running,
-    ) -> Result<Response, Refusal> {
-        // A repeat is answered even if its tool has changed or its token is spent. Otherwise, inserting finds it.
-        let will_insert = matches!(&checked, Ok(Ok(checked)) if !checked.tool.record.definition.ask_first);
-        if running.durable
-            && !will_insert
-            && let Some(row) = stored::read(&self.worker.gateway, self.key).await?
-            && let Some(response) = self.repeat_of(row).await?
+    async fn run(&self, call: &mut Call) -> Result<CallResponse, Refusal> {
+        let checked = call.check().await;
+        // A repeat is answered even if its tool has changed or its token is spent, so the store is asked before either
+        // can stop the call. Any other durable call finds its repeat when it tries to take its id.
+        let may_stop = checked.as_ref().map_or(true, Checked::asks_first);
+        if may_stop
+            && call.running.durable
+            && let Some(repeat) = Box::pin(repeats::in_store(&self.durable, call)).await?
         {
-            return Ok(response);
+            return Ok(self.answer_repeat(call, repeat));
         }
-        let checked = match checked? {
-            Ok(checked) => checked,
-            Err(report) => return Ok(self.finish(report).into()),
-        };
+        match checked {
+            Ok(checked) if checked.asks_first() => Box::pin(self.confirm_and_deliver(call, &checked)).await,
+            Ok(checked) => self.deliver(call, &checked).await,
+            Err(Rejected::Failure(failure)) => Ok(self.fail(call, failure).into()),
+            Err(Rejected::Refusal(refusal)) => Err(refusal),
+        }
+    }
 
-        let (store, tool) = (self.worker.gateway.store.clone(), &checked.tool.record);
-        let mut spent = None;
-        if tool.definition.ask_first {
-            let content = self.stored_hash().await;
-            match confirm::confirm(&store, tool, content, self.call.confirmation_token.as_deref()).await? {
-                Confirmation::Given(token) => spent = Some(token),
-                Confirmation::Needed(token) => {
-                    let ask =
-                        "This tool runs only after the person agrees; tell them what it will do and ask them first";
-                    let finished = self.finish(Report::not_sent(Outcome::NeedsConfirmation, ask));
-                    return Ok(Finished { confirmation_token: Some(token), ..finished }.into());
-                }
+    async fn confirm_and_deliver(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
+        let spent = match self.confirmations.check(&checked.tool.record, &call.request).await? {
+            Confirmation::Given(spent) => spent,
+            Confirmation::Needed(token) => {
+                let ask = "This tool runs only after the person agrees; tell them what it will do and ask them first";
+                let finished = self.fail(call, Failure::not_sent(Outcome::NeedsConfirmation, ask));
+                return Ok(Finished { confirmation_token: Some(token), ..finished }.into());
             }
-        }
-        let response = if running.durable {
-            self.run_durably(&checked, running).await
-        } else {
-            let report = self.send(&checked, running).await;
-            Ok(self.finish(report).into())
         };
-        let went_on = match &response {
-            Ok(Response::Finished(finished)) => finished.report.reach != Reach::NotSent,
-            other => other.is_ok(),
-        };
-        if let Some(spent) = spent.filter(|_| !went_on) {
-            spent.give_back(&store).await;
+        let response = self.deliver(call, checked).await;
+        if response.as_ref().map_or(true, CallResponse::sent_nothing) {
+            self.confirmations.give_back(spent).await;
         }
         response
     }
 
-    /// The inner error is the model's to correct.
-    async fn check(&mut self) -> Result<Result<Checked, Report>, Refusal> {
-        let Call { invocation, arguments_fault, timeout, background, .. } = &mut *self.call;
-        let Some(tool) = self.tool.clone() else { return Ok(Err(unknown_tool(&invocation.tool))) };
-        let (ready, definition) = (tool.ready.clone()?, &tool.record.definition);
-        match ready.target {
-            Target::App if *background => return Err(Refusal::invalid("background", "is for webhook tools only")),
-            Target::App if invocation.session_id.is_none() => {
-                return Err(Refusal::invalid("session_id", "is required for an app tool"));
-            }
-            _ if invocation.tool.starts_with(ID_PREFIX) => invocation.tool.clone_from(&definition.name),
-            _ => {}
+    async fn deliver(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
+        if call.running.durable {
+            return Box::pin(self.deliver_durably(call, checked)).await;
         }
-        let verdict =
-            match arguments_fault.take().map(Err).or_else(|| ready.parameters.check_quickly(&invocation.arguments)) {
-                Some(verdict) => verdict,
-                None => {
-                    let (ready, arguments) = (Arc::clone(&ready), invocation.arguments.clone());
-                    Box::pin(offload::heavy(move || ready.parameters.check(arguments.document().root()))).await
+        let report = self.attempt(call, checked).await;
+        Ok(call.finished(report).into())
+    }
+
+    /// A job or an `at_most_once` call first takes its id in the store, so that no other replica runs it too.
+    async fn deliver_durably(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
+        for _ in 0..MAX_INSERTS {
+            let row = call.to_row(checked, &self.durable.keyring)?;
+            match self.durable.insert(row.clone()).await? {
+                Insertion::Done if call.request.background => return Ok(call.queued(CallState::Queued, false)),
+                Insertion::Done => {
+                    let running = Arc::clone(&call.running);
+                    let report =
+                        self.durable.watch_for_cancel(&row, &running.signal, self.attempt(call, checked)).await;
+                    self.durable.settle_claim(row, &report).await;
+                    return Ok(call.finished(report).into());
                 }
-            };
-        let timeout = timeout.map_or(definition.timeout(), |asked| asked.min(definition.timeout()));
-        Ok(verdict
-            .map(|()| Checked { tool, ready, timeout })
-            .map_err(|fault| Report::not_sent(Outcome::InvalidArguments, fault)))
-    }
-
-    pub fn tool_name(&self) -> Option<&str> {
-        self.tool.as_ref().map(|tool| tool.record.definition.name.as_str())
-    }
-
-    pub fn finish(&self, mut report: Report) -> Finished {
-        let (elapsed, invocation) = (self.admission.at.elapsed(), &self.call.invocation);
-        report.duration_ms = elapsed.as_millis() as u64;
-        METRICS.call_duration.observe(elapsed.as_secs_f64());
-        record(&self.worker.gateway, self.tool.as_deref(), invocation, &report);
-        traces::conclude(&self.span, self.tool_name(), &report, false);
-        Finished {
-            call_id: invocation.call_id.clone(),
-            report: Arc::new(report),
-            replayed: false,
-            confirmation_token: None,
+                Insertion::Taken(holder) => {
+                    if let Some(repeat) = repeats::of_row(&self.durable, call, *holder).await? {
+                        return Ok(self.answer_repeat(call, repeat));
+                    }
+                }
+                Insertion::Missed => {}
+            }
         }
+        Err(self.durable.why_missed(&call.org.id).await)
     }
-}
 
-pub fn unknown_tool(name: &str) -> Report {
-    Report::not_sent(Outcome::UnknownTool, format!("There is no tool {} to call", quoted(name)))
-}
-
-/// Counts a call, or one attempt of a job.
-pub fn record(gateway: &Gateway, tool: Option<&Tool>, invocation: &Invocation, report: &Report) {
-    METRICS.calls(tool.map_or(ToolKind::Webhook, |tool| tool.record.definition.kind), report.outcome).inc();
-    if report.truncated {
-        METRICS.results_truncated.inc();
+    fn attempt<'a>(&'a self, call: &'a mut Call, checked: &'a Checked) -> impl Future<Output = Report> {
+        self.dispatcher.attempt(Attempt {
+            purpose: Purpose::Live,
+            org_serial: call.org.serial,
+            tool: &checked.tool.record,
+            prepared: &checked.prepared,
+            invocation: &call.request.invocation,
+            key: call.key,
+            started: call.admission.at,
+            timeout: checked.timeout,
+            memory: &mut call.admission.memory,
+            signal: &call.running.signal,
+        })
     }
-    if let Some(tool) = tool {
-        gateway.history.record(&tool.record, invocation, report);
+
+    /// Ends a call that never got to its attempt.
+    fn fail(&self, call: &Call, failure: Failure) -> Finished {
+        let (invocation, started) = (&call.request.invocation, call.admission.at);
+        call.finished(self.dispatcher.record(Purpose::Live, call.tool_record(), invocation, started, failure.into()))
+    }
+
+    fn answer_repeat(&self, call: &Call, repeat: Repeat) -> CallResponse {
+        match repeat {
+            Repeat::Ended(report) => call.replayed(report).into(),
+            Repeat::Queued(state) => call.queued(state, true),
+            Repeat::CancelledAhead => self.fail(call, Failure::cancelled(false)).into(),
+        }
     }
 }

@@ -1,83 +1,54 @@
-//! A call in progress, as its waiters and cancellers see it.
+//! A call in progress, as those who wait for it or cancel it see it.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::task::Poll;
+use std::time::Duration;
 
-use futures_util::task::AtomicWaker;
 use tokio::sync::SetOnce;
 
-use crate::model::outcome::Report;
+use crate::dispatch::abort::AbortSignal;
+use crate::model::failure::Failure;
+use crate::model::report::Report;
+use crate::model::tool::Delivery;
 
-#[derive(Default)]
 pub struct Running {
-    /// Set once the endpoint or app may have the call.
-    pub in_doubt: Arc<AtomicBool>,
+    pub signal: AbortSignal,
     /// It has, or is about to have, a row in the store.
     pub durable: bool,
-    /// `None` if it ended without a result for others, who then start afresh.
-    ending: SetOnce<Option<Arc<Report>>>,
-    waiters: AtomicUsize,
-    cancelled: AtomicBool,
-    sender: AtomicWaker,
+    /// Set to `None` if the call ends without a result that its repeats may share.
+    result: SetOnce<Option<Arc<Report>>>,
 }
 
-/// A request that wants the call's result.
+/// A request that wants the call's result. It is dropped when its caller hangs up.
 pub struct Waiter(Arc<Running>);
 
 impl Running {
-    pub fn new(durable: bool) -> Arc<Self> {
-        Arc::new(Self { durable, ..Self::default() })
+    /// Comes with its first waiter.
+    pub fn new(delivery: Delivery, background: bool) -> (Arc<Self>, Waiter) {
+        let durable = background || delivery == Delivery::AtMostOnce;
+        let running = Arc::new(Self { signal: AbortSignal::new(delivery), durable, result: SetOnce::new() });
+        (Arc::clone(&running), Waiter(running))
     }
 
-    pub fn waiter(self: &Arc<Self>) -> Waiter {
-        self.waiters.fetch_add(1, SeqCst);
-        Waiter(Arc::clone(self))
-    }
-
-    pub fn cancel(&self) {
-        self.cancelled.store(true, SeqCst);
-        self.sender.wake();
-    }
-
-    pub fn is_cancelled(&self) -> bool {
-        self.cancelled.load(SeqCst)
-    }
-
-    pub fn is_in_doubt(&self) -> bool {
-        self.in_doubt.load(SeqCst)
+    pub fn join(self: Arc<Self>) -> Waiter {
+        self.signal.add_waiter();
+        Waiter(self)
     }
 
     pub fn end(&self, report: Option<Arc<Report>>) {
-        let _ = self.ending.set(report);
-    }
-
-    /// Resolves when sending should stop. Once sent, only an idempotent call does.
-    pub fn aborted(&self, idempotent: bool) -> impl Future<Output = ()> {
-        poll_fn(move |context| {
-            self.sender.register(context.waker());
-            let abort = if idempotent {
-                self.is_cancelled() || self.waiters.load(SeqCst) == 0
-            } else {
-                self.is_cancelled() && !self.is_in_doubt()
-            };
-            if abort { Poll::Ready(()) } else { Poll::Pending }
-        })
+        let _ = self.result.set(report);
     }
 }
 
 impl Waiter {
-    pub async fn ending(&self) -> Option<Arc<Report>> {
-        self.0.ending.wait().await.clone()
+    pub async fn result(self, timeout: Option<Duration>) -> Option<Arc<Report>> {
+        let ended = async { self.0.result.wait().await.clone() };
+        let Some(timeout) = timeout else { return ended.await };
+        tokio::time::timeout(timeout, ended).await.unwrap_or_else(|_| Some(Arc::new(Failure::still_running().into())))
     }
 }
 
 impl Drop for Waiter {
     fn drop(&mut self) {
-        if self.0.waiters.fetch_sub(1, SeqCst) == 1 && !self.0.ending.initialized() {
-            self.0.sender.wake();
-        }
+        self.0.signal.remove_waiter();
     }
 }

@@ -8,14 +8,12 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use super::Tool;
+use super::tool::{Tool, ToolEntry};
 use crate::base::budget::Budget;
 use crate::infra::config::Config;
-use crate::model::account::OrgRecord;
+use crate::model::account::{OrgRecord, OrgSerial};
+use crate::model::refusal::{Code, Refusal};
 use crate::model::tool::ID_PREFIX;
-
-/// Names an organisation in this process. Unlike its id, it is never given out again.
-pub type OrgSerial = u64;
 
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
@@ -31,8 +29,8 @@ pub struct Org {
 
 #[derive(Default)]
 pub(super) struct Library {
-    by_id: HashMap<String, Arc<Tool>>,
-    by_name: HashMap<CompactString, Arc<Tool>>,
+    by_id: HashMap<String, ToolEntry>,
+    by_name: HashMap<CompactString, ToolEntry>,
     tools_of_agent: HashMap<String, Vec<String>>,
     agents_of_tool: HashMap<String, BTreeSet<String>>,
 }
@@ -58,27 +56,35 @@ impl Org {
         self.record.read().suspended
     }
 
-    pub fn tool(&self, id: &str) -> Option<Arc<Tool>> {
+    pub fn check_not_suspended(&self) -> Result<(), Refusal> {
+        if self.is_suspended() {
+            return Err(Refusal::new(Code::AccountSuspended, format!("The organisation {} is suspended.", self.id)));
+        }
+        Ok(())
+    }
+
+    pub fn tool(&self, id: &str) -> Option<ToolEntry> {
         self.library.read().by_id.get(id).cloned()
     }
 
     /// The tool that a call names, if the agent, when there is one, has it.
-    pub fn callable(&self, name_or_id: &str, agent_id: Option<&str>) -> Option<Arc<Tool>> {
+    pub fn callable(&self, name_or_id: &str, agent_id: Option<&str>) -> Option<ToolEntry> {
         let library = self.library.read();
         let is_id = name_or_id.starts_with(ID_PREFIX);
         let tool = if is_id { library.by_id.get(name_or_id) } else { library.by_name.get(name_or_id) }?;
-        let has_it = |agent| library.tools_of_agent.get(agent).is_some_and(|ids| ids.contains(&tool.record.id));
-        agent_id.is_none_or(has_it).then(|| Arc::clone(tool))
+        let has_it = |agent| library.tools_of_agent.get(agent).is_some_and(|ids| ids.iter().any(|id| id == tool.id()));
+        agent_id.is_none_or(has_it).then(|| tool.clone())
     }
 
     /// Newest first.
-    pub fn tools(&self) -> Vec<Arc<Tool>> {
+    pub fn tools(&self) -> Vec<ToolEntry> {
         let mut tools: Vec<_> = self.library.read().by_id.values().cloned().collect();
-        tools.sort_by(|a, b| (b.record.created_at, &b.record.id).cmp(&(a.record.created_at, &a.record.id)));
+        let created_at = |tool: &ToolEntry| tool.record().map(|record| record.created_at);
+        tools.sort_by(|a, b| (created_at(b), b.id()).cmp(&(created_at(a), a.id())));
         tools
     }
 
-    pub fn agent_tools(&self, agent_id: &str) -> Vec<Arc<Tool>> {
+    pub fn agent_tools(&self, agent_id: &str) -> Vec<ToolEntry> {
         let library = self.library.read();
         library
             .tools_of_agent
@@ -90,16 +96,21 @@ impl Org {
             .collect()
     }
 
+    /// What a model is offered: those of the agent's tools that this replica can read.
+    pub fn offered_tools(&self, agent_id: &str) -> Vec<Arc<Tool>> {
+        self.agent_tools(agent_id).iter().filter_map(|tool| tool.readable().ok().cloned()).collect()
+    }
+
     pub fn agents_with(&self, tool_id: &str) -> Vec<String> {
         self.library.read().agents_of_tool.get(tool_id).into_iter().flatten().cloned().collect()
     }
 }
 
 impl Library {
-    pub fn put_tool(&mut self, tool: Arc<Tool>) {
-        self.unlist(&tool.record.id);
-        self.by_name.insert(tool.record.definition.name.as_str().into(), Arc::clone(&tool));
-        self.by_id.insert(tool.record.id.clone(), tool);
+    pub fn put_tool(&mut self, tool: ToolEntry) {
+        self.unlist(tool.id());
+        self.by_name.insert(tool.name().into(), tool.clone());
+        self.by_id.insert(tool.id().to_owned(), tool);
     }
 
     pub fn remove_tool(&mut self, id: &str) {
@@ -128,8 +139,8 @@ impl Library {
     fn unlist(&mut self, id: &str) {
         let Some(old) = self.by_id.remove(id) else { return };
         // Within one batch of changes, another tool may already have taken the name.
-        let name = old.record.definition.name.as_str();
-        if self.by_name.get(name).is_some_and(|named| named.record.id == id) {
+        let name = old.name();
+        if self.by_name.get(name).is_some_and(|named| named.id() == id) {
             self.by_name.remove(name);
         }
     }

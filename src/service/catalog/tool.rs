@@ -1,54 +1,57 @@
-//! A tool made ready to run: secrets opened, schema compiled, headers built.
+//! A tool as the catalog holds it.
 
 use std::sync::Arc;
 
-use super::Catalog;
-use crate::dispatch::shape::Shaping;
-use crate::dispatch::webhook::Endpoint;
+use crate::dispatch::prepared::PreparedTool;
 use crate::model::refusal::Refusal;
-use crate::model::tool::{Parameters, ToolKind, ToolRecord};
+use crate::model::tool::{ToolRecord, UnreadableTool};
 
 pub struct Tool {
     pub record: ToolRecord,
-    /// A tool that cannot be made ready stays listed and editable, and its calls get this refusal.
-    pub ready: Result<Arc<Ready>, Refusal>,
+    /// A tool that cannot be prepared stays listed and editable, and its calls get this refusal.
+    pub prepared: Result<Arc<PreparedTool>, Refusal>,
 }
 
-pub struct Ready {
-    pub parameters: Parameters,
-    pub target: Target,
-    pub shaping: Shaping,
+/// An unreadable tool keeps its name and its agents, so that its calls are refused for the true reason.
+#[derive(Clone)]
+pub enum ToolEntry {
+    Readable(Arc<Tool>),
+    Unreadable(Arc<UnreadableTool>),
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every tool is a webhook")]
-pub enum Target {
-    Webhook(Endpoint),
-    App,
-}
-
-impl Tool {
-    /// `known` is this tool as last loaded. If only its failure count moved, its state is kept.
-    pub(super) fn new(record: ToolRecord, known: Option<&Tool>, catalog: &Catalog) -> Self {
-        let unchanged = known
-            .filter(|known| (known.record.version, known.record.updated_at) == (record.version, record.updated_at));
-        let ready = match unchanged.map(|known| &known.ready) {
-            Some(Ok(ready)) => Ok(Arc::clone(ready)),
-            _ => Ready::new(&record, catalog).map(Arc::new),
-        };
-        Self { record, ready }
+impl ToolEntry {
+    pub fn readable(&self) -> Result<&Arc<Tool>, Refusal> {
+        match self {
+            Self::Readable(tool) => Ok(tool),
+            Self::Unreadable(tool) => Err(tool.refusal()),
+        }
     }
-}
 
-impl Ready {
-    fn new(record: &ToolRecord, Catalog { keyring, origins, config, .. }: &Catalog) -> Result<Self, Refusal> {
-        let target = match record.definition.kind {
-            ToolKind::Webhook => Target::Webhook(Endpoint::new(record, keyring)?.sharing_origin(origins)),
-            ToolKind::App => Target::App,
-        };
-        Ok(Self {
-            parameters: Parameters::compile(&record.definition.parameters, record.definition.parameters_dialect)?,
-            target,
-            shaping: Shaping::new(&record.definition, config.limits.result_max_bytes),
-        })
+    pub fn record(&self) -> Option<&ToolRecord> {
+        match self {
+            Self::Readable(tool) => Some(&tool.record),
+            Self::Unreadable(_) => None,
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Readable(tool) => &tool.record.id,
+            Self::Unreadable(tool) => &tool.id,
+        }
+    }
+
+    pub fn org_id(&self) -> &str {
+        match self {
+            Self::Readable(tool) => &tool.record.org_id,
+            Self::Unreadable(tool) => &tool.org_id,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Readable(tool) => &tool.record.definition.name,
+            Self::Unreadable(tool) => &tool.name,
+        }
     }
 }

@@ -7,13 +7,14 @@ use utoipa::ToSchema;
 
 use super::ToolFields;
 use crate::base::bounded::{Number, Text};
-use crate::base::json::{DecodeError, Node, Raw, quoted};
+use crate::base::json::{self, DecodeError, Document, Raw, quoted};
 use crate::base::named::named_enum;
 use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER};
+use crate::model::call::trusted_object;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::tool::headers::Headers;
 use crate::model::tool::request_map::{Method, RequestMap, Source};
-use crate::model::tool::{ToolKind, ToolName};
+use crate::model::tool::{KindName, ToolName};
 
 const DEFAULT_TIMEOUT_SECS: u32 = 20;
 const MAX_PARAMS: usize = 100;
@@ -83,14 +84,19 @@ named_enum! {
     }
 }
 
-impl Draft {
-    /// Whether the body of a create is a draft, which has a `label` and no `kind`.
-    pub fn is_meant(body: Node) -> bool {
-        body.get("label").is_some() && body.get("kind").is_none()
+/// Reads the body of a create. One that has a `label` and no `kind` is a draft.
+pub fn decode_new_tool(bytes: &[u8]) -> Result<ToolFields, Refusal> {
+    let document = Document::parse(bytes).map_err(DecodeError::from)?;
+    let body = document.root();
+    if body.get("label").is_some() && body.get("kind").is_none() {
+        return Draft::decode(bytes)?.into_fields();
     }
+    Ok(json::decode_node(body)?)
+}
 
+impl Draft {
     pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
-        crate::base::json::decode(bytes).map_err(|error| {
+        json::decode(bytes).map_err(|error| {
             let code = match &error {
                 DecodeError::Field(error) if error.path.starts_with("params") => Code::InvalidToolParams,
                 DecodeError::Field(error) if error.path.starts_with("headers") => Code::InvalidToolHeaders,
@@ -130,8 +136,8 @@ impl Draft {
         };
         let mut arguments: IndexMap<_, _> =
             self.llm_params().map(|param| (param.name.clone(), Raw::of(&sample(param)))).collect();
-        let given = crate::service::calls::trusted_object("arguments", self.arguments.clone())?;
-        for (name, value) in given.document().root().decode::<IndexMap<String, Raw>>()? {
+        let given = trusted_object("arguments", self.arguments.clone())?;
+        for (name, value) in json::decode_node::<IndexMap<String, Raw>>(given.document().root())? {
             let unknown = || {
                 Refusal::invalid("arguments", format!("holds {}, which is no param with the source llm", quoted(&name)))
             };
@@ -156,7 +162,7 @@ impl Draft {
         Ok(ToolFields {
             name: Some(name.map_err(|problem| Refusal::invalid("label", problem))?),
             description,
-            kind: Some(ToolKind::Webhook),
+            kind: Some(KindName::Webhook),
             parameters: Some(Some(Raw::of(&parameters))),
             url: Some(Some(self.url)),
             timeout_ms: Some(timeout_ms.try_into().ok()),
@@ -201,8 +207,8 @@ impl Param {
     fn constant(&self, text: &str) -> Result<Raw, (&'static str, String)> {
         let (kind, expected) = match self.value_type {
             ParamType::String => return Ok(Raw::of(text)),
-            ParamType::Number => (crate::base::json::Kind::Number, "a number such as 12.5"),
-            ParamType::Boolean => (crate::base::json::Kind::Boolean, "true or false"),
+            ParamType::Number => (json::Kind::Number, "a number such as 12.5"),
+            ParamType::Boolean => (json::Kind::Boolean, "true or false"),
         };
         let value = Raw::parse(&text.to_ascii_lowercase()).ok().filter(|value| value.document().root().kind() == kind);
         value.ok_or_else(|| ("constantValue", format!("must be {expected}")))

@@ -6,12 +6,12 @@ use utoipa::ToSchema;
 use super::orgs;
 use crate::base::bounded::Label;
 use crate::base::clock;
-use crate::infra::store::changes::{self, Entity};
+use crate::infra::store::changes::Entity;
 use crate::infra::store::{self, accounts};
 use crate::model::account::{self, KeyRecord, Scope};
 use crate::model::refusal::Refusal;
-use crate::service::catalog::Write;
-use crate::service::gateway::Gateway;
+use crate::service::access::{IsAdmin, Principal};
+use crate::service::catalog::{Catalog, CatalogWrite};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +28,7 @@ pub struct NewKey {
 
 #[derive(Serialize, ToSchema)]
 pub struct KeyInfo {
-    pub id: String,
+    id: String,
     org_id: Option<String>,
     platform: bool,
     scopes: Vec<Scope>,
@@ -40,18 +40,18 @@ pub struct KeyInfo {
 #[derive(Serialize, ToSchema)]
 pub struct KeyWithSecret {
     #[serde(flatten)]
-    pub info: KeyInfo,
+    info: KeyInfo,
     /// Shown only here.
     key: String,
 }
 
-pub fn list(gateway: &Gateway) -> Vec<KeyInfo> {
-    let mut keys = gateway.catalog.keys();
+pub fn list(catalog: &Catalog, _: &Principal<IsAdmin>) -> Vec<KeyInfo> {
+    let mut keys = catalog.keys();
     keys.sort_by(|a, b| (b.created_at, &b.id).cmp(&(a.created_at, &a.id)));
     keys.iter().map(|key| KeyInfo::from(KeyRecord::clone(key))).collect()
 }
 
-pub async fn create(gateway: &Gateway, new: NewKey) -> Result<KeyWithSecret, Refusal> {
+pub async fn create(catalog: &Catalog, admin: &Principal<IsAdmin>, new: NewKey) -> Result<KeyWithSecret, Refusal> {
     if new.org_id.is_some() == new.platform.unwrap_or_default() {
         return Err(Refusal::invalid("org_id", "or \"platform\": true is required, and not both"));
     }
@@ -63,30 +63,33 @@ pub async fn create(gateway: &Gateway, new: NewKey) -> Result<KeyWithSecret, Ref
         Some(_) if scopes.contains(&Scope::Admin) => {
             return Err(Refusal::invalid("scopes", "may hold admin only on a platform key"));
         }
-        Some(org_id) => orgs::lock(gateway, org_id).await?.0,
-        None => gateway.catalog.write().await?,
+        Some(org_id) => orgs::lock(catalog, org_id).await?.0,
+        None => catalog.write().await?,
     };
     let key = account::generate_key();
     let record = KeyRecord::new(&key, new.org_id, scopes.into_iter().collect(), new.name.map(Into::into));
     insert(write, &record).await?;
+    admin.audit("key.create", &record.id);
     Ok(KeyWithSecret { info: record.into(), key })
 }
 
-pub async fn revoke(gateway: &Gateway, id: &str) -> Result<(), Refusal> {
-    let mut write = gateway.catalog.write().await?;
+pub async fn revoke(catalog: &Catalog, admin: &Principal<IsAdmin>, id: &str) -> Result<(), Refusal> {
+    let mut write = catalog.write().await?;
     if !accounts::delete_key(&mut write.db, id).await? {
         return Err(Refusal::not_found("key"));
     }
     write.touch(Entity::Key, "", id).await?;
-    Ok(write.commit().await?)
+    write.commit().await?;
+    admin.audit("key.revoke", id);
+    Ok(())
 }
 
-/// On an empty store without `TOOLGATE_ADMIN_KEY`, makes the first key and returns it.
-pub async fn bootstrap(gateway: &Gateway) -> store::Result<Option<String>> {
-    if gateway.admin_key.is_some() || changes::current_revision(&mut *gateway.store.read().await?).await? > 0 {
+/// On an empty store, makes the first key and returns it.
+pub async fn bootstrap(catalog: &Catalog) -> store::Result<Option<String>> {
+    if !catalog.is_new().await {
         return Ok(None);
     }
-    let write = gateway.catalog.write().await?;
+    let write = catalog.write().await?;
     // Another replica may have started at the same moment.
     if write.revision > 1 {
         return Ok(None);
@@ -96,7 +99,7 @@ pub async fn bootstrap(gateway: &Gateway) -> store::Result<Option<String>> {
     Ok(Some(key))
 }
 
-async fn insert(mut write: Write<'_>, key: &KeyRecord) -> store::Result<()> {
+async fn insert(mut write: CatalogWrite<'_>, key: &KeyRecord) -> store::Result<()> {
     accounts::insert_key(&mut write.db, key).await?;
     write.touch(Entity::Key, "", &key.id).await?;
     write.commit().await

@@ -11,8 +11,8 @@ use crate::infra::store::changes::Entity;
 use crate::model::account::{DEFAULT_ORG, OrgRecord};
 use crate::model::id;
 use crate::model::refusal::{Code, Refusal};
-use crate::service::catalog::Write;
-use crate::service::gateway::Gateway;
+use crate::service::access::{IsAdmin, Principal};
+use crate::service::catalog::{Catalog, CatalogWrite};
 
 const MAX_ID_LEN: usize = 64;
 const MAX_ADMINS: usize = 20;
@@ -47,7 +47,7 @@ pub struct OrgPatch {
 
 #[derive(Serialize, ToSchema)]
 pub struct OrgInfo {
-    pub id: String,
+    id: String,
     name: String,
     admin_emails: Vec<String>,
     suspended: bool,
@@ -55,17 +55,17 @@ pub struct OrgInfo {
     created_at: String,
 }
 
-pub fn list(gateway: &Gateway) -> Vec<OrgInfo> {
-    let mut orgs: Vec<_> = gateway.catalog.orgs().iter().map(|org| org.record()).collect();
+pub fn list(catalog: &Catalog, _: &Principal<IsAdmin>) -> Vec<OrgInfo> {
+    let mut orgs: Vec<_> = catalog.orgs().iter().map(|org| org.record()).collect();
     orgs.sort_by(|a, b| (b.created_at, &b.id).cmp(&(a.created_at, &a.id)));
     orgs.into_iter().map(OrgInfo::from).collect()
 }
 
-pub fn read(gateway: &Gateway, id: &str) -> Result<OrgInfo, Refusal> {
-    Ok(gateway.catalog.org(id).ok_or_else(unknown)?.record().into())
+pub fn read(catalog: &Catalog, _: &Principal<IsAdmin>, id: &str) -> Result<OrgInfo, Refusal> {
+    Ok(catalog.org(id).ok_or_else(unknown)?.record().into())
 }
 
-pub async fn create(gateway: &Gateway, new: NewOrg) -> Result<OrgInfo, Refusal> {
+pub async fn create(catalog: &Catalog, admin: &Principal<IsAdmin>, new: NewOrg) -> Result<OrgInfo, Refusal> {
     let id = new.id.unwrap_or_else(|| id::generate("org_"));
     if !is_org_id(&id) {
         return Err(Refusal::invalid(
@@ -74,50 +74,65 @@ pub async fn create(gateway: &Gateway, new: NewOrg) -> Result<OrgInfo, Refusal> 
         ));
     }
     let admin_emails = addresses(new.admin_emails)?;
-    let mut write = gateway.catalog.write().await?;
+    let mut write = catalog.write().await?;
     if accounts::org(&mut write.db, &id).await?.is_some() {
         return Err(Refusal::at(Code::Conflict, "id", format!("{} is taken by another organisation", quoted(&id))));
     }
-    save(write, OrgRecord { id, name: new.name.into(), admin_emails, suspended: false, created_at: clock::now() }).await
+    let org = OrgRecord { id, name: new.name.into(), admin_emails, suspended: false, created_at: clock::now() };
+    accounts::insert_org(&mut write.db, &org).await?;
+    commit(write, admin, "org.create", &org.id).await?;
+    Ok(org.into())
 }
 
-pub async fn patch(gateway: &Gateway, id: &str, patch: OrgPatch) -> Result<OrgInfo, Refusal> {
+pub async fn patch(
+    catalog: &Catalog,
+    admin: &Principal<IsAdmin>,
+    id: &str,
+    patch: OrgPatch,
+) -> Result<OrgInfo, Refusal> {
     let admin_emails = patch.admin_emails.map(addresses).transpose()?;
-    let (write, org) = lock(gateway, id).await?;
+    let emails_changed = admin_emails.is_some();
+    let (mut write, org) = lock(catalog, id).await?;
     let org = OrgRecord {
         name: patch.name.map_or(org.name, Into::into),
         admin_emails: admin_emails.unwrap_or(org.admin_emails),
         suspended: patch.suspended.map_or(org.suspended, Option::unwrap_or_default),
         ..org
     };
-    save(write, org).await
+    accounts::update_org(&mut write.db, &org, emails_changed).await?;
+    commit(write, admin, "org.update", id).await?;
+    Ok(org.into())
 }
 
-pub async fn delete(gateway: &Gateway, id: &str) -> Result<(), Refusal> {
+pub async fn delete(catalog: &Catalog, admin: &Principal<IsAdmin>, id: &str) -> Result<(), Refusal> {
     if id == DEFAULT_ORG {
         return Err(Refusal::new(Code::Conflict, "The organisation default always exists."));
     }
-    let (mut write, _) = lock(gateway, id).await?;
+    let (mut write, _) = lock(catalog, id).await?;
     accounts::delete_org(&mut write.db, id).await?;
-    write.touch(Entity::Org, id, id).await?;
-    Ok(write.commit().await?)
+    commit(write, admin, "org.delete", id).await
 }
 
 /// Begins a write that needs the organisation to exist.
-pub(super) async fn lock<'a>(gateway: &'a Gateway, id: &str) -> Result<(Write<'a>, OrgRecord), Refusal> {
+pub(super) async fn lock<'a>(catalog: &'a Catalog, id: &str) -> Result<(CatalogWrite<'a>, OrgRecord), Refusal> {
     if !is_org_id(id) {
         return Err(unknown());
     }
-    let mut write = gateway.catalog.write().await?;
+    let mut write = catalog.write().await?;
     let org = accounts::org(&mut write.db, id).await?.ok_or_else(unknown)?;
     Ok((write, org))
 }
 
-async fn save(mut write: Write<'_>, org: OrgRecord) -> Result<OrgInfo, Refusal> {
-    accounts::save_org(&mut write.db, &org).await?;
-    write.touch(Entity::Org, &org.id, &org.id).await?;
+async fn commit(
+    mut write: CatalogWrite<'_>,
+    admin: &Principal<IsAdmin>,
+    action: &'static str,
+    id: &str,
+) -> Result<(), Refusal> {
+    write.touch(Entity::Org, id, id).await?;
     write.commit().await?;
-    Ok(org.into())
+    admin.audit(action, id);
+    Ok(())
 }
 
 fn is_org_id(id: &str) -> bool {

@@ -4,17 +4,17 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::auth_fields::AuthFields;
-use super::draft::Draft;
 use super::tool_rules;
 use crate::base::bounded::{Number, Text};
-use crate::base::json::{DecodeError, Document, Raw, present};
+use crate::base::json::{Raw, present};
 use crate::model::refusal::Refusal;
+use crate::model::schema::{Dialect, no_parameters};
 use crate::model::seal::Keyring;
-use crate::model::tool::headers::{self, Headers};
+use crate::model::tool::flat::FlatDefinition;
+use crate::model::tool::headers::{self, Headers, Sending};
 use crate::model::tool::request_map::RequestMap;
 use crate::model::tool::{
-    DEFAULT_TIMEOUT_MS, Definition, Delivery, Dialect, MAX_TIMEOUT_MS, Overflow, SignatureScheme, ToolKind, ToolName,
-    ToolRecord, no_parameters,
+    DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_TIMEOUT_MS, Overflow, SignatureScheme, ToolName, ToolRecord,
 };
 
 /// `None` if omitted, `Some(None)` if null.
@@ -33,8 +33,8 @@ pub struct ToolFields {
     #[schema(value_type = String, min_length = 1, max_length = 1000)]
     pub description: Option<Text<1, 1000>>,
     #[serde(default, deserialize_with = "present")]
-    #[schema(value_type = ToolKind)]
-    pub kind: Option<ToolKind>,
+    #[schema(value_type = KindName)]
+    pub kind: Option<KindName>,
     /// A JSON Schema of type `object`. By default the tool takes no arguments.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Object>)]
@@ -99,19 +99,15 @@ pub struct ToolFields {
     pub expected_version: Option<i64>,
 }
 
-impl ToolFields {
-    /// The body of a create, which may be a draft.
-    pub fn decode_new(bytes: &[u8]) -> Result<Self, Refusal> {
-        let document = Document::parse(bytes).map_err(DecodeError::from)?;
-        if Draft::is_meant(document.root()) {
-            Draft::decode(bytes)?.into_fields()
-        } else {
-            Ok(document.root().decode()?)
-        }
-    }
+/// The secrets that a write gives, before they are sealed.
+pub struct NewSecrets {
+    headers: Option<Headers>,
+    auth: Given<String>,
+}
 
+impl ToolFields {
     /// The schema and dialect that `tool` would have, if these fields change either.
-    pub fn changed_schema(&self, tool: &Definition) -> Option<(Raw, Dialect)> {
+    pub fn changed_schema(&self, tool: &FlatDefinition) -> Option<(Raw, Dialect)> {
         let given = |schema: &Option<Raw>| {
             schema.clone().filter(|schema| !is_empty_object(schema)).unwrap_or_else(no_parameters)
         };
@@ -120,46 +116,72 @@ impl ToolFields {
         (self.parameters.is_some() || self.parameters_dialect.is_some()).then_some((schema, dialect))
     }
 
-    pub fn apply(self, tool: &mut ToolRecord, keyring: &Keyring) -> Result<(), Refusal> {
-        let definition = &mut tool.definition;
-        if let Some(changed) = self.changed_schema(definition) {
-            (definition.parameters, definition.parameters_dialect) = changed;
+    /// Lays these fields over `tool`, and checks what results.
+    pub fn apply(self, mut tool: FlatDefinition) -> Result<(Definition, NewSecrets), Refusal> {
+        if let Some(changed) = self.changed_schema(&tool) {
+            (tool.parameters, tool.parameters_dialect) = changed;
         }
-        set(&mut definition.name, self.name.map(Into::into));
-        set(&mut definition.description, self.description.map(Into::into));
+        // Every field is named, so that a new one cannot be accepted and then ignored.
+        let Self {
+            name,
+            description,
+            kind: _,
+            parameters: _,
+            parameters_dialect: _,
+            url,
+            timeout_ms,
+            ask_first,
+            action_only,
+            filler,
+            delivery,
+            headers,
+            signature_scheme,
+            result_max_bytes,
+            result_fields,
+            result_overflow,
+            request,
+            auth,
+            expected_version: _,
+        } = self;
+        let trimmed = |text: String| text.trim().to_owned();
+        set(&mut tool.name, name.map(Into::into));
+        set(&mut tool.description, description.map(Into::into));
+        set(&mut tool.url, url.map(|url| url.map(trimmed)));
+        set(&mut tool.timeout_ms, timeout_ms.map(|ms| ms.map_or(DEFAULT_TIMEOUT_MS, Number::get)));
+        set(&mut tool.delivery, delivery.map(Option::unwrap_or_default));
+        set(&mut tool.ask_first, ask_first.map(Option::unwrap_or_default));
+        set(&mut tool.action_only, action_only.map(Option::unwrap_or_default));
+        set(&mut tool.filler, filler.map(|filler| filler.map(Into::into)));
+        set(&mut tool.signature_scheme, signature_scheme.map(Option::unwrap_or_default));
+        set(&mut tool.result_max_bytes, result_max_bytes.map(|bytes| bytes.map(|bytes| bytes.get() as usize)));
+        let trim_all = |paths: Vec<Text<1, 256>>| paths.into_iter().map(String::from).map(trimmed).collect();
+        set(&mut tool.result_fields, result_fields.map(|paths| paths.map(trim_all)));
+        set(&mut tool.result_overflow, result_overflow.map(Option::unwrap_or_default));
+        set(&mut tool.request, request);
 
-        set(&mut definition.url, self.url.map(|url| url.map(|url| url.trim().to_owned())));
-        set(&mut definition.timeout_ms, self.timeout_ms.map(|ms| ms.map_or(DEFAULT_TIMEOUT_MS, Number::get)));
-        set(&mut definition.delivery, self.delivery.map(Option::unwrap_or_default));
-        set(&mut definition.ask_first, self.ask_first.map(Option::unwrap_or_default));
-        set(&mut definition.action_only, self.action_only.map(Option::unwrap_or_default));
-        set(&mut definition.filler, self.filler.map(|filler| filler.map(Into::into)));
-        set(&mut definition.signature_scheme, self.signature_scheme.map(Option::unwrap_or_default));
-        set(
-            &mut definition.result_max_bytes,
-            self.result_max_bytes.map(|bytes| bytes.map(|bytes| bytes.get() as usize)),
-        );
-        let trimmed =
-            |paths: Vec<Text<1, 256>>| paths.into_iter().map(|path| String::from(path).trim().to_owned()).collect();
-        set(&mut definition.result_fields, self.result_fields.map(|paths| paths.map(trimmed)));
-        set(&mut definition.result_overflow, self.result_overflow.map(Option::unwrap_or_default));
-        set(&mut definition.request, self.request);
-
-        let auth = self.auth.map(|auth| auth.map(AuthFields::split).transpose()).transpose()?;
-        set(&mut definition.auth, auth.as_ref().map(|auth| auth.as_ref().map(|(shown, _)| Box::new(shown.clone()))));
-        let headers = self.headers.map(Option::unwrap_or_default);
-        if let Some(headers) = &headers {
-            definition.header_names = headers.keys().map(|name| name.trim().to_owned()).collect();
-            headers::parse(headers, tool_rules::sending(definition))?;
+        let mut secrets = NewSecrets { headers: headers.map(Option::unwrap_or_default), auth: None };
+        if let Some(auth) = auth {
+            let (shown, secret) = auth.map(AuthFields::split).transpose()?.unzip();
+            (tool.auth, secrets.auth) = (shown.map(Box::new), Some(secret));
         }
-        tool_rules::check(definition)?;
+        if let Some(headers) = &secrets.headers {
+            headers::parse(headers, Sending::of(tool.request.as_deref()))?;
+            tool.header_names = headers.keys().cloned().map(trimmed).collect();
+        }
+        let definition = tool.try_into()?;
+        tool_rules::check(&definition)?;
+        Ok((definition, secrets))
+    }
+}
 
-        if let Some(headers) = headers {
+impl NewSecrets {
+    pub fn seal_into(self, tool: &mut ToolRecord, keyring: &Keyring) -> Result<(), Refusal> {
+        if let Some(headers) = self.headers {
             tool.sealed_headers =
                 (!headers.is_empty()).then(|| keyring.seal(tool.headers_place(), &headers)).transpose()?;
         }
-        if let Some(auth) = auth {
-            tool.sealed_auth = auth.map(|(_, secret)| keyring.seal(tool.auth_place(), &secret)).transpose()?;
+        if let Some(secret) = self.auth {
+            tool.sealed_auth = secret.map(|secret| keyring.seal(tool.auth_place(), &secret)).transpose()?;
         }
         Ok(())
     }

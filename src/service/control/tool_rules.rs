@@ -2,27 +2,36 @@
 
 use crate::base::json::quoted;
 use crate::dispatch::webhook::{self, Template};
+use crate::infra::egress::ToolUrl;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::tool::auth::Auth;
 use crate::model::tool::headers::{self, Sending};
 use crate::model::tool::request_map::{RequestMap, Source};
-use crate::model::tool::{Definition, SignatureScheme, ToolKind};
+use crate::model::tool::{Definition, ToolKind, Webhook};
 
 const MAX_RESULT_FIELDS: usize = 100;
 const MAX_PATH_STEPS: usize = 16;
 
 pub fn check(tool: &Definition) -> Result<(), Refusal> {
-    check_kind(tool)?;
     check_result_fields(tool.result_fields.as_deref())?;
-    let Some(written) = &tool.url else { return Ok(()) };
-    let url = webhook::parse_url("url", written)?;
-    if let Some(Auth::Oauth2ClientCredentials { token_url, .. }) = tool.auth.as_deref() {
-        webhook::parse_url("auth.token_url", token_url)?;
+    match &tool.kind {
+        ToolKind::Webhook(webhook) => check_webhook(tool, webhook),
+        ToolKind::App { .. } => Ok(()),
     }
-    if matches!(tool.auth.as_deref(), Some(Auth::Mtls { .. })) && !url.origin.secure {
-        return Err(Refusal::invalid("auth", "of the type mtls needs an https:// url"));
+}
+
+fn check_webhook(tool: &Definition, webhook: &Webhook) -> Result<(), Refusal> {
+    let (url, written) = (ToolUrl::parse_field("url", &webhook.url)?, &webhook.url);
+    match webhook.auth.as_deref() {
+        Some(Auth::Oauth2ClientCredentials { token_url, .. }) => {
+            drop(ToolUrl::parse_field("auth.token_url", token_url)?)
+        }
+        Some(Auth::Mtls { .. }) if !url.origin.secure => {
+            return Err(Refusal::invalid("auth", "of the type mtls needs an https:// url"));
+        }
+        Some(Auth::Mtls { .. }) | None => {}
     }
-    match (&tool.request, webhook::placeholders(written).next()) {
+    match (&webhook.request, webhook::placeholders(written).next()) {
         (Some(map), _) => {
             Template::new(map, &url, written).map_err(|error| error.under("request"))?;
             check_arguments_are_declared(tool, map)?;
@@ -35,33 +44,7 @@ pub fn check(tool: &Definition) -> Result<(), Refusal> {
         }
         (None, None) => {}
     }
-    check_headers_have_one_source(tool)
-}
-
-pub fn sending(tool: &Definition) -> Sending {
-    if tool.request.is_some() { Sending::Mapped } else { Sending::Envelope }
-}
-
-fn check_kind(tool: &Definition) -> Result<(), Refusal> {
-    let foreign: &[(&str, bool)] = match tool.kind {
-        ToolKind::Webhook if tool.url.is_none() => {
-            return Err(Refusal::invalid("url", "is required for a webhook tool"));
-        }
-        ToolKind::Webhook => &[("action_only", tool.action_only)],
-        ToolKind::App => &[
-            ("url", tool.url.is_some()),
-            ("headers", !tool.header_names.is_empty()),
-            ("request", tool.request.is_some()),
-            ("auth", tool.auth.is_some()),
-            ("signature_scheme", tool.signature_scheme != SignatureScheme::Tool),
-        ],
-    };
-    match foreign.iter().find(|(_, is_set)| *is_set) {
-        Some((field, _)) => {
-            Err(Refusal::invalid(field, format!("does not apply to a tool of kind {}", tool.kind.name())))
-        }
-        None => Ok(()),
-    }
+    check_headers_have_one_source(webhook)
 }
 
 fn check_result_fields(paths: Option<&[String]>) -> Result<(), Refusal> {
@@ -92,14 +75,14 @@ fn check_arguments_are_declared(tool: &Definition, map: &RequestMap) -> Result<(
 }
 
 /// So that no argument can replace a sealed header or the token.
-fn check_headers_have_one_source(tool: &Definition) -> Result<(), Refusal> {
+fn check_headers_have_one_source(tool: &Webhook) -> Result<(), Refusal> {
     let has_token = matches!(tool.auth.as_deref(), Some(Auth::Oauth2ClientCredentials { .. }));
     let mut taken = Vec::from_iter(has_token.then_some((http::header::AUTHORIZATION, "auth")));
     let sealed = tool.header_names.iter().map(|name| (name, "headers"));
     let mapped = tool.request.iter().flat_map(|map| map.headers.keys()).map(|name| (name, "request.headers"));
     for (given, field) in sealed.chain(mapped) {
         let refuse = |problem| Refusal::at(Code::InvalidToolHeaders, field, problem);
-        let name = headers::parse_name(given, sending(tool)).map_err(refuse)?;
+        let name = headers::parse_name(given, Sending::of(tool.request.as_deref())).map_err(refuse)?;
         if let Some((_, other)) = taken.iter().find(|(taken, _)| *taken == name) {
             return Err(refuse(format!("sets {}, which {other} sets too", quoted(given))));
         }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -12,8 +13,9 @@ use crate::infra::store::call_log::{self, LoggedCall};
 use crate::infra::store::{self, Store};
 use crate::infra::telemetry::metrics::METRICS;
 use crate::model::call::Invocation;
-use crate::model::outcome::Report;
-use crate::service::gateway::Gateway;
+use crate::model::refusal::{Code, Refusal};
+use crate::model::report::Report;
+use crate::service::access::{CanRead, Principal};
 
 pub const FLUSH_EVERY: Duration = Duration::from_secs(1);
 /// As many as the API shows at once.
@@ -25,8 +27,14 @@ const ROWS_PER_FLUSH: usize = 500;
 const TOOLS_PER_FLUSH: usize = 50;
 const KEPT_MICROS: i64 = 7 * 24 * 3600 * 1_000_000;
 
+pub struct CallLog {
+    store: Store,
+    /// `None` when the log is off.
+    pending: Option<Mutex<Pending>>,
+}
+
 #[derive(Default)]
-pub struct Pending {
+struct Pending {
     successes: Sample,
     failures: Sample,
     dropped: u64,
@@ -54,8 +62,65 @@ pub struct ToolCall {
     error: Option<String>,
 }
 
+impl CallLog {
+    pub fn new(store: Store, enabled: bool) -> Self {
+        Self { store, pending: enabled.then(Mutex::default) }
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    pub(super) fn add(&self, tool_id: &str, invocation: &Invocation, report: &Report, error: Option<String>) {
+        if let Some(pending) = &self.pending {
+            pending.lock().add(tool_id, invocation, report, error);
+        }
+    }
+
+    pub async fn flush(&self) {
+        let Some(pending) = &self.pending else { return };
+        let Pending { successes, failures, dropped } = std::mem::take(&mut *pending.lock());
+        METRICS.log_rows_dropped.with_label_values(&["sampled"]).inc_by(dropped);
+        let rows = successes.rows + failures.rows;
+        // The tools are written in the order of their ids, so that two replicas cannot deadlock.
+        let mut by_tool = std::collections::BTreeMap::<String, Vec<LoggedCall>>::new();
+        for (tool_id, calls) in successes.by_tool.into_iter().chain(failures.by_tool) {
+            by_tool.entry(tool_id).or_default().extend(calls);
+        }
+        if rows > 0 && store::within_timeout(write(&self.store, by_tool)).await.is_err() {
+            METRICS.log_rows_dropped.with_label_values(&["store"]).inc_by(rows as u64);
+        }
+    }
+
+    pub async fn expire(&self) -> store::Result<()> {
+        let mut db = self.store.begin().await?;
+        call_log::expire(&mut db, clock::now_micros() - KEPT_MICROS).await?;
+        db.commit().await
+    }
+
+    pub async fn newest(
+        &self,
+        caller: &Principal<CanRead>,
+        tool_id: &str,
+        limit: u32,
+    ) -> Result<Vec<ToolCall>, Refusal> {
+        caller.org.tool(tool_id).ok_or_else(|| Refusal::not_found("tool"))?;
+        if !self.is_enabled() {
+            return Err(Refusal::new(Code::StoreUnavailable, "The call log is off: call_log.enabled is false."));
+        }
+        let since = clock::now_micros() - KEPT_MICROS;
+        let reading = async { call_log::newest(&mut *self.store.read().await?, tool_id, since, limit.into()).await };
+        let calls = store::within_timeout(reading).await?;
+        let shown = |LoggedCall { at_micros, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error }| {
+            let at = clock::rfc3339(at_micros / 1000);
+            ToolCall { at, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error }
+        };
+        Ok(calls.into_iter().map(shown).collect())
+    }
+}
+
 impl Pending {
-    pub fn add(&mut self, tool_id: &str, invocation: &Invocation, report: &Report, error: Option<String>) {
+    fn add(&mut self, tool_id: &str, invocation: &Invocation, report: &Report, error: Option<String>) {
         let Sample { by_tool, rows } = if report.is_ok() { &mut self.successes } else { &mut self.failures };
         let has_room = *rows < ROWS_PER_FLUSH;
         if has_room && by_tool.len() < TOOLS_PER_FLUSH && !by_tool.contains_key(tool_id) {
@@ -82,21 +147,6 @@ impl Pending {
     }
 }
 
-pub async fn flush(gateway: &Gateway) {
-    let Some(log) = &gateway.history.log else { return };
-    let Pending { successes, failures, dropped } = std::mem::take(&mut *log.lock());
-    METRICS.log_rows_dropped.with_label_values(&["sampled"]).inc_by(dropped);
-    let rows = successes.rows + failures.rows;
-    // In order of id, so that replicas take their row locks alike.
-    let mut by_tool = std::collections::BTreeMap::<String, Vec<LoggedCall>>::new();
-    for (tool_id, calls) in successes.by_tool.into_iter().chain(failures.by_tool) {
-        by_tool.entry(tool_id).or_default().extend(calls);
-    }
-    if rows > 0 && store::within_timeout(write(&gateway.store, by_tool)).await.is_err() {
-        METRICS.log_rows_dropped.with_label_values(&["store"]).inc_by(rows as u64);
-    }
-}
-
 async fn write(store: &Store, by_tool: impl IntoIterator<Item = (String, Vec<LoggedCall>)>) -> store::Result<()> {
     let mut db = store.begin().await?;
     for (tool_id, calls) in by_tool {
@@ -114,20 +164,4 @@ async fn write(store: &Store, by_tool: impl IntoIterator<Item = (String, Vec<Log
         }
     }
     db.commit().await
-}
-
-pub async fn expire(store: &Store) -> store::Result<()> {
-    let mut db = store.begin().await?;
-    call_log::expire(&mut db, clock::now_micros() - KEPT_MICROS).await?;
-    db.commit().await
-}
-
-pub async fn newest(store: &Store, tool_id: &str, limit: u32) -> store::Result<Vec<ToolCall>> {
-    let since = clock::now_micros() - KEPT_MICROS;
-    let calls = call_log::newest(&mut *store.read().await?, tool_id, since, limit.into()).await?;
-    let shown = |LoggedCall { at_micros, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error }| {
-        let at = clock::rfc3339(at_micros / 1000);
-        ToolCall { at, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error }
-    };
-    Ok(calls.into_iter().map(shown).collect())
 }

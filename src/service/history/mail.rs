@@ -1,5 +1,6 @@
 //! The mail that tells an organisation's admins of a failing tool.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use lettre::message::Mailbox;
@@ -8,49 +9,59 @@ use lettre::{AsyncTransport, Message};
 use tokio::sync::Semaphore;
 
 use crate::base::clock::rfc3339;
+use crate::infra::config;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::model::tool::ToolRecord;
-use crate::service::gateway::Gateway;
+use crate::service::catalog::Catalog;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 static CONNECTIONS: Semaphore = Semaphore::const_new(4);
 
-/// Nobody, when mail is off.
-pub fn recipients(gateway: &Gateway, org_id: &str) -> Vec<Mailbox> {
-    let org = gateway.catalog.org(org_id).filter(|_| !gateway.config.mail.smtp_url.is_empty());
-    org.iter().flat_map(|org| org.record().admin_emails).filter_map(|address| address.parse().ok()).collect()
+pub struct Mailer {
+    pub catalog: Arc<Catalog>,
+    pub settings: config::Mail,
+    /// How long a tool causes no other mail after one.
+    pub quiet_hours: config::Hours,
 }
 
-/// Whether the mail server took it.
-pub async fn send(gateway: &Gateway, tool: &ToolRecord) -> bool {
-    let _connection = CONNECTIONS.acquire().await;
-    let sent = tokio::time::timeout(TIMEOUT, deliver(gateway, tool)).await.unwrap_or_else(|late| Err(late.into()));
-    if let Err(error) = &sent {
-        tracing::warn!(%error, tool = tool.id, "cannot mail the admins about a failing tool");
+impl Mailer {
+    /// Nobody, when mail is off.
+    pub fn recipients(&self, org_id: &str) -> Vec<Mailbox> {
+        let org = self.catalog.org(org_id).filter(|_| !self.settings.smtp_url.is_empty());
+        org.iter().flat_map(|org| org.record().admin_emails).filter_map(|address| address.parse().ok()).collect()
     }
-    METRICS.mails.with_label_values(&[if sent.is_ok() { "sent" } else { "failed" }]).inc();
-    sent.is_ok()
-}
 
-async fn deliver(gateway: &Gateway, tool: &ToolRecord) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let (name, failures) = (&tool.definition.name, &tool.failures);
-    let body = format!(
-        "The tool {name} ({}) of the organisation {} has failed {} times since {}.\n\n\
-         The last time, the model was told:\n{}\n\n\
-         Its recent calls: GET /v1/tools/{}/calls\n\
-         There will be no other mail about this tool for {} hours.\n",
-        tool.id,
-        tool.org_id,
-        failures.in_window,
-        rfc3339(failures.window_started_at),
-        failures.last_error.as_deref().unwrap_or_default(),
-        tool.id,
-        gateway.config.failures.mail_every_hours.0,
-    );
-    let message =
-        Message::builder().from(gateway.config.mail.from.parse()?).subject(format!("The tool {name} is failing"));
-    let message = recipients(gateway, &tool.org_id).into_iter().fold(message, |message, admin| message.to(admin));
-    gateway.config.mail.transport()?.send(message.header(ContentType::TEXT_PLAIN).body(body)?).await?;
-    Ok(())
+    /// Whether the mail server took it.
+    pub async fn send(&self, tool: &ToolRecord) -> bool {
+        let _connection = CONNECTIONS.acquire().await;
+        let sent = tokio::time::timeout(TIMEOUT, self.deliver(tool)).await.unwrap_or_else(|late| Err(late.into()));
+        if let Err(error) = &sent {
+            tracing::warn!(%error, tool = tool.id, "cannot mail the admins about a failing tool");
+        }
+        METRICS.mails.with_label_values(&[if sent.is_ok() { "sent" } else { "failed" }]).inc();
+        sent.is_ok()
+    }
+
+    async fn deliver(&self, tool: &ToolRecord) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let (name, failures) = (&tool.definition.name, &tool.failures);
+        let body = format!(
+            "The tool {name} ({}) of the organisation {} has failed {} times since {}.\n\n\
+             The last time, the model was told:\n{}\n\n\
+             Its recent calls: GET /v1/tools/{}/calls\n\
+             There will be no other mail about this tool for {} hours.\n",
+            tool.id,
+            tool.org_id,
+            failures.in_window,
+            rfc3339(failures.window_started_at),
+            failures.last_error.as_deref().unwrap_or_default(),
+            tool.id,
+            self.quiet_hours.0,
+        );
+        let message =
+            Message::builder().from(self.settings.from.parse()?).subject(format!("The tool {name} is failing"));
+        let message = self.recipients(&tool.org_id).into_iter().fold(message, |message, admin| message.to(admin));
+        self.settings.transport()?.send(message.header(ContentType::TEXT_PLAIN).body(body)?).await?;
+        Ok(())
+    }
 }

@@ -7,7 +7,7 @@ use http::Method;
 
 use super::*;
 use crate::support::smtp::Smtp;
-use crate::support::{Origin, Protocol, reply};
+use crate::support::{JsonBody, Origin, Protocol, reply};
 
 async fn the_promised_time() {
     tokio::time::sleep(Duration::from_secs(2)).await;

@@ -13,7 +13,7 @@ use tokio::sync::Barrier;
 
 use super::capped::{Capped, PATIENT_MS};
 use super::floods::flood;
-use crate::support::{Origin, Protocol, reply};
+use crate::support::{JsonBody, Origin, Protocol, reply};
 
 /// Read to `response_max_bytes` each, their answers would not fit under the cap.
 const CALLS: usize = 150;

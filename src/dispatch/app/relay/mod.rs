@@ -1,91 +1,104 @@
 //! Carries an app call to the replica that has its socket, and the result back, in sealed rows.
+//! This is the side of the replica that got the call; [`Inbox`] is the other.
 
-mod caller;
-mod holding;
 mod inbox;
+mod lease;
+mod message;
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
 
-pub use holding::Announcement;
-pub use inbox::read_forever;
-
-use crate::base::clock::Millis;
+pub use self::inbox::Inbox;
+pub use self::lease::LeaseKeeper;
+use self::message::{Message, RelayedCall};
+use super::connection::{AppCall, disconnected, late, not_connected};
+use crate::base::clock;
 use crate::infra::store::relay::{self, Letter};
-use crate::model::call::Invocation;
-use crate::model::id::{self, RuntimeId};
-use crate::model::outcome::Report;
-use crate::model::seal::{Keyring, Place};
-use crate::model::tool::Definition;
-use crate::service::gateway::Gateway;
+use crate::infra::store::{Store, app_sockets};
+use crate::infra::telemetry::metrics::METRICS;
+use crate::model::id;
+use crate::model::report::Report;
+use crate::model::schema::no_parameters;
+use crate::model::seal::Keyring;
+use crate::model::tool::{Definition, ToolRecord, flat};
 
 pub struct Relay {
+    store: Store,
+    keyring: Arc<Keyring>,
     /// Names this process, and is its notification channel.
     replica: String,
-    arrived: Notify,
-    /// Calls made here, by the id of their letter, each with the replica that it went to.
+    /// The calls that wait for a result, by the id of their letter, each with the replica that it went to.
     awaited: Mutex<HashMap<String, (String, oneshot::Sender<Report>)>>,
-    /// Calls served here for others, likewise. Dropping the sender cancels one.
-    served: Mutex<HashMap<String, oneshot::Sender<()>>>,
-}
-
-/// Sealed as this JSON. Replicas of two releases exchange it during an upgrade.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Message {
-    Call(Box<RelayedCall>),
-    /// Like the next, with the id of the call's letter.
-    Result {
-        call: String,
-        report: Box<Report>,
-    },
-    Cancel {
-        call: String,
-    },
-    /// A socket for this session was opened on another replica.
-    Contested {
-        org_id: String,
-        session_id: RuntimeId,
-    },
-}
-
-#[derive(Serialize, Deserialize)]
-struct RelayedCall {
-    from: String,
-    org_id: String,
-    invocation: Invocation,
-    /// As the caller's replica knows it, which the other may not yet.
-    tool: Definition,
-    timeout_ms: Millis,
 }
 
 impl Relay {
-    pub fn new() -> Self {
-        let replica = id::generate("replica_");
-        Self { replica, arrived: Notify::new(), awaited: Mutex::default(), served: Mutex::default() }
-    }
-}
-
-impl Message {
-    fn seal(&self, keyring: &Keyring) -> Letter {
-        let id = id::generate("rly_");
-        Letter { sealed: keyring.seal(place(&id), self).expect("there is no relay without a key"), id }
+    /// `None` where there can be no other replica, or nothing can be sealed for one.
+    pub fn new(store: &Store, keyring: &Arc<Keyring>) -> Option<Arc<Self>> {
+        let (store, keyring, replica) = (store.clone(), Arc::clone(keyring), id::generate("replica_"));
+        (store.is_shared() && keyring.current.is_some())
+            .then(|| Arc::new(Self { store, keyring, replica, awaited: Mutex::default() }))
     }
 
-    fn open(letter: &Letter, keyring: &Keyring) -> Option<Self> {
-        keyring.open(place(&letter.id), &letter.sealed).ok()
+    pub(super) async fn call(self: &Arc<Self>, tool: &ToolRecord, call: AppCall<'_>) -> Report {
+        match timeout_at(call.deadline, self.forward(tool, &call)).await {
+            Ok(Some(report)) => report,
+            Ok(None) => not_connected().into(),
+            Err(_) => late(call.in_doubt.load(Relaxed)).into(),
+        }
     }
-}
 
-/// False if the letter may not have been written.
-async fn post(gateway: &Gateway, replica: &str, letter: Letter) -> bool {
-    let replica = replica.to_owned();
-    gateway.store.write(move |db| Box::pin(async move { relay::post(db, &replica, &letter).await })).await.is_ok()
-}
+    /// `None` if the app provably did not get the call.
+    async fn forward(self: &Arc<Self>, tool: &ToolRecord, call: &AppCall<'_>) -> Option<Report> {
+        let (org, session) = (tool.org_id.clone(), call.invocation.session_id.clone()?);
+        let finding =
+            self.store.query(move |db| Box::pin(async move { app_sockets::holder(db, &org, &session).await }));
+        let holder = finding.await.ok()?.filter(|holder| *holder != self.replica)?;
 
-fn place(id: &str) -> Place<'_> {
-    Place { column: "relay.sealed", row: id }
+        let relayed = RelayedCall {
+            from: self.replica.clone(),
+            org_id: tool.org_id.clone(),
+            invocation: call.invocation.clone(),
+            tool: flat::to_stored(&Definition { parameters: no_parameters(), ..tool.definition.clone() }),
+            timeout_ms: clock::millis(call.deadline - Instant::now()),
+        };
+        let letter = Message::Call(Box::new(relayed)).seal(&self.keyring);
+        let (reply, replied) = oneshot::channel();
+        call.in_doubt.store(true, Relaxed);
+        METRICS.app_calls_relayed.inc();
+        tokio::spawn(Arc::clone(self).await_result(holder, letter, reply));
+        replied.await.ok()
+    }
+
+    /// Runs as a task of its own, so that a call which nobody waits for any more is still withdrawn or cancelled.
+    async fn await_result(self: Arc<Self>, holder: String, letter: Letter, mut reply: oneshot::Sender<Report>) {
+        let (id, (result, resulted)) = (letter.id.clone(), oneshot::channel());
+        self.awaited.lock().insert(id.clone(), (holder.clone(), result));
+        if self.post(&holder, letter).await {
+            tokio::select! {
+                resulted = resulted => if let Ok(report) = resulted {
+                    return drop(reply.send(report));
+                },
+                () = reply.closed() => {}
+            }
+        }
+        self.awaited.lock().remove(&id);
+
+        let cancel = Message::Cancel { call: id.clone() }.seal(&self.keyring);
+        let withdrawn = self.store.write(move |db| Box::pin(async move { relay::withdraw(db, &id).await })).await;
+        if !withdrawn.unwrap_or(false) {
+            let _ = reply.send(disconnected().into());
+            self.post(&holder, cancel).await;
+        }
+    }
+
+    /// False if the letter may not have been written.
+    async fn post(&self, replica: &str, letter: Letter) -> bool {
+        let replica = replica.to_owned();
+        self.store.write(move |db| Box::pin(async move { relay::post(db, &replica, &letter).await })).await.is_ok()
+    }
 }

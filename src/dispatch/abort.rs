@@ -1,0 +1,89 @@
+//! When an attempt stops early.
+//!
+//! An idempotent attempt stops as soon as it is cancelled or nobody waits for it. Any other stops only if it is
+//! cancelled before the tool may have it: from then on, its result is the only way to learn what the tool did.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::{Poll, ready};
+
+use futures_util::task::AtomicWaker;
+
+use crate::model::failure::Failure;
+use crate::model::report::Report;
+use crate::model::tool::Delivery;
+
+/// Shared between an attempt and those who wait for it or may cancel it.
+pub struct AbortSignal {
+    idempotent: bool,
+    in_doubt: Arc<AtomicBool>,
+    cancelled: AtomicBool,
+    waiters: AtomicUsize,
+    attempt: AtomicWaker,
+}
+
+impl AbortSignal {
+    /// Whoever makes the signal counts as its first waiter.
+    pub fn new(delivery: Delivery) -> Self {
+        Self {
+            idempotent: delivery == Delivery::Idempotent,
+            in_doubt: Arc::default(),
+            cancelled: AtomicBool::new(false),
+            waiters: AtomicUsize::new(1),
+            attempt: AtomicWaker::new(),
+        }
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, SeqCst);
+        self.attempt.wake();
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(SeqCst)
+    }
+
+    /// Whether a cancel would stop the attempt now.
+    pub fn can_abort(&self) -> bool {
+        self.idempotent || !self.in_doubt.load(SeqCst)
+    }
+
+    pub fn add_waiter(&self) {
+        self.waiters.fetch_add(1, SeqCst);
+    }
+
+    pub fn remove_waiter(&self) {
+        if self.waiters.fetch_sub(1, SeqCst) == 1 {
+            self.attempt.wake();
+        }
+    }
+
+    /// The transport keeps this true whenever the tool may have the request.
+    pub(super) fn in_doubt(&self) -> &Arc<AtomicBool> {
+        &self.in_doubt
+    }
+
+    pub(super) fn unless_aborted(
+        &self,
+        mut sending: Pin<&mut impl Future<Output = Report>>,
+    ) -> impl Future<Output = Report> {
+        poll_fn(move |context| {
+            self.attempt.register(context.waker());
+            if self.should_abort() {
+                return Poll::Ready(Failure::cancelled(self.in_doubt.load(SeqCst)).into());
+            }
+            let report = ready!(sending.as_mut().poll(context));
+            // Otherwise the last waiter to leave would wake this task for nothing.
+            self.attempt.take();
+            Poll::Ready(report)
+        })
+    }
+
+    fn should_abort(&self) -> bool {
+        let abandoned = self.idempotent && self.waiters.load(SeqCst) == 0;
+        abandoned || (self.is_cancelled() && self.can_abort())
+    }
+}

@@ -1,0 +1,56 @@
+//! What a transport brings back, before it is shaped.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use crate::base::json::Raw;
+use crate::model::failure::Failure;
+use crate::model::outcome::{Outcome, Reach};
+use crate::model::report::Report;
+
+pub enum Answer {
+    Http(HttpAnswer),
+    Json(Option<Raw>),
+    /// There is nothing to shape: the transport failed, or another replica has shaped the answer.
+    Final(Report),
+}
+
+pub struct HttpAnswer {
+    pub status: StatusCode,
+    pub retry_after: Option<Duration>,
+    pub text: String,
+    /// Whether `text` is the whole body.
+    pub complete: bool,
+    /// What a model is shown in place of a body that is not text.
+    pub binary_description: Option<String>,
+}
+
+impl Answer {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Http(answer) => answer.text.len(),
+            Self::Json(value) => value.as_ref().map_or(0, |value| value.text().len()),
+            Self::Final(_) => 0,
+        }
+    }
+}
+
+impl From<Failure> for Answer {
+    fn from(failure: Failure) -> Self {
+        Self::Final(failure.into())
+    }
+}
+
+impl HttpAnswer {
+    /// `None` for a 2xx.
+    pub fn status_failure(&self) -> Option<Failure> {
+        if self.status.is_success() {
+            return None;
+        }
+        let reason = self.status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
+        let redirect = if self.status.is_redirection() { ", and redirects are not followed" } else { "" };
+        let clause = format!("The tool's endpoint answered HTTP {}{reason}{redirect}", self.status.as_u16());
+        Some(Failure::new(Outcome::HttpError, Reach::Answered, clause))
+    }
+}

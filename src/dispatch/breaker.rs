@@ -1,0 +1,54 @@
+//! The circuit breaker. It spares a person the wait for an endpoint that is known to be down.
+
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::base::clock;
+use crate::infra::config;
+use crate::infra::telemetry::metrics::METRICS;
+use crate::model::failure::Failure;
+use crate::model::outcome::Outcome;
+use crate::model::report::Report;
+
+/// A caller's shorter deadline says little about the endpoint.
+const SHORTEST_COUNTED_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Breaker {
+    failures_in_a_row: AtomicU32,
+    next_probe_at: AtomicI64,
+}
+
+impl Breaker {
+    /// While open, lets one call through every `open_secs`, as a probe.
+    pub fn admit(&self, settings: &config::Breaker) -> Result<(), Failure> {
+        let is_open = settings.failures > 0 && self.failures_in_a_row.load(Relaxed) >= settings.failures;
+        let take_probe = |due| (clock::now() >= due).then(|| next_probe(settings));
+        if is_open && self.next_probe_at.fetch_update(Relaxed, Relaxed, take_probe).is_err() {
+            return Err(Failure::not_sent(Outcome::CircuitOpen, "The tool's endpoint is down"));
+        }
+        Ok(())
+    }
+
+    pub fn observe(&self, settings: &config::Breaker, report: &Report, timeout: Duration) {
+        match report.outcome() {
+            _ if report.failure.as_ref().is_some_and(|failure| failure.own_fault) => {}
+            Outcome::Timeout if timeout < SHORTEST_COUNTED_TIMEOUT => {}
+            Outcome::Timeout | Outcome::Unreachable | Outcome::TlsError => {
+                self.next_probe_at.store(next_probe(settings), Relaxed);
+                if self.failures_in_a_row.fetch_add(1, Relaxed).saturating_add(1) == settings.failures {
+                    METRICS.breakers_opened.inc();
+                }
+            }
+            // Read first, so that the workers do not fight over a healthy tool's cache line.
+            _ if report.status.is_some() && self.failures_in_a_row.load(Relaxed) > 0 => {
+                self.failures_in_a_row.store(0, Relaxed)
+            }
+            _ => {}
+        }
+    }
+}
+
+fn next_probe(settings: &config::Breaker) -> clock::Millis {
+    clock::now() + clock::millis(settings.open_secs.get())
+}

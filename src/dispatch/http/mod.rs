@@ -1,0 +1,127 @@
+//! One HTTP request and its answer, under the attempt's deadline. Webhooks and token endpoints both use it.
+
+mod media;
+pub mod read;
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use http::header::{ACCEPT, ACCEPT_ENCODING, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, HeaderValue};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+use tokio::time::{Instant, timeout_at};
+
+use self::media::Media;
+use self::read::{ReadError, ReadLimits, read_text};
+use super::answer::HttpAnswer;
+use crate::infra::egress::{Client, Outbound, SendError};
+use crate::infra::telemetry::audit;
+use crate::model::call::Invocation;
+use crate::model::failure::Failure;
+use crate::model::outcome::{Outcome, Reach};
+use crate::model::report::Report;
+use crate::model::tool::Delivery;
+
+/// All but the unreserved characters of RFC 3986.
+pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub const FORM: HeaderValue = HeaderValue::from_static("application/x-www-form-urlencoded");
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+/// All that a request needs to know of its attempt.
+pub struct Exchange<'a> {
+    pub client: &'a Client,
+    pub org_id: &'a str,
+    pub invocation: &'a Invocation,
+    pub delivery: Delivery,
+    /// True whenever the endpoint may have the request.
+    pub in_doubt: &'a AtomicBool,
+    pub deadline: Instant,
+    pub limits: ReadLimits<'a>,
+}
+
+impl Exchange<'_> {
+    /// Any status is an answer. The error has the status too, if it was the body that failed.
+    pub async fn fetch(&mut self, request: &mut Outbound<'_>) -> Result<HttpAnswer, Report> {
+        let mut status = None;
+        // Pinned in place, because passing the future by value would copy all its state.
+        let fetched = timeout_at(self.deadline, pin!(self.send_and_read(request, &mut status))).await;
+        let failure = match fetched {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(failure)) => failure,
+            Err(_) if self.in_doubt.load(Relaxed) => {
+                Failure::new(Outcome::Timeout, Reach::MaybeDelivered, "The tool's endpoint did not answer in time")
+            }
+            Err(_) => Failure::not_sent(Outcome::Timeout, "The tool's endpoint could not be reached in time"),
+        };
+        Err(Report { status, ..failure.into() })
+    }
+
+    async fn send_and_read(
+        &mut self,
+        request: &mut Outbound<'_>,
+        status: &mut Option<u16>,
+    ) -> Result<HttpAnswer, Failure> {
+        let sent = self.client.send(request, self.in_doubt).await;
+        if let Err(SendError::Blocked(rule)) = sent {
+            audit::blocked(request.org, &request.origin.host, request.origin.port, rule.name(), Some(self.invocation));
+        }
+        let (head, mut body) = sent?.into_parts();
+        *status = Some(head.status.as_u16());
+        let media = Media::of(&head.headers);
+        let body = read_text(&head.headers, media.charset(), &mut body, &mut self.limits).await?;
+        Ok(HttpAnswer {
+            status: head.status,
+            retry_after: if head.status.is_success() { None } else { retry_after(&head.headers) },
+            binary_description: media.describe_binary(&head.headers, &body),
+            complete: body.complete,
+            text: body.text,
+        })
+    }
+}
+
+/// The headers that every request starts with.
+pub fn common_headers() -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(12);
+    headers.insert(USER_AGENT, const { HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))) });
+    headers.insert(ACCEPT, const { HeaderValue::from_static("application/json, */*;q=0.8") });
+    headers.insert(ACCEPT_ENCODING, const { HeaderValue::from_static("gzip, deflate") });
+    headers
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));
+    }
+    Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
+}
+
+impl From<SendError> for Failure {
+    fn from(error: SendError) -> Self {
+        let outcome = match error {
+            SendError::Blocked(_) => Outcome::Blocked,
+            SendError::Tls(_) => Outcome::TlsError,
+            SendError::Malformed => Outcome::BadResponse,
+            _ => Outcome::Unreachable,
+        };
+        let reach = if error.may_have_been_processed() { Reach::MaybeDelivered } else { Reach::NotSent };
+        let connection_failed = outcome == Outcome::Unreachable || error == SendError::CLOSED_IN_HANDSHAKE;
+        Self {
+            connection_failed,
+            own_fault: error == SendError::NoDescriptors,
+            ..Self::new(outcome, reach, format_args!("The tool's endpoint {error}"))
+        }
+    }
+}
+
+impl From<ReadError> for Failure {
+    fn from(error: ReadError) -> Self {
+        let connection_failed = matches!(error, ReadError::CutShort);
+        Self {
+            connection_failed,
+            own_fault: matches!(error, ReadError::NoMemory),
+            ..Self::new(Outcome::BadResponse, Reach::MaybeDelivered, format_args!("The tool's answer {error}"))
+        }
+    }
+}

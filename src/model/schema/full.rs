@@ -1,0 +1,122 @@
+//! The `json_schema` dialect: JSON Schema 2020-12 or draft-07, offline and at a bounded cost.
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
+
+use super::metered::{self, Metered, OutOfSteps};
+use super::validator::{self, error_path, missing_property};
+use crate::base::json::{self, FieldError, Kind, Node, quoted, quoted_within};
+
+const MAX_SUBSCHEMAS: usize = 2000;
+const MAX_PATTERNS: usize = 64;
+/// Matching takes time in proportion to a pattern's compiled size as well as to the text. Each
+/// size limit comes with the steps that a byte of text then costs.
+const PATTERN_SIZES: [(usize, usize); 2] = [(16 << 10, 4), (512 << 10, 64)];
+/// Wording an error keeps a copy of what failed each branch, so it gets less than the verdict.
+const STEPS_TO_EXPLAIN: usize = 200_000;
+
+pub struct FullSchema {
+    validator: Validator<Metered>,
+    steps_per_string_byte: usize,
+}
+
+#[derive(Default)]
+struct Census {
+    subschemas: usize,
+    patterns: usize,
+}
+
+impl FullSchema {
+    pub fn compile(schema: Node) -> Result<Self, FieldError> {
+        if schema.get("type").and_then(Node::as_str).as_deref() != Some("object") {
+            return Err(FieldError::new("type", "must be \"object\""));
+        }
+        let mut census = Census::default();
+        census.take(schema)?;
+        let (draft, mut value) = (draft(schema)?, json::to_value(schema));
+        census.patterns += super::lookahead::expand(&mut value);
+        if census.subschemas > MAX_SUBSCHEMAS || census.patterns > MAX_PATTERNS {
+            let limits = format!("must hold at most {MAX_SUBSCHEMAS} subschemas and {MAX_PATTERNS} patterns");
+            return Err(FieldError::new("", format!("{limits}, not {} and {}", census.subschemas, census.patterns)));
+        }
+
+        let build = |(size, steps): (usize, usize)| {
+            let patterns = PatternOptions::regex().size_limit(size).dfa_size_limit(size);
+            let options = jsonschema::options_for().with_draft(draft);
+            let options = options.with_pattern_options(patterns).should_validate_formats(true);
+            let steps_per_string_byte = if census.patterns == 0 { 1 } else { steps };
+            validator::build(options, &value).map(|validator| Self { validator, steps_per_string_byte })
+        };
+        let [small, large] = PATTERN_SIZES;
+        build(small).or_else(|error| if census.patterns == 0 { Err(error) } else { build(large) })
+    }
+
+    pub fn check(&self, arguments: Node, steps: usize) -> Result<Result<(), FieldError>, OutOfSteps> {
+        if metered::within(steps, self.steps_per_string_byte, || self.validator.is_valid(arguments))? {
+            return Ok(Ok(()));
+        }
+        let explain = || self.validator.validate(arguments).map_err(|error| explained(&error));
+        match metered::within(steps.min(STEPS_TO_EXPLAIN), self.steps_per_string_byte, explain) {
+            Ok(Err(error)) => Ok(Err(error)),
+            Err(OutOfSteps) if steps < STEPS_TO_EXPLAIN => Err(OutOfSteps),
+            _ => Ok(Err(FieldError::new("", "do not fit the tool's schema"))),
+        }
+    }
+}
+
+impl Census {
+    /// Looks inside constants too, since a `$ref` can make a schema of any object.
+    fn take(&mut self, node: Node) -> Result<(), FieldError> {
+        if node.kind() == Kind::Array {
+            return node
+                .items()
+                .enumerate()
+                .try_for_each(|(at, item)| self.take(item).map_err(|error| error.under(&format!("[{at}]"))));
+        }
+        self.subschemas += usize::from(node.kind() == Kind::Object);
+        for (key, value) in node.entries() {
+            match (key.as_ref(), value.as_str()) {
+                ("$ref" | "$dynamicRef", Some(target)) if !target.starts_with('#') => {
+                    return Err(FieldError::new(key, "must start with #: nothing is fetched"));
+                }
+                ("pattern", Some(_)) => self.patterns += 1,
+                ("patternProperties", None) => self.patterns += value.members().count(),
+                _ => {}
+            }
+            self.take(value).map_err(|error| error.under(&key))?;
+        }
+        Ok(())
+    }
+}
+
+fn draft(schema: Node) -> Result<Draft, FieldError> {
+    let Some(named) = schema.get("$schema") else { return Ok(Draft::Draft202012) };
+    let uri = named.as_str().unwrap_or_default();
+    match uri.trim_end_matches('#').split_once("://").map(|(_, rest)| rest) {
+        Some("json-schema.org/draft/2020-12/schema") => Ok(Draft::Draft202012),
+        Some("json-schema.org/draft-07/schema") => Ok(Draft::Draft7),
+        _ => {
+            Err(FieldError::new("$schema", format!("must name JSON Schema 2020-12 or draft-07, not {}", quoted(&uri))))
+        }
+    }
+}
+
+fn explained(error: &ValidationError) -> FieldError {
+    if let ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } = error.kind() {
+        // An optional model fails as "not null" too; the branch that the value was meant for says more.
+        let is_other_type = |inner: &&ValidationError| {
+            matches!(inner.kind(), ValidationErrorKind::Type { .. }) && inner.instance_path() == error.instance_path()
+        };
+        let branches = context.iter().filter_map(|errors| errors.first());
+        if let Some(meant) = branches.clone().find(|inner| !is_other_type(inner)).or(branches.clone().next()) {
+            return explained(meant);
+        }
+    }
+    if let ValidationErrorKind::Required { property } = error.kind() {
+        return missing_property(error, property, "is required");
+    }
+    // Quoted whole, since the library's sentence may hold the model's keys.
+    let reason = quoted_within(&error.masked_with("it").to_string().replace('"', "'"), 500);
+    let verb = if error_path(error).is_empty() { "do" } else { "does" };
+    FieldError::new(error_path(error), format!("{verb} not meet the schema's {}: {reason}", error.kind().keyword()))
+}

@@ -1,0 +1,189 @@
+//! Shows our JSON to the `jsonschema` crate, and charges for every look that it takes.
+//!
+//! A small schema can ask for unbounded work, and the crate has no limit of its own. Its visitor
+//! methods cannot fail either, so running out unwinds the stack to [`within`].
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+
+use jsonschema::JsonType;
+use jsonschema::json::{self as foreign, NodeIdentity};
+use serde_json::{Number, Value};
+
+use crate::base::json::{self, Kind, Node, Raw};
+
+/// An eighth of a thread's stack.
+const MAX_STACK_BYTES: usize = crate::base::offload::STACK_BYTES / 8;
+
+pub struct Metered;
+
+pub struct OutOfSteps;
+
+#[derive(Clone, Copy, Default)]
+struct Meter {
+    steps: usize,
+    steps_per_string_byte: usize,
+    stack_base: usize,
+}
+
+thread_local! {
+    static METER: Cell<Meter> = Cell::default();
+}
+
+pub fn within<T>(steps: usize, steps_per_string_byte: usize, work: impl FnOnce() -> T) -> Result<T, OutOfSteps> {
+    METER.set(Meter { steps, steps_per_string_byte, stack_base: stack_position() });
+    panic::catch_unwind(AssertUnwindSafe(work))
+        .map_err(|payload| if payload.is::<OutOfSteps>() { OutOfSteps } else { panic::resume_unwind(payload) })
+}
+
+fn charge(cost: usize) {
+    let meter = METER.get();
+    match meter.steps.checked_sub(cost + 1) {
+        Some(steps) if meter.stack_base.abs_diff(stack_position()) < MAX_STACK_BYTES => {
+            METER.set(Meter { steps, ..meter })
+        }
+        _ => panic::resume_unwind(Box::new(OutOfSteps)),
+    }
+}
+
+fn stack_position() -> usize {
+    let marker = 0_u8;
+    std::ptr::from_ref(std::hint::black_box(&marker)).addr()
+}
+
+fn charged<'a, T: 'a>(items: impl Iterator<Item = T> + 'a) -> Box<dyn Iterator<Item = T> + 'a> {
+    Box::new(items.inspect(|_| charge(0)))
+}
+
+fn of_kind(node: Node<'_>, kind: Kind) -> Option<Node<'_>> {
+    charge(0);
+    (node.kind() == kind).then_some(node)
+}
+
+impl foreign::Json for Metered {
+    type Node<'a> = Node<'a>;
+    type PreparedKey = String;
+    type StringBuffer = ();
+
+    const ACYCLIC: bool = true;
+
+    fn prepare_key(key: &str) -> String {
+        key.to_owned()
+    }
+
+    fn with_string_node<T>((): &mut (), string: &str, look: impl FnOnce(Node<'_>) -> T) -> T {
+        charge(string.len());
+        look(Raw::of(string).document().root())
+    }
+}
+
+impl<'a> foreign::Node<'a, Metered> for Node<'a> {
+    type Object = Self;
+    type Array = Self;
+    type Number = Self;
+
+    fn as_object(&self) -> Option<Self> {
+        of_kind(*self, Kind::Object)
+    }
+
+    fn as_array(&self) -> Option<Self> {
+        of_kind(*self, Kind::Array)
+    }
+
+    fn as_number(&self) -> Option<Self> {
+        of_kind(*self, Kind::Number).inspect(|number| charge(number.text().len()))
+    }
+
+    fn as_string(&self) -> Option<Cow<'a, str>> {
+        charge(of_kind(*self, Kind::String)?.text().len() * METER.get().steps_per_string_byte);
+        Node::as_str(*self)
+    }
+
+    fn as_boolean(&self) -> Option<bool> {
+        of_kind(*self, Kind::Boolean).map(|node| node.text() == "true")
+    }
+
+    fn is_null(&self) -> bool {
+        of_kind(*self, Kind::Null).is_some()
+    }
+
+    fn json_type(&self) -> JsonType {
+        charge(0);
+        match self.kind() {
+            Kind::Null => JsonType::Null,
+            Kind::Boolean => JsonType::Boolean,
+            Kind::Number => JsonType::Number,
+            Kind::String => JsonType::String,
+            Kind::Array => JsonType::Array,
+            Kind::Object => JsonType::Object,
+        }
+    }
+
+    fn to_value(&self) -> Cow<'a, Value> {
+        charge(self.text().len());
+        Cow::Owned(json::to_value(*self))
+    }
+
+    fn identity(&self) -> Option<NodeIdentity> {
+        charge(0);
+        Some(NodeIdentity::new(self.text().as_ptr().addr()))
+    }
+}
+
+impl<'a> foreign::Object<'a, Metered> for Node<'a> {
+    type Node = Self;
+    type MemberName = Cow<'a, str>;
+    type MembersIter = Box<dyn Iterator<Item = (Cow<'a, str>, Self)> + 'a>;
+
+    fn len(&self) -> usize {
+        charged(Node::members(*self)).count()
+    }
+
+    fn get(&self, key: &String) -> Option<Self> {
+        self.entries().inspect(|(name, _)| charge(name.len() / 8)).find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+
+    fn members(&self) -> Self::MembersIter {
+        Box::new(self.entries().inspect(|(name, _)| charge(name.len() * METER.get().steps_per_string_byte)))
+    }
+}
+
+impl<'a> foreign::Array<'a, Metered> for Node<'a> {
+    type Node = Self;
+    type ElementsIter = Box<dyn Iterator<Item = Self> + 'a>;
+
+    fn len(&self) -> usize {
+        charged(self.items()).count()
+    }
+
+    fn elements(&self) -> Self::ElementsIter {
+        charged(self.items())
+    }
+}
+
+impl foreign::JsonNumber for Node<'_> {
+    fn as_u64(&self) -> Option<u64> {
+        self.text().parse().ok()
+    }
+
+    fn as_i64(&self) -> Option<i64> {
+        self.text().parse().ok()
+    }
+
+    fn as_f64(&self) -> Option<f64> {
+        json::to_number(*self).as_f64()
+    }
+
+    fn as_str(&self) -> Cow<'_, str> {
+        self.text().into()
+    }
+
+    fn to_number(&self) -> Cow<'_, Number> {
+        Cow::Owned(json::to_number(*self))
+    }
+
+    fn is_integer(&self) -> bool {
+        Node::is_integer(*self)
+    }
+}

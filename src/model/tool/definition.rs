@@ -1,0 +1,102 @@
+//! All that a tenant says about a tool, apart from its secrets.
+//!
+//! These hold plain types, so that a stricter rule in a later release cannot make a stored tool unreadable.
+
+use std::time::Duration;
+
+use super::auth::Auth;
+use super::request_map::RequestMap;
+use crate::base::json::Raw;
+use crate::base::named::named_enum;
+use crate::model::schema::Dialect;
+
+pub const DEFAULT_TIMEOUT_MS: u32 = 10_000;
+pub const MAX_TIMEOUT_MS: u32 = 30_000;
+
+#[derive(Clone)]
+pub struct Definition {
+    pub name: String,
+    pub description: String,
+    pub kind: ToolKind,
+    pub parameters: Raw,
+    pub parameters_dialect: Dialect,
+    pub timeout_ms: u32,
+    pub ask_first: bool,
+    pub filler: Option<String>,
+    pub delivery: Delivery,
+    pub result_max_bytes: Option<usize>,
+    pub result_fields: Option<Vec<String>>,
+    pub result_overflow: Overflow,
+}
+
+/// Match this without a wildcard, so that the compiler finds every place that a new kind must decide something.
+#[derive(Clone)]
+pub enum ToolKind {
+    Webhook(Webhook),
+    App {
+        /// The call ends as soon as the app is told.
+        action_only: bool,
+    },
+}
+
+#[derive(Clone)]
+pub struct Webhook {
+    pub url: String,
+    pub signature_scheme: SignatureScheme,
+    /// Without a mapping, the envelope is sent.
+    pub request: Option<Box<RequestMap>>,
+    pub auth: Option<Box<Auth>>,
+    pub header_names: Vec<String>,
+    pub secret_hint: Option<String>,
+}
+
+named_enum! {
+    #[schema(as = ToolKind)]
+    pub enum KindName {
+        Webhook = "webhook",
+        App = "app",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum Delivery {
+        #[default]
+        Standard = "standard",
+        Idempotent = "idempotent",
+        AtMostOnce = "at_most_once",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum SignatureScheme {
+        #[default]
+        Tool = "tool",
+        StandardWebhooks = "standard_webhooks",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum Overflow {
+        #[default]
+        Cut = "cut",
+        Shrink = "shrink",
+    }
+}
+
+impl Definition {
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms.into())
+    }
+}
+
+impl ToolKind {
+    pub fn name(&self) -> KindName {
+        match self {
+            Self::Webhook(_) => KindName::Webhook,
+            Self::App { .. } => KindName::App,
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! A definition with every kind's fields side by side, as the API shows it, a patch edits it and the store keeps it.
+//!
+//! Both conversions name every field, so a field that is added on one side only does not compile.
+
+use std::mem::take;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::auth::Auth;
+use super::request_map::RequestMap;
+use super::{DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, Overflow, SignatureScheme, ToolKind, Webhook};
+use crate::base::json::{self, DecodeError, FieldError, Raw};
+use crate::model::schema::{Dialect, no_parameters};
+
+/// The first release cannot read a tool without these. Any other field is stored only if it is not at its default.
+const ALWAYS_STORED: [&str; 8] =
+    ["name", "description", "kind", "parameters", "timeout_ms", "ask_first", "action_only", "header_names"];
+
+/// Every field that this release knows, with its default.
+static DEFAULTS: LazyLock<IndexMap<String, Raw>> = LazyLock::new(|| FlatDefinition::blank(KindName::Webhook).fields());
+
+/// All of a tool that may be shown.
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = Definition)]
+pub struct FlatDefinition {
+    pub name: String,
+    pub description: String,
+    pub kind: KindName,
+    /// The arguments that the tool takes, as a JSON Schema.
+    #[schema(value_type = Object)]
+    pub parameters: Raw,
+    #[serde(default)]
+    pub parameters_dialect: Dialect,
+    /// Null for an app tool.
+    pub url: Option<String>,
+    pub timeout_ms: u32,
+    pub ask_first: bool,
+    pub action_only: bool,
+    pub filler: Option<String>,
+    #[serde(default)]
+    pub delivery: Delivery,
+    #[serde(default)]
+    pub signature_scheme: SignatureScheme,
+    /// Null: the platform's.
+    pub result_max_bytes: Option<usize>,
+    /// Null: all.
+    pub result_fields: Option<Vec<String>>,
+    #[serde(default)]
+    pub result_overflow: Overflow,
+    pub request: Option<Box<RequestMap>>,
+    pub auth: Option<Box<Auth>>,
+    /// The tool's own headers. Their values are never shown.
+    pub header_names: Vec<String>,
+    /// The last four characters of the signing secret.
+    pub secret_hint: Option<String>,
+}
+
+pub fn to_stored(definition: &Definition) -> Raw {
+    let mut fields = FlatDefinition::from(definition.clone()).fields();
+    fields.retain(|name, value| ALWAYS_STORED.contains(&name.as_str()) || value.text() != DEFAULTS[name].text());
+    Raw::of(&fields)
+}
+
+/// Fails on any field or value that this release does not know, since ignoring it could switch off a safeguard.
+pub fn from_stored(stored: &str) -> Result<Definition, DecodeError> {
+    let flat: FlatDefinition = json::decode_own(stored.as_bytes())?;
+    let document = json::Document::index(stored);
+    match document.root().entries().find(|(name, _)| !DEFAULTS.contains_key(name.as_ref())) {
+        Some((unknown, _)) => Err(FieldError::new("", "is not a known field").under(&unknown).into()),
+        None => Ok(flat.try_into()?),
+    }
+}
+
+impl FlatDefinition {
+    pub fn blank(kind: KindName) -> Self {
+        Self {
+            name: String::new(),
+            description: String::new(),
+            kind,
+            parameters: no_parameters(),
+            parameters_dialect: Dialect::Basic,
+            url: None,
+            timeout_ms: DEFAULT_TIMEOUT_MS,
+            ask_first: false,
+            action_only: false,
+            filler: None,
+            delivery: Delivery::Standard,
+            signature_scheme: SignatureScheme::Tool,
+            result_max_bytes: None,
+            result_fields: None,
+            result_overflow: Overflow::Cut,
+            request: None,
+            auth: None,
+            header_names: Vec::new(),
+            secret_hint: None,
+        }
+    }
+
+    fn fields(&self) -> IndexMap<String, Raw> {
+        json::decode_own(json::to_string(self).as_bytes()).expect("a struct is written as an object")
+    }
+}
+
+impl From<Definition> for FlatDefinition {
+    fn from(definition: Definition) -> Self {
+        let Definition {
+            name,
+            description,
+            kind,
+            parameters,
+            parameters_dialect,
+            timeout_ms,
+            ask_first,
+            filler,
+            delivery,
+            result_max_bytes,
+            result_fields,
+            result_overflow,
+        } = definition;
+        let common = Self {
+            name,
+            description,
+            parameters,
+            parameters_dialect,
+            timeout_ms,
+            ask_first,
+            filler,
+            delivery,
+            result_max_bytes,
+            result_fields,
+            result_overflow,
+            ..Self::blank(kind.name())
+        };
+        match kind {
+            ToolKind::Webhook(Webhook { url, signature_scheme, request, auth, header_names, secret_hint }) => {
+                Self { url: Some(url), signature_scheme, request, auth, header_names, secret_hint, ..common }
+            }
+            ToolKind::App { action_only } => Self { action_only, ..common },
+        }
+    }
+}
+
+impl TryFrom<FlatDefinition> for Definition {
+    type Error = FieldError;
+
+    /// Each kind takes its own fields. Any that is still set afterwards belongs to another kind, and is refused.
+    fn try_from(mut flat: FlatDefinition) -> Result<Self, FieldError> {
+        let kind = match flat.kind {
+            KindName::Webhook => ToolKind::Webhook(Webhook {
+                url: take(&mut flat.url).ok_or_else(|| FieldError::new("url", "is required for a webhook tool"))?,
+                signature_scheme: take(&mut flat.signature_scheme),
+                request: take(&mut flat.request),
+                auth: take(&mut flat.auth),
+                header_names: take(&mut flat.header_names),
+                secret_hint: take(&mut flat.secret_hint),
+            }),
+            KindName::App => ToolKind::App { action_only: take(&mut flat.action_only) },
+        };
+        let FlatDefinition {
+            name,
+            description,
+            kind: kind_name,
+            parameters,
+            parameters_dialect,
+            url,
+            timeout_ms,
+            ask_first,
+            action_only,
+            filler,
+            delivery,
+            signature_scheme,
+            result_max_bytes,
+            result_fields,
+            result_overflow,
+            request,
+            auth,
+            header_names,
+            secret_hint,
+        } = flat;
+        let still_set = [
+            ("url", url.is_some()),
+            ("headers", !header_names.is_empty()),
+            ("request", request.is_some()),
+            ("auth", auth.is_some()),
+            ("signature_scheme", signature_scheme != SignatureScheme::default()),
+            ("secret_hint", secret_hint.is_some()),
+            ("action_only", action_only),
+        ];
+        if let Some((field, _)) = still_set.into_iter().find(|(_, is_set)| *is_set) {
+            return Err(FieldError::new(field, format!("does not apply to a tool of kind {}", kind_name.name())));
+        }
+        Ok(Self {
+            name,
+            description,
+            kind,
+            parameters,
+            parameters_dialect,
+            timeout_ms,
+            ask_first,
+            filler,
+            delivery,
+            result_max_bytes,
+            result_fields,
+            result_overflow,
+        })
+    }
+}

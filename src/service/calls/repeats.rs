@@ -1,0 +1,102 @@
+//! Finds out whether a call repeats an earlier one, in this replica's memory or in the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::Call;
+use super::dedup::{Dedup, DedupGuard, Entered, Known};
+use super::durable::DurableCalls;
+use crate::base::clock;
+use crate::model::call::CallState;
+use crate::model::call::stored::{CallKind, StoredCall};
+use crate::model::failure::Failure;
+use crate::model::refusal::Refusal;
+use crate::model::report::Report;
+
+const CLAIM_POLL: Duration = Duration::from_millis(100);
+
+pub enum Arrival {
+    Repeat(Repeat),
+    /// There is no guard for a call that memory does not have to remember.
+    New(Option<DedupGuard>),
+}
+
+/// What became of the earlier request with the same ids.
+pub enum Repeat {
+    Ended(Arc<Report>),
+    Queued(CallState),
+    /// It was a cancel that came ahead of this call.
+    CancelledAhead,
+}
+
+/// Joins a call that is running here, recalls one that has ended, or lists this one as running.
+pub async fn arrive(dedup: &Arc<Dedup>, durable: &DurableCalls, call: &Call) -> Result<Arrival, Refusal> {
+    if call.request.id_is_generated {
+        return Ok(Arrival::New(None));
+    }
+    loop {
+        match dedup.enter(call.org.serial, call.key, call.fingerprint, &call.running)? {
+            Entered::First(guard) => return Ok(Arrival::New(Some(guard))),
+            Entered::Joined(waiter) => {
+                // If the first request ends with nothing to share, this one enters again and may become the first.
+                if let Some(report) = Box::pin(waiter.result(call.request.timeout)).await {
+                    return Ok(Arrival::Repeat(Repeat::Ended(report)));
+                }
+            }
+            Entered::Ended { known, seen_before } => {
+                let repeat = Box::pin(recall(durable, call, known, seen_before)).await?;
+                return Ok(repeat.map_or(Arrival::New(None), Arrival::Repeat));
+            }
+        }
+    }
+}
+
+/// Where memory has no result, the store may have one. `None` if only the store knew the call, and no longer does.
+async fn recall(
+    durable: &DurableCalls,
+    call: &Call,
+    known: Known,
+    seen_before: bool,
+) -> Result<Option<Repeat>, Refusal> {
+    let fallback = match known {
+        Known::Done(report, _) => return Ok(Some(Repeat::Ended(report))),
+        known => known.fallback_report(),
+    };
+    if (call.running.durable || fallback.is_none())
+        && let Some(row) = durable.read(call.key).await?
+        && row.kind != CallKind::Cancel
+        && let Some(repeat) = of_row(durable, call, row).await?
+    {
+        return Ok(Some(repeat));
+    }
+    Ok(fallback.map(|report| if seen_before { Repeat::Ended(report.into()) } else { Repeat::CancelledAhead }))
+}
+
+pub async fn in_store(durable: &DurableCalls, call: &Call) -> Result<Option<Repeat>, Refusal> {
+    let Some(row) = durable.read(call.key).await? else { return Ok(None) };
+    of_row(durable, call, row).await
+}
+
+/// Waits for a claim that is still running. `None` if its holder sent nothing, and gave the id up.
+pub async fn of_row(durable: &DurableCalls, call: &Call, mut row: StoredCall) -> Result<Option<Repeat>, Refusal> {
+    loop {
+        if row.kind == CallKind::Cancel {
+            return Ok(Some(Repeat::CancelledAhead));
+        }
+        call.fingerprint.check_repeats(&row.request(&durable.keyring)?.fingerprint)?;
+        if row.kind == CallKind::Job {
+            return Ok(Some(Repeat::Queued(row.state)));
+        }
+        if let Some(report) = row.report(&durable.keyring)? {
+            return Ok(Some(Repeat::Ended(report.into())));
+        }
+        // A repeat gives up at its own timeout, unless the claim is overdue too and its end is only moments away.
+        let out_of_time = call.request.timeout.is_some_and(|own| call.admission.at.elapsed() >= own);
+        if out_of_time && clock::now() < row.claim_deadline() {
+            return Ok(Some(Repeat::Ended(Arc::new(Failure::still_running().into()))));
+        }
+        tokio::time::sleep(CLAIM_POLL).await;
+        let Some(latest) = durable.read(call.key).await? else { return Ok(None) };
+        row = latest;
+    }
+}

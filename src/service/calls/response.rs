@@ -1,0 +1,133 @@
+//! What a runtime is told about a call.
+
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+use utoipa::ToSchema;
+
+use crate::base::json::Raw;
+use crate::model::call::CallState;
+use crate::model::call::stored::AttemptInfo;
+use crate::model::id::RuntimeId;
+use crate::model::outcome::{Outcome, Reach};
+use crate::model::report::Report;
+
+pub enum CallResponse {
+    Finished(Finished),
+    Queued(Queued),
+}
+
+/// It is written as a [`CallResult`].
+pub struct Finished {
+    pub call_id: RuntimeId,
+    pub report: Arc<Report>,
+    pub replayed: bool,
+    pub confirmation_token: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct CallResult<'a> {
+    pub call_id: &'a str,
+    pub ok: bool,
+    pub outcome: Outcome,
+    /// The endpoint's HTTP status, if one came.
+    pub status: Option<u16>,
+    pub duration_ms: u64,
+    /// The answer: JSON, else text, else null.
+    #[schema(value_type = Value)]
+    pub result: Option<&'a Raw>,
+    pub truncated: bool,
+    /// Under `result_overflow: "shrink"`, what was left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub dropped: Option<&'a Raw>,
+    /// One sentence that a model can act on.
+    pub error: Option<String>,
+    /// The request may have reached the endpoint, and its answer was lost.
+    pub maybe_delivered: bool,
+    /// This is the result of an earlier request with the same ids.
+    pub replayed: bool,
+    /// With `needs_confirmation`: send the same call again with it. For the runtime, never for the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmation_token: Option<&'a str>,
+}
+
+/// A background call that is committed.
+#[derive(Serialize, ToSchema)]
+pub struct Queued {
+    #[schema(value_type = String)]
+    pub call_id: RuntimeId,
+    pub state: CallState,
+    /// An earlier request with the same ids queued it.
+    pub replayed: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = CallInfo)]
+pub struct CallStatus {
+    #[schema(value_type = String)]
+    pub call_id: RuntimeId,
+    pub state: CallState,
+    /// Of a background call, its latest 50.
+    pub attempts: Vec<AttemptInfo>,
+    /// Null until the call has ended.
+    #[schema(value_type = Option<CallResult>)]
+    pub response: Option<Finished>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = DeadCall)]
+pub struct DeadJob {
+    #[serde(flatten)]
+    pub call: CallStatus,
+    pub session_id: Option<String>,
+    pub tool_id: String,
+    #[schema(format = DateTime)]
+    pub ended_at: String,
+}
+
+impl CallResponse {
+    pub fn sent_nothing(&self) -> bool {
+        matches!(self, Self::Finished(finished) if finished.report.reach() == Reach::NotSent)
+    }
+}
+
+impl From<Finished> for CallResponse {
+    fn from(finished: Finished) -> Self {
+        Self::Finished(finished)
+    }
+}
+
+impl Finished {
+    pub fn view(&self) -> CallResult<'_> {
+        let report = &*self.report;
+        CallResult {
+            call_id: &self.call_id,
+            ok: report.is_ok(),
+            outcome: report.outcome(),
+            status: report.status,
+            duration_ms: report.duration_ms,
+            result: report.result.as_ref(),
+            truncated: report.truncated,
+            dropped: report.dropped.as_ref(),
+            error: report.error(),
+            maybe_delivered: report.reach() == Reach::MaybeDelivered,
+            replayed: self.replayed,
+            confirmation_token: self.confirmation_token.as_deref(),
+        }
+    }
+}
+
+impl Serialize for Finished {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.view().serialize(serializer)
+    }
+}
+
+impl CallStatus {
+    pub fn new(call_id: RuntimeId, state: CallState, attempts: Vec<AttemptInfo>, report: Option<Arc<Report>>) -> Self {
+        let finished =
+            |report| Finished { call_id: call_id.clone(), report, replayed: false, confirmation_token: None };
+        Self { response: report.map(finished), call_id, state, attempts }
+    }
+}

@@ -1,0 +1,88 @@
+//! Reads what changed in the store between two revisions. A replica's own writes come back this way too.
+
+use std::collections::{HashMap, HashSet};
+
+use super::ToolEntry;
+use super::keys::Keys;
+use super::org::Library;
+use crate::infra::store::changes::{self, Change, Entity};
+use crate::infra::store::tools::ToolRow;
+use crate::infra::store::{self, Connection, accounts, tools};
+use crate::model::account::{KeyRecord, OrgRecord};
+
+type LoadTool<'a> = &'a (dyn Fn(ToolRow) -> ToolEntry + Sync);
+
+pub enum Update {
+    Org(OrgRecord),
+    OrgGone(String),
+    Key(KeyRecord),
+    KeyGone(String),
+    Tool(ToolEntry),
+    ToolGone { org_id: String, id: String },
+    Agent { org_id: String, id: String, tool_ids: Vec<String> },
+    Everything { orgs: Vec<OrgRecord>, keys: Keys, libraries: HashMap<String, Library> },
+}
+
+/// `known` is the revision in memory, if there is one.
+pub async fn read(
+    db: &mut Connection,
+    known: Option<i64>,
+    current: i64,
+    load: LoadTool<'_>,
+) -> store::Result<Vec<Update>> {
+    let changes = match known {
+        Some(known) if known == current => Some(Vec::new()),
+        Some(known) => store::within_timeout(changes::between(db, known, current)).await?,
+        None => None,
+    };
+    let Some(changes) = changes else { return Ok(vec![read_everything(db, load).await?]) };
+    let (mut updates, mut seen) = (Vec::new(), HashSet::new());
+    for change in changes {
+        // An organisation that was deleted and made again starts empty, so what follows must be read again.
+        if change.entity == Entity::Org {
+            seen.clear();
+        }
+        if seen.insert(change.clone()) {
+            updates.push(store::within_timeout(read_update(db, change, load)).await?);
+        }
+    }
+    Ok(updates)
+}
+
+async fn read_update(db: &mut Connection, change: Change, load: LoadTool<'_>) -> store::Result<Update> {
+    let Change { entity, org_id, id } = change;
+    Ok(match entity {
+        Entity::Org => accounts::org(db, &id).await?.map_or(Update::OrgGone(id), Update::Org),
+        Entity::Key => accounts::key(db, &id).await?.map_or(Update::KeyGone(id), Update::Key),
+        Entity::Agent => Update::Agent { tool_ids: tools::agent_tools(db, &org_id, &id).await?, org_id, id },
+        Entity::Tool => match tools::tool(db, &org_id, &id).await? {
+            Some(row) => Update::Tool(load(row)),
+            None => Update::ToolGone { org_id, id },
+        },
+    })
+}
+
+async fn read_everything(db: &mut Connection, load: LoadTool<'_>) -> store::Result<Update> {
+    let orgs = store::within_timeout(accounts::all_orgs(db)).await?;
+    let mut keys = Keys::default();
+    store::within_timeout(accounts::all_keys(db)).await?.into_iter().for_each(|key| keys.insert(key));
+    let mut libraries: HashMap<String, Library> = HashMap::new();
+    let mut last_id = String::new();
+    loop {
+        let page = store::within_timeout(tools::page(db, &last_id)).await?;
+        if page.is_empty() {
+            break;
+        }
+        for tool in page.into_iter().map(load) {
+            tool.id().clone_into(&mut last_id);
+            libraries.entry(tool.org_id().to_owned()).or_default().put_tool(tool);
+        }
+    }
+    let agent_tools = store::within_timeout(tools::all_agent_tools(db)).await?;
+    for rows in agent_tools.chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1)) {
+        let (org_id, agent_id, _) = &rows[0];
+        let tool_ids = rows.iter().map(|(_, _, tool_id)| tool_id.clone()).collect();
+        libraries.entry(org_id.clone()).or_default().set_agent(agent_id, tool_ids);
+    }
+    Ok(Update::Everything { orgs, keys, libraries })
+}

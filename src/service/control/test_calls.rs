@@ -1,0 +1,185 @@
+//! The two test routes: real attempts, as a call would make them, under one strict limit.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::draft::Draft;
+use super::tools;
+use crate::base::clock;
+use crate::base::json::{self, Raw};
+use crate::dispatch::abort::AbortSignal;
+use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
+use crate::dispatch::prepared::PreparedTool;
+use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER, Endpoint, Template};
+use crate::infra::egress::{Egress, ToolUrl};
+use crate::infra::limits::Limit;
+use crate::infra::store::{self, Store, test_sends};
+use crate::model::call::{Invocation, trusted_object};
+use crate::model::failure::Failure;
+use crate::model::id::RuntimeId;
+use crate::model::outcome::Outcome;
+use crate::model::refusal::{Code, Refusal};
+use crate::model::report::Report;
+use crate::model::tool::flat::FlatDefinition;
+use crate::model::tool::headers::{self, Sending};
+use crate::model::tool::{KindName, ToolKind, ToolRecord};
+use crate::service::access::{CanWrite, Principal};
+use crate::service::admission::Limiter;
+use crate::service::catalog::Org;
+
+const SAMPLE_NUMBER: &str = "+15555550100";
+const DRAFT_TIMEOUT_MS: u32 = 10_000;
+
+pub struct TestCalls {
+    pub store: Store,
+    pub egress: Arc<Egress>,
+    pub limiter: Arc<Limiter>,
+    pub dispatcher: Dispatcher,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TestRequest {
+    /// Sent as they are, unchecked.
+    #[schema(value_type = Option<Object>)]
+    arguments: Option<Raw>,
+    /// `caller_number` and `called_number` default to +15555550100.
+    #[schema(value_type = Option<Object>)]
+    variables: Option<Raw>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TestResult {
+    ok: bool,
+    status: Option<u16>,
+    duration_ms: u64,
+    /// The answer as a model would get it.
+    #[schema(value_type = Value)]
+    result: Option<Raw>,
+    truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<Object>>)]
+    dropped: Option<Raw>,
+    error: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DraftResult {
+    /// 0 if there was no answer.
+    status: u16,
+    duration_ms: u64,
+    body: String,
+    /// Why there was no answer, or that it was cut, a redirect or not a 2xx.
+    #[schema(required)]
+    note: Option<String>,
+}
+
+impl TestCalls {
+    pub async fn test_saved(
+        &self,
+        caller: &Principal<CanWrite>,
+        id: &str,
+        request: TestRequest,
+    ) -> Result<TestResult, Refusal> {
+        let tool = tools::find(&caller.org, id)?;
+        let (prepared, definition) = (tool.prepared.clone()?, &tool.record.definition);
+        match definition.kind {
+            ToolKind::Webhook(_) => {}
+            ToolKind::App { .. } => return Err(tools::webhook_only("tested")),
+        }
+        let invocation =
+            invocation(&definition.name, trusted_object("arguments", request.arguments)?, request.variables)?;
+        let report = match prepared.check_sendable(&invocation) {
+            Ok(()) => self.attempt(&caller.org, &tool.record, &prepared, &invocation).await?,
+            Err(fault) => Failure::invalid_arguments(fault).into(),
+        };
+        let (ok, error) = (report.is_ok(), report.error());
+        let Report { status, duration_ms, result, truncated, dropped, .. } = report;
+        Ok(TestResult { ok, status, duration_ms, result, truncated, dropped, error })
+    }
+
+    pub async fn test_draft(&self, caller: &Principal<CanWrite>, draft: Draft) -> Result<DraftResult, Refusal> {
+        let max_bytes = self.dispatcher.limits.result_max_bytes;
+        let prepared = PreparedTool::unsaved(endpoint_of(&draft)?, max_bytes)?;
+        let invocation = invocation("", draft.test_arguments()?, None)?;
+        tools::check_destination(&self.egress, &caller.org, "url", &draft.url).await?;
+        prepared.check_sendable(&invocation).map_err(|fault| Refusal::new(Code::Validation, format!("{fault}.")))?;
+
+        let definition = FlatDefinition {
+            url: Some(draft.url),
+            timeout_ms: DRAFT_TIMEOUT_MS,
+            ..FlatDefinition::blank(KindName::Webhook)
+        };
+        let tool = ToolRecord::new(&caller.org.id, definition.try_into()?);
+        let report = self.attempt(&caller.org, &tool, &prepared, &invocation).await?;
+        let cut = report.truncated.then(|| format!("The body was cut at {max_bytes} bytes."));
+        Ok(DraftResult {
+            status: report.status.filter(|_| matches!(report.outcome(), Outcome::Ok | Outcome::HttpError)).unwrap_or(0),
+            duration_ms: report.duration_ms,
+            note: report.error().into_iter().chain(cut).reduce(|first, second| format!("{first} {second}")),
+            body: report.result.and_then(|text| json::decode_own(text.text().as_bytes()).ok()).unwrap_or_default(),
+        })
+    }
+
+    /// The limit on tests is taken last before sending, so that a refused request uses none of it.
+    async fn attempt(
+        &self,
+        org: &Org,
+        tool: &ToolRecord,
+        prepared: &PreparedTool,
+        invocation: &Invocation,
+    ) -> Result<Report, Refusal> {
+        let mut admission = self.limiter.admit(org, 0)?;
+        let limit = self.dispatcher.limits.tests_per_minute;
+        if let Err(wait) = store::within_timeout(test_sends::claim(&self.store, &org.id, limit as i64)).await? {
+            return Err(Limit::TestsPerMinute.reached_for(limit, clock::duration(wait)));
+        }
+        let attempt = Attempt {
+            purpose: Purpose::Test,
+            org_serial: org.serial,
+            tool,
+            prepared,
+            invocation,
+            key: invocation.key(&org.id),
+            started: Instant::now(),
+            timeout: tool.definition.timeout(),
+            memory: &mut admission.memory,
+            signal: &AbortSignal::new(tool.definition.delivery),
+        };
+        Ok(self.dispatcher.attempt(attempt).await)
+    }
+}
+
+fn endpoint_of(draft: &Draft) -> Result<Endpoint, Refusal> {
+    let url = ToolUrl::parse_field("url", &draft.url)?;
+    let own_headers = headers::parse(&draft.headers.clone().unwrap_or_default(), Sending::Mapped)?;
+    let template =
+        Template::new(&draft.request_map()?, &url, &draft.url).map_err(|error| match error.path.as_str() {
+            "path" => Refusal::at(Code::InvalidToolUrl, "url", "must not hold a {placeholder} here"),
+            _ => Refusal::at(Code::InvalidToolParams, "params", error.problem),
+        })?;
+    Ok(Endpoint::unsigned(url, &own_headers, Some(template)))
+}
+
+fn invocation(tool: &str, arguments: Raw, variables: Option<Raw>) -> Result<Invocation, Refusal> {
+    let mut variables: IndexMap<String, Raw> =
+        json::decode_node(trusted_object("variables", variables)?.document().root())?;
+    for phone in [CALLER_NUMBER, CALLED_NUMBER] {
+        variables.entry(phone.to_owned()).or_insert_with(|| Raw::of(SAMPLE_NUMBER));
+    }
+    Ok(Invocation {
+        call_id: RuntimeId::for_call(),
+        tool: tool.to_owned(),
+        arguments,
+        agent_id: None,
+        session_id: None,
+        end_user_id: None,
+        variables: Raw::of(&variables),
+        test: true,
+    })
+}
