@@ -35,7 +35,10 @@ def parse_options() -> argparse.Namespace:
     names = ", ".join(SCENARIOS)
     parser = argparse.ArgumentParser(prog="python3 benches/proxy", description=__doc__)
     parser.add_argument(
-        "scenarios", nargs="*", metavar="SCENARIO", help=f"any of: {names} (default: all but soak)"
+        "scenarios",
+        nargs="*",
+        metavar="SCENARIO",
+        help=f"any of: {names} (default: all but the last two)",
     )
     parser.add_argument(
         "--seconds", type=int, default=18, help="load per scenario, in all (default: %(default)s)"

@@ -11,19 +11,22 @@ WARM_UP_SECS_EACH = 0.6
 LATENCY_TURN_SECS = 0.25
 
 
-def compare_cpu(rig: Rig, caption: str, loads: Mapping[str, Load], seconds: float) -> Table:
-    """Each load needs a target of its own, whose whole CPU time is charged to it."""
-    in_order = list(loads.values())
+def measure_cpu(rig: Rig, loads: Sequence[Load], seconds: float) -> tuple[list[int], list[float]]:
+    """Calls and µs per call. Each load needs a target of its own, whose whole CPU time it bears."""
     # Fills the pools, so that handshakes are not counted.
-    take_turns(rig, in_order, WARM_UP_SECS_EACH * len(loads))
+    take_turns(rig, loads, WARM_UP_SECS_EACH * len(loads))
 
     # Read around the whole run, so that work put off to another's turn is still counted.
-    before = [load.target.cpu_seconds() for load in in_order]
-    calls = take_turns(rig, in_order, seconds)
-    micros = [
+    before = [load.target.cpu_seconds() for load in loads]
+    calls = take_turns(rig, loads, seconds)
+    return calls, [
         (load.target.cpu_seconds() - start) * 1e6 / count
-        for load, start, count in zip(in_order, before, calls, strict=True)
+        for load, start, count in zip(loads, before, calls, strict=True)
     ]
+
+
+def compare_cpu(rig: Rig, caption: str, loads: Mapping[str, Load], seconds: float) -> Table:
+    calls, micros = measure_cpu(rig, list(loads.values()), seconds)
     return Table(
         caption,
         ["", "calls, all ok", "µs per call", "ratio"],

@@ -77,9 +77,10 @@ def start_gateway(
     *,
     store: str = "toolgate",
     both_cores: bool = False,
+    binary: Path | None = None,
 ) -> Gateway:
     """`settings` go by `section.key`. Starting again with the same `store` keeps its data."""
-    binary = Path(os.environ.get("TOOLGATE_BIN", _RELEASE_BINARY)).resolve()
+    binary = (binary or Path(os.environ.get("TOOLGATE_BIN", _RELEASE_BINARY))).resolve()
     if not binary.is_file():
         raise BenchError(f"{binary} is missing: run `cargo build --release`, or set TOOLGATE_BIN")
     # Never asked, but being ours it keeps any lookup on this machine.

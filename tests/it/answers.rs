@@ -77,7 +77,9 @@ fn assert_cut(reply: Reply, expected: &str) {
 
 #[track_caller]
 fn assert_small(gateway: &Gateway) {
-    if let Some(peak) = gateway.process.peak_memory_mib() {
+    // Only Linux tells a process's peak.
+    if cfg!(target_os = "linux") {
+        let peak = gateway.process.peak_memory_mib().unwrap();
         assert!(peak < 256, "the gateway grew to {peak} MiB");
     }
 }

@@ -1,6 +1,6 @@
 //! The model's arguments: their accepted forms, and the check against the tool's schema.
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use crate::support::{Gateway, Origin, Tool};
 
@@ -101,4 +101,32 @@ async fn numbers_keep_their_digits() {
         let seen = origin.last_request();
         assert!(seen.text().contains(arguments), "{}", seen.text());
     }
+}
+
+#[tokio::test]
+async fn the_basic_dialect_words_each_mistake_plainly() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let tool = order_tool(&gateway, &origin).await;
+    for (arguments, sentence) in [
+        (json!({}), "The argument \"order_id\" is required but missing."),
+        (json!({"order_id": "7"}), "The argument \"order_id\" must be an integer, not a string."),
+        (json!({"order_id": 7.5}), "The argument \"order_id\" must be an integer, without a fraction."),
+        (json!({"order_id": 7, "gift": null}), "The argument \"gift\" must be a boolean, not null."),
+        (json!({"order_id": 7, "speed": "warp"}), "The argument \"speed\" must be one of \"slow\", \"express\"."),
+        (json!({"order_id": 7, "lines": [{}]}), "The argument \"lines[0].sku\" is required but missing."),
+    ] {
+        assert_eq!(tool.call_with(json!({"arguments": arguments})).await.failure("invalid_arguments", false), sentence);
+    }
+}
+
+#[tokio::test]
+async fn the_largest_basic_schema_takes_the_largest_arguments() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let names: Vec<_> = (0..2000).map(|n| format!("p{n}")).collect();
+    let each = |value: Value| names.iter().map(|name| (name.clone(), value.clone())).collect::<Map<_, _>>();
+    let required = [&names[..], &names[..1]].concat();
+    let row = json!({"type": "object", "properties": each(json!({"type": "number"})), "required": required});
+    let parameters = json!({"type": "object", "properties": {"rows": {"type": "array", "items": row}}});
+    let tool = gateway.tool_with(&origin.url(), json!({"parameters": parameters})).await;
+    tool.call_with(json!({"arguments": {"rows": vec![each(json!(1)); 50]}})).await.outcome("ok");
 }

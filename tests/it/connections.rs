@@ -193,13 +193,12 @@ async fn one_slow_call_does_not_take_down_its_http2_neighbours() {
 }
 
 #[tokio::test]
+#[ignore = "needs IPv6 on loopback"]
 async fn an_address_family_that_leads_nowhere_falls_back_to_the_other() {
     let gateway = Gateway::start().await;
     gateway.site.dns.set("dual.example.test", &["::1", "127.0.0.1"], 60);
     for (dead, alive) in [("::1", "127.0.0.1"), ("127.0.0.1", "::1")] {
-        let Some((dead, alive)) = net::twin_listeners(dead, alive).await else {
-            return eprintln!("skipped: no IPv6 loopback");
-        };
+        let (dead, alive) = net::twin_listeners(dead, alive).await.expect("::1 is a local address");
         let _hole = BlackHole::new(dead).await;
         let origin = Origin::on(Protocol::Http1).listener(alive).start().await;
         let tool = gateway.tool(&origin.url_at("dual.example.test")).await;

@@ -6,6 +6,7 @@ from contenders import Starter
 from report import Table
 from rig import Rig
 from scenarios import (
+    baseline,
     cold,
     cpu_per_call,
     grpc,
@@ -36,4 +37,4 @@ DEFAULT_SCENARIOS: dict[str, Scenario] = {
     "jobs": jobs.run,
     "isolation": isolation.run,
 }
-SCENARIOS: dict[str, Scenario] = {**DEFAULT_SCENARIOS, "soak": soak.run}
+SCENARIOS: dict[str, Scenario] = {**DEFAULT_SCENARIOS, "soak": soak.run, "baseline": baseline.run}

@@ -1,11 +1,8 @@
 //! `/v1/agents`.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use http::{StatusCode, Uri};
 
-use super::extract::{PathId, RequestBody, query_value};
+use super::extract::{PathId, RequestBody, Service, query_value};
 use super::reply::{Reply, reply};
 use crate::base::json::Raw;
 use crate::model::tool::export::Format;
@@ -30,12 +27,7 @@ enum AgentToolList {
 #[utoipa::path(get, path = "/v1/agents/{agent_id}/tools", tag = "Agents",
     params(("format" = inline(Option<Format>), Query, description = "Gives `tools` as this provider takes them.")),
     responses((status = 200, body = inline(AgentToolList))))]
-pub async fn agent_tools(
-    State(agents): State<Arc<Agents>>,
-    caller: Principal<CanReadOrCall>,
-    id: PathId,
-    uri: Uri,
-) -> Reply {
+pub async fn agent_tools(agents: Service<Agents>, caller: Principal<CanReadOrCall>, id: PathId, uri: Uri) -> Reply {
     let agent_id = id.runtime_id("agent_id")?;
     let list = match query_value(&uri, "format").as_deref().map(Format::parse).transpose()? {
         Some(format) => AgentToolList::Exported {
@@ -52,7 +44,7 @@ pub async fn agent_tools(
 #[utoipa::path(put, path = "/v1/agents/{agent_id}/tools", tag = "Agents", request_body = AgentTools,
     responses((status = 200, body = inline(ToolList))))]
 pub async fn set_agent_tools(
-    State(agents): State<Arc<Agents>>,
+    agents: Service<Agents>,
     caller: Principal<CanWrite>,
     id: PathId,
     body: RequestBody,

@@ -1,14 +1,12 @@
 //! An app's token and its socket.
 
-use std::sync::Arc;
-
+use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::{State, WebSocketUpgrade};
 use http::{StatusCode, Uri};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::extract::{PathId, Runtime, query_value};
+use super::extract::{PathId, Runtime, Service, query_value};
 use super::reply::{Reply, reply};
 use crate::base::clock;
 use crate::model::refusal::{Code, Refusal};
@@ -27,13 +25,13 @@ struct IssuedToken {
 ///
 /// Hand it to the person's app, which answers app tools over a WebSocket. Scope `call`.
 #[utoipa::path(post, path = "/v1/sessions/{session_id}/app-token", tag = "Calls", responses((status = 201, body = IssuedToken)))]
-pub async fn create_app_token(State(sessions): State<Arc<AppSessions>>, Runtime(caller): Runtime, id: PathId) -> Reply {
+pub async fn create_app_token(sessions: Service<AppSessions>, Runtime(caller): Runtime, id: PathId) -> Reply {
     let (token, expires_at) = sessions.issue_token(&caller, id.runtime_id("session_id")?)?;
     reply(StatusCode::CREATED, &IssuedToken { token, expires_at: clock::rfc3339(expires_at) })
 }
 
 pub async fn open_socket(
-    State(sessions): State<Arc<AppSessions>>,
+    sessions: Service<AppSessions>,
     uri: Uri,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Reply {

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
 use http::{Request, StatusCode, Uri};
 use hyper::body::Incoming;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::extract::{PathId, Runtime, query_number, query_value};
+use super::extract::{PathId, Runtime, Service, query_number, query_value};
 use super::reply::{Page, Reply, reply};
 use crate::api::auth;
 use crate::api::body::BodyReader;
@@ -59,7 +58,7 @@ struct Cancelling<'a> {
 /// Background and `at_most_once` calls from any replica, others only on their own. Scope `call`.
 #[utoipa::path(get, path = "/v1/calls/{call_id}", tag = "Calls", params(("session_id" = Option<String>, Query)),
     responses((status = 200, body = CallStatus), (status = 409, body = ErrorBody, description = "Its result cannot be opened.")))]
-pub async fn read_call(State(lookup): State<Arc<CallLookup>>, Runtime(caller): Runtime, id: PathId, uri: Uri) -> Reply {
+pub async fn read_call(lookup: Service<CallLookup>, Runtime(caller): Runtime, id: PathId, uri: Uri) -> Reply {
     reply(StatusCode::OK, &lookup.read(&caller, call_ref(id, &uri)?).await?)
 }
 
@@ -68,12 +67,7 @@ pub async fn read_call(State(lookup): State<Arc<CallLookup>>, Runtime(caller): R
 /// Holds for ten minutes, even before the call arrives. Once sent, only an `idempotent` call is aborted. Scope `call`.
 #[utoipa::path(post, path = "/v1/calls/{call_id}/cancel", tag = "Calls", params(("session_id" = Option<String>, Query)),
     responses((status = 202, body = inline(Cancelling))))]
-pub async fn cancel_call(
-    State(lookup): State<Arc<CallLookup>>,
-    Runtime(caller): Runtime,
-    id: PathId,
-    uri: Uri,
-) -> Reply {
+pub async fn cancel_call(lookup: Service<CallLookup>, Runtime(caller): Runtime, id: PathId, uri: Uri) -> Reply {
     let call = call_ref(id, &uri)?;
     lookup.cancel(&caller, &call).await?;
     reply(StatusCode::ACCEPTED, &Cancelling { call_id: &call.call_id })
@@ -86,7 +80,7 @@ pub async fn cancel_call(
     params(("state" = String, Query, pattern = "^dead$"), ("cursor" = Option<String>, Query),
         ("limit" = Option<u32>, Query, minimum = 1, maximum = 100, description = "50 by default.")),
     responses((status = 200, body = inline(Page<DeadJob>))))]
-pub async fn list_dead_calls(State(lookup): State<Arc<CallLookup>>, caller: Principal<CanCall>, uri: Uri) -> Reply {
+pub async fn list_dead_calls(lookup: Service<CallLookup>, caller: Principal<CanCall>, uri: Uri) -> Reply {
     if !query_value(&uri, "state").is_some_and(|state| state.trim().eq_ignore_ascii_case("dead")) {
         return Err(Refusal::invalid("state", "must be dead, the only state that is listed").into());
     }
@@ -100,12 +94,7 @@ pub async fn list_dead_calls(State(lookup): State<Arc<CallLookup>>, caller: Prin
 /// 409 if it is not dead, or is `at_most_once` and may have been sent. Scope `call`.
 #[utoipa::path(post, path = "/v1/calls/{call_id}/retry", tag = "Calls", params(("session_id" = Option<String>, Query)),
     responses((status = 202, body = Queued)))]
-pub async fn retry_call(
-    State(lookup): State<Arc<CallLookup>>,
-    Runtime(caller): Runtime,
-    id: PathId,
-    uri: Uri,
-) -> Reply {
+pub async fn retry_call(lookup: Service<CallLookup>, Runtime(caller): Runtime, id: PathId, uri: Uri) -> Reply {
     reply(StatusCode::ACCEPTED, &lookup.retry(&caller, call_ref(id, &uri)?).await?)
 }
 

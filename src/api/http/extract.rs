@@ -1,9 +1,10 @@
 //! What a handler can ask for: the one service that it uses, its caller, and the parts of its request.
 
 use std::convert::Infallible;
+use std::ops::Deref;
 use std::sync::Arc;
 
-use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Request};
+use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Request, State};
 use bytes::Bytes;
 use http::request::Parts;
 use serde::de::DeserializeOwned;
@@ -25,7 +26,7 @@ use crate::service::control::test_calls::TestCalls;
 use crate::service::control::tools::Tools;
 use crate::service::history::call_log::CallLog;
 
-/// A handler takes one of these as `State`, never the whole.
+/// A handler takes one of these as a [`Service`], never the whole.
 #[derive(Clone, FromRef)]
 pub struct ControlState {
     pub access: Arc<Access>,
@@ -39,6 +40,8 @@ pub struct ControlState {
     pub test_calls: Arc<TestCalls>,
     pub tools: Arc<Tools>,
 }
+
+pub type Service<T> = State<Arc<T>>;
 
 /// Taking a principal counts the request against the control API's rate limit.
 impl<P: Permission> FromRequestParts<ControlState> for Principal<P> {
@@ -102,6 +105,14 @@ impl<S: Send + Sync> FromRequestParts<S> for PathId {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Infallible> {
         let id = Path::<String>::from_request_parts(parts, state).await.map(|Path(id)| id);
         Ok(Self(id.ok().filter(|id| !id.contains('\0')).unwrap_or_default()))
+    }
+}
+
+impl Deref for PathId {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
     }
 }
 

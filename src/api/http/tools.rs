@@ -1,11 +1,8 @@
 //! `/v1/tools`.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use http::{StatusCode, Uri};
 
-use super::extract::{PathId, RequestBody, query_number};
+use super::extract::{PathId, RequestBody, Service, query_number};
 use super::openapi::{NewTool, ToolPatch};
 use super::reply::{Page, Reply, no_content, reply};
 use crate::api::error::{ErrorBody, Rejection};
@@ -21,7 +18,7 @@ use crate::service::history::call_log::{CallLog, ROWS_PER_TOOL, ToolCall};
 ///
 /// The whole library, newest first, in one page. Scope `agent`.
 #[utoipa::path(get, path = "/v1/tools", tag = "Tools", responses((status = 200, body = inline(ToolList))))]
-pub async fn list_tools(State(tools): State<Arc<Tools>>, caller: Principal<CanRead>) -> Reply {
+pub async fn list_tools(tools: Service<Tools>, caller: Principal<CanRead>) -> Reply {
     reply(StatusCode::OK, &tools.list(&caller))
 }
 
@@ -30,7 +27,7 @@ pub async fn list_tools(State(tools): State<Arc<Tools>>, caller: Principal<CanRe
 /// Also takes the body of `POST /v1/tools/test`, with a `label` and a `description`, and saves the tool that it tried.
 /// The answer holds the signing secret, this once. 409 if the name is taken or the library is full. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools", tag = "Tools", request_body = NewTool, responses((status = 201, body = ToolWithSecret)))]
-pub async fn create_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanWrite>, body: RequestBody) -> Reply {
+pub async fn create_tool(tools: Service<Tools>, caller: Principal<CanWrite>, body: RequestBody) -> Reply {
     reply(StatusCode::CREATED, &tools.create(&caller, body.decode(decode_new_tool).await?).await?)
 }
 
@@ -39,7 +36,7 @@ pub async fn create_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanW
 /// Scope `agent`.
 #[utoipa::path(get, path = "/v1/tools/{tool_id}", tag = "Tools",
     responses((status = 200, body = ToolInfo), (status = 409, body = ErrorBody, description = "This replica cannot read it.")))]
-pub async fn read_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanRead>, PathId(id): PathId) -> Reply {
+pub async fn read_tool(tools: Service<Tools>, caller: Principal<CanRead>, id: PathId) -> Reply {
     reply(StatusCode::OK, &tools.read(&caller, &id)?)
 }
 
@@ -47,12 +44,7 @@ pub async fn read_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanRea
 ///
 /// 409 if `expected_version` is stale or the name is taken. Scope `agent:write`.
 #[utoipa::path(patch, path = "/v1/tools/{tool_id}", tag = "Tools", request_body = ToolPatch, responses((status = 200, body = ToolInfo)))]
-pub async fn patch_tool(
-    State(tools): State<Arc<Tools>>,
-    caller: Principal<CanWrite>,
-    PathId(id): PathId,
-    body: RequestBody,
-) -> Reply {
+pub async fn patch_tool(tools: Service<Tools>, caller: Principal<CanWrite>, id: PathId, body: RequestBody) -> Reply {
     reply(StatusCode::OK, &tools.patch(&caller, &id, body.json().await?).await?)
 }
 
@@ -60,7 +52,7 @@ pub async fn patch_tool(
 ///
 /// Its agents lose it, and its call log goes with it. Scope `agent:write`.
 #[utoipa::path(delete, path = "/v1/tools/{tool_id}", tag = "Tools", responses((status = 204)))]
-pub async fn delete_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanWrite>, PathId(id): PathId) -> Reply {
+pub async fn delete_tool(tools: Service<Tools>, caller: Principal<CanWrite>, id: PathId) -> Reply {
     tools.delete(&caller, &id).await?;
     no_content()
 }
@@ -70,12 +62,7 @@ pub async fn delete_tool(State(tools): State<Arc<Tools>>, caller: Principal<CanW
 /// Webhook tools only. The answer holds the new secret, this once. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/secret", tag = "Tools", request_body = Option<Rotation>,
     responses((status = 200, body = ToolWithSecret)))]
-pub async fn rotate_secret(
-    State(tools): State<Arc<Tools>>,
-    caller: Principal<CanWrite>,
-    PathId(id): PathId,
-    body: RequestBody,
-) -> Reply {
+pub async fn rotate_secret(tools: Service<Tools>, caller: Principal<CanWrite>, id: PathId, body: RequestBody) -> Reply {
     reply(StatusCode::OK, &tools.rotate(&caller, &id, body.optional_json().await?).await?)
 }
 
@@ -87,12 +74,7 @@ pub async fn rotate_secret(
     params(("limit" = Option<u32>, Query, minimum = 1, maximum = 100, description = "50 by default.")),
     responses((status = 200, body = inline(Page<ToolCall>)),
         (status = 502, body = ErrorBody, description = "The store did not answer.")))]
-pub async fn tool_calls(
-    State(log): State<Arc<CallLog>>,
-    caller: Principal<CanRead>,
-    PathId(id): PathId,
-    uri: Uri,
-) -> Reply {
+pub async fn tool_calls(log: Service<CallLog>, caller: Principal<CanRead>, id: PathId, uri: Uri) -> Reply {
     match log.newest(&caller, &id, query_number(&uri, "limit", 50, ROWS_PER_TOOL)?).await {
         Err(refusal) if refusal.code == Code::StoreUnavailable && log.is_enabled() => {
             Err(Rejection(StatusCode::BAD_GATEWAY, refusal))
@@ -106,12 +88,7 @@ pub async fn tool_calls(
 /// Sends one real, signed call marked as a test. Webhook tools only. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/test", tag = "Tests", request_body = Option<TestRequest>,
     responses((status = 200, body = TestResult)))]
-pub async fn test_tool(
-    State(tests): State<Arc<TestCalls>>,
-    caller: Principal<CanWrite>,
-    PathId(id): PathId,
-    body: RequestBody,
-) -> Reply {
+pub async fn test_tool(tests: Service<TestCalls>, caller: Principal<CanWrite>, id: PathId, body: RequestBody) -> Reply {
     reply(StatusCode::OK, &tests.test_saved(&caller, &id, body.optional_json().await?).await?)
 }
 
@@ -119,7 +96,7 @@ pub async fn test_tool(
 ///
 /// Sends one real, unsigned request. Here failed validation is 400. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/test", tag = "Tests", request_body = Draft, responses((status = 200, body = DraftResult)))]
-pub async fn test_draft(State(tests): State<Arc<TestCalls>>, caller: Principal<CanWrite>, body: RequestBody) -> Reply {
+pub async fn test_draft(tests: Service<TestCalls>, caller: Principal<CanWrite>, body: RequestBody) -> Reply {
     let tested = async { tests.test_draft(&caller, body.decode(Draft::decode).await?).await };
     match tested.await.map_err(Rejection::from) {
         Err(Rejection(StatusCode::UNPROCESSABLE_ENTITY, refusal)) => Err(Rejection(StatusCode::BAD_REQUEST, refusal)),

@@ -30,7 +30,7 @@ pub struct Filled {
 }
 
 /// A name and its value as JSON text.
-type Field<'a> = (Cow<'a, str>, &'a str);
+type Pair<'a> = (Cow<'a, str>, &'a str);
 
 struct Values<'a> {
     arguments: Node<'a>,
@@ -58,7 +58,7 @@ pub fn fill(template: &Template, invocation: &Invocation, headers: &mut HeaderMa
     Ok(Filled { method, target: target(template, &values, &query)?, body })
 }
 
-fn target(template: &Template, values: &Values, query: &[Field]) -> Result<PathAndQuery, String> {
+fn target(template: &Template, values: &Values, query: &[Pair]) -> Result<PathAndQuery, String> {
     let mut target = String::new();
     for part in &template.path {
         if target.len() > MAX_TARGET_BYTES {
@@ -89,7 +89,7 @@ fn target(template: &Template, values: &Values, query: &[Field]) -> Result<PathA
 
 fn encode_body(
     template: &Template,
-    fields: &[Field],
+    fields: &[Pair],
     max_bytes: usize,
     headers: &mut HeaderMap,
 ) -> Result<Bytes, String> {
@@ -154,7 +154,7 @@ impl<'a> Values<'a> {
         }
     }
 
-    fn fields(&self, placed: &'a Placed) -> Result<Vec<Field<'a>>, String> {
+    fn fields(&self, placed: &'a Placed) -> Result<Vec<Pair<'a>>, String> {
         let field = |(name, source): (&'a String, _)| Ok(self.json(source)?.map(|json| (name.into(), json)));
         placed.iter().map(field).filter_map(Result::transpose).collect()
     }
@@ -162,7 +162,7 @@ impl<'a> Values<'a> {
 
 /// An array repeats its name, an object is sent as JSON text, and null is left out.
 /// Stops soon after `max_bytes`.
-fn form_encode(mut encoded: String, fields: &[Field], max_bytes: usize) -> String {
+fn form_encode(mut encoded: String, fields: &[Pair], max_bytes: usize) -> String {
     for (name, json) in fields {
         let document = Document::index(json);
         let value = document.root();

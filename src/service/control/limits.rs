@@ -10,7 +10,7 @@ pub struct PlatformLimits {
     #[schema(inline)]
     limits: Counts,
     #[schema(inline)]
-    agents: Agents,
+    agents: AgentSettings,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -25,7 +25,7 @@ struct ToolCount {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Agents {
+struct AgentSettings {
     #[schema(inline)]
     tools: ToolSettings,
 }
@@ -55,6 +55,6 @@ impl PlatformLimits {
         };
         let limits =
             Counts { org: ToolCount { tools: limits.org_tools }, agent: ToolCount { tools: limits.agent_tools } };
-        Self { limits, agents: Agents { tools } }
+        Self { limits, agents: AgentSettings { tools } }
     }
 }

@@ -12,7 +12,7 @@ mod traces;
 
 use http::Method;
 use serde_json::{Value, json};
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::support::{Api, Exit, Gateway, JsonBody, Origin, Protocol, Reply, Site, eventually, reply};
 
@@ -25,12 +25,6 @@ async fn sqlite_site() -> Site {
 
 fn is_on_sqlite(site: &Site) -> bool {
     site.store_url().starts_with("sqlite:")
-}
-
-async fn connect_to_store(site: &Site) -> AnyConnection {
-    sqlx::any::install_default_drivers();
-    let url = site.store_url().replace("sqlite://", &format!("sqlite://{}", site.path("").display()));
-    AnyConnection::connect(&url).await.unwrap()
 }
 
 async fn execute(store: &mut AnyConnection, statements: &str) {

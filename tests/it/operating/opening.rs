@@ -8,7 +8,7 @@ async fn a_store_newer_than_the_binary_is_refused() {
     site.start().await.stop("TERM").await;
     let from_the_future = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) \
                            SELECT 9999, description, success, checksum, 0 FROM _sqlx_migrations LIMIT 1";
-    execute(&mut connect_to_store(&site).await, from_the_future).await;
+    site.execute(from_the_future).await;
     for command in ["serve", "reseal"] {
         assert_complaint(&site.run(&[command]).await, 1, "newer than this binary (it has migration 9999)");
     }

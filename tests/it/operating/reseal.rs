@@ -97,7 +97,7 @@ async fn a_killed_run_is_taken_up_where_it_stopped() {
     } else {
         (format!("BEGIN; SELECT 1 FROM calls WHERE id = {last} FOR UPDATE"), "ROLLBACK")
     };
-    let mut store = connect_to_store(&site).await;
+    let mut store = site.connect_to_store().await;
     execute(&mut store, &stall).await;
     let mut resealing = rotating(&site).spawn(&["reseal"], "");
     let as_the_last = "SELECT COUNT(*) FROM calls WHERE SUBSTR(sealed_request, 1, 8) = \
@@ -146,7 +146,7 @@ async fn no_sealed_column_of_the_schema_is_left_out() {
         "SELECT table_name || '.' || column_name FROM information_schema.columns WHERE table_schema = 'public'"
     };
     let columns: Vec<String> =
-        sqlx::query_scalar(columns).fetch_all(&mut connect_to_store(&gateway.site).await).await.unwrap();
+        sqlx::query_scalar(columns).fetch_all(&mut gateway.site.connect_to_store().await).await.unwrap();
     let mut sealed: BTreeSet<_> = columns.iter().map(String::as_str).filter(|name| name.contains(".sealed")).collect();
     assert!(sealed.remove("relay.sealed"), "its rows last no longer than a call");
 

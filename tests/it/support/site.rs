@@ -7,6 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 use tempfile::TempDir;
 
 use super::dns::Dns;
@@ -28,6 +29,7 @@ pub struct Site {
     config: toml::Table,
     env: BTreeMap<String, String>,
     launcher: Vec<String>,
+    binary: String,
 }
 
 impl Site {
@@ -59,6 +61,7 @@ impl Site {
             config: toml::Table::new(),
             env: BTreeMap::new(),
             launcher: Vec::new(),
+            binary: env!("CARGO_BIN_EXE_toolgate").to_owned(),
         };
         site.set("server.listen", "127.0.0.1:0")
             .set("server.ops_listen", "127.0.0.1:0")
@@ -95,8 +98,35 @@ impl Site {
         self
     }
 
+    /// Runs another build of Toolgate.
+    pub fn with_binary(self, path: &str) -> Site {
+        Site { binary: path.to_owned(), ..self }
+    }
+
     pub fn store_url(&self) -> &str {
         self.config["store"]["url"].as_str().unwrap()
+    }
+
+    pub fn is_on_postgres(&self) -> bool {
+        self.store_url().starts_with("postgres")
+    }
+
+    pub async fn connect_to_store(&self) -> AnyConnection {
+        sqlx::any::install_default_drivers();
+        let url = self.store_url().replace("sqlite://", &format!("sqlite://{}", self.path("").display()));
+        AnyConnection::connect(&url).await.unwrap()
+    }
+
+    /// Runs statements on the store, behind the gateway's back.
+    pub async fn execute(&self, statements: &str) {
+        let mut store = self.connect_to_store().await;
+        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut store).await.unwrap();
+        store.close().await.unwrap();
+    }
+
+    /// The one text value that `query` selects.
+    pub async fn select(&self, query: &str) -> String {
+        sqlx::query_scalar(AssertSqlSafe(query)).fetch_one(&mut self.connect_to_store().await).await.unwrap()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -126,7 +156,7 @@ impl Site {
     }
 
     pub fn require_postgres(&self) {
-        assert!(self.store_url().starts_with("postgres"), "this test needs PostgreSQL: run it under .ci/with-postgres");
+        assert!(self.is_on_postgres(), "this test needs PostgreSQL: run it under .ci/with-postgres");
     }
 
     /// `toolgate serve` with further flags, once it listens.
@@ -171,7 +201,7 @@ impl Site {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut words = self.launcher.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_toolgate")]);
+        let mut words = self.launcher.iter().map(String::as_str).chain([self.binary.as_str()]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words).args(args).current_dir(self.dir.path()).env_clear().envs(&self.env);
         command

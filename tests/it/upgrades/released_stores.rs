@@ -1,0 +1,111 @@
+//! The stores in `tests/released`, each written by a release, open whole on the engine that the suite runs on.
+
+use std::fs;
+
+use super::*;
+use crate::support::{Origin, Protocol, Site, reply};
+
+/// Where the stored tools point. Tests cannot count on having that port.
+const STORED_ADDRESS: &str = "127.0.0.1:8443";
+
+/// A site on a copy of the release's store, and what that release read back from it.
+async fn open_copy(release: &str) -> (Site, Value) {
+    let site = Site::new().await.env("TOOL_SECRET_KEY", &Site::secret_key(b'k'));
+    let site = site.set("background.keep_hours", 8760).set("egress.allow_orgs", vec!["*"]);
+    let file = |name: &str| format!("{}/tests/released/{release}/{name}", env!("CARGO_MANIFEST_DIR"));
+    let expected = if site.is_on_postgres() {
+        site.execute(&fs::read_to_string(file("postgres.sql")).unwrap()).await;
+        file("postgres.expected.json")
+    } else {
+        fs::create_dir(site.path("data")).unwrap();
+        site.write("data/toolgate.db", fs::read(file("sqlite.db")).unwrap());
+        file("sqlite.expected.json")
+    };
+    (site, serde_json::from_slice(&fs::read(expected).unwrap()).unwrap())
+}
+
+async fn point_tools_at(site: &Site, origin: &Origin) {
+    let address = origin.addr;
+    site.execute(&format!("UPDATE tools SET definition = REPLACE(definition, '{STORED_ADDRESS}', '{address}')")).await;
+}
+
+/// Later releases may show more fields, but must show these as they were.
+#[track_caller]
+fn assert_holds(list: &Value, expected: &Value) {
+    let (entries, expected) = (list["data"].as_array().unwrap(), expected.as_array().unwrap());
+    assert_eq!(entries.len(), expected.len(), "{list}");
+    for (entry, expected) in entries.iter().zip(expected) {
+        // That count falls to zero as its window passes.
+        for (field, value) in expected.as_object().unwrap().iter().filter(|(field, _)| *field != "recent_failures") {
+            assert_eq!(entry.get(field), Some(value), "{field} of {}", expected["name"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn format_1_reads_back_as_it_was_written() {
+    let (site, expected) = open_copy("40bb74b").await;
+    let gateway = site.set("background.concurrency", 0).start().await;
+    let tenant = gateway.with_key(expected["key"].as_str());
+
+    assert_holds(&tenant.get("/v1/tools").await.expect(200).json, &expected["tools"]);
+    assert_holds(&gateway.get("/v1/orgs").await.expect(200).json, &expected["orgs"]);
+    let agent = tenant.get("/v1/agents/a1/tools").await.expect(200).json;
+    assert_holds(&agent, &json!([{"name": "once"}, {"name": "plain"}, {"name": "in_app"}]));
+    assert_eq!(tenant.get("/v1/calls/waiting?session_id=s1").await.expect(200).json["state"], "queued");
+}
+
+#[tokio::test]
+async fn format_1_delivers_its_waiting_job() {
+    let ((site, expected), origin) = (open_copy("40bb74b").await, Origin::start().await);
+    point_tools_at(&site, &origin).await;
+    let gateway = site.start().await;
+
+    let job =
+        once(&gateway.with_key(expected["key"].as_str()), "/v1/calls/waiting?session_id=s1", "state", "done").await;
+    assert_eq!(job["response"]["result"], json!({"fine": true}), "{job}");
+    let [seen] = &origin.requests()[..] else { panic!("one request") };
+    assert_eq!((seen.target(), &seen.json()["arguments"]), ("/plain", &json!({"id": 0})));
+    assert!(seen.is_signed_with(text(&expected["secrets"]["plain"])));
+    assert_eq!(seen.header("x-api-key"), Some("?"));
+}
+
+#[tokio::test]
+async fn format_1_keeps_its_secrets_mappings_and_ended_calls() {
+    let (site, expected) = open_copy("40bb74b").await;
+    let answer = |_| reply::json(200, json!({"fine": true, "access_token": "issued"}));
+    let origin = Origin::on(Protocol::Http1).reply(answer).await;
+    point_tools_at(&site, &origin).await;
+    // The ended calls have expired by the calendar.
+    site.execute("UPDATE calls SET expires_at = 9000000000000 WHERE expires_at IS NOT NULL").await;
+    let gateway = site.set("background.concurrency", 0).start().await;
+    let tenant = gateway.with_key(expected["key"].as_str());
+    let call = async |tool: &str, token: &Value| {
+        let body =
+            json!({"tool": tool, "arguments": {"id": 7}, "variables": {"who": "Ann"}, "confirmation_token": token});
+        tenant.post("/v1/calls", body).await
+    };
+    let secret = |tool: &str| text(&expected["secrets"][tool]);
+
+    for tool in ["plain", "gone", "mutual", "oauth"] {
+        call(tool, &Value::Null).await.outcome("ok");
+        assert!(origin.last_request().is_signed_with(secret(tool)), "{tool}");
+    }
+    assert_eq!(origin.last_request().header("authorization"), Some("Bearer issued"));
+
+    assert_eq!(call("mapped", &Value::Null).await.outcome("ok")["result"], json!({"fine": true}));
+    let seen = origin.last_request();
+    assert_eq!((seen.head.method.as_str(), seen.target()), ("PATCH", "/orders/7?v=2"));
+    assert_eq!(seen.json(), json!({"a.b": "Ann", "c[d]": {"argument": "id"}}));
+    assert!(seen.request_is_signed_with(secret("mapped")));
+
+    call("once", &Value::Null).await.outcome("ok");
+    assert!(origin.last_request().header("webhook-signature").is_some());
+    let asked = call("asks", &Value::Null).await.outcome("needs_confirmation");
+    call("asks", &asked["confirmation_token"]).await.outcome("ok");
+
+    for (id, state, outcome) in [("claimed", "done", "ok"), ("dead", "dead", "http_error")] {
+        let ended = tenant.get(&format!("/v1/calls/{id}")).await.expect(200).json;
+        assert_eq!([&ended["state"], &ended["response"]["outcome"]], [state, outcome], "{ended}");
+    }
+}

@@ -1,0 +1,128 @@
+//! A rolling upgrade: a replica of the first release and one of this source on one PostgreSQL.
+//!
+//! `.ci/extended side_by_side` builds that release and runs these. Each test runs in both directions.
+
+use super::*;
+use crate::support::{App, Ca, Gateway, Origin, Protocol, Site, Tool, reply, tool_body};
+
+async fn sites() -> [[Site; 2]; 2] {
+    let binary = std::env::var("TOOLGATE_RELEASED_BIN").expect("run this with `.ci/extended side_by_side`");
+    let pair = async || {
+        let ours = Site::new().await.set("limits.api_requests_per_minute", 0).set("egress.allow_orgs", vec!["*"]);
+        ours.require_postgres();
+        [ours.clone().with_binary(&binary), ours]
+    };
+    let (old_first, mut new_first) = (pair().await, pair().await);
+    new_first.reverse();
+    [old_first, new_first]
+}
+
+/// Saves a tool on `writer`, and waits until `reader` has it.
+async fn shared_tool(writer: &Gateway, reader: &Gateway, url: &str, fields: Value) -> Tool {
+    let tool = writer.tool_with(url, fields).await;
+    once(reader, &format!("/v1/tools/{}", tool.id), "version", 1).await;
+    tool
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and a released binary"]
+async fn a_tool_saved_by_either_is_read_called_and_changed_by_the_other() {
+    let origin = Origin::on(Protocol::Http1).reply(|_| reply::json(200, json!({"access_token": "issued"}))).await;
+    let (certificate, private_key) = Ca::trusted().issue_client();
+    let oauth = json!({"type": "oauth2_client_credentials", "token_url": origin.url(), "client_id": "id", "client_secret": "s"});
+    for [first, second] in sites().await {
+        let (writer, reader) = (first.start().await, second.start().await);
+        for fields in [
+            json!({}),
+            json!({"headers": {"X-Key": "k"}, "filler": "One moment.", "timeout_ms": 7000, "delivery": "idempotent"}),
+            json!({"result_max_bytes": 999, "result_fields": ["access_token"], "result_overflow": "shrink"}),
+            json!({"parameters_dialect": "json_schema", "parameters": {"type": "object"}, "delivery": "at_most_once"}),
+            json!({"request": {"method": "GET", "query": {"v": {"constant": 2}}}, "auth": oauth}),
+            json!({"auth": {"type": "mtls", "certificate": certificate, "private_key": private_key}}),
+            json!({"signature_scheme": "standard_webhooks"}),
+        ] {
+            let tool = shared_tool(&writer, &reader, &origin.url(), fields.clone()).await;
+            let path = format!("/v1/tools/{}", tool.id);
+            let saved = writer.get(&path).await.json;
+            tool.via(&reader).call().await.outcome("ok");
+            let seen = origin.last_request();
+            assert!(seen.header("webhook-signature").is_some() || seen.is_signed_with(&tool.secret), "{fields}");
+
+            patch(&reader, &path, json!({"description": "Changed."})).await.expect(200);
+            let mut changed = once(&writer, &path, "description", "Changed.").await;
+            for field in ["description", "version", "updated_at"] {
+                changed[field] = saved[field].clone();
+            }
+            assert_eq!(changed, saved);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and a released binary"]
+async fn a_claim_a_confirmation_and_a_revocation_of_either_hold_on_the_other() {
+    for [first, second] in sites().await {
+        let (writer, reader, origin) = (first.start().await, second.start().await, Origin::start().await);
+        let booking = shared_tool(&writer, &reader, &origin.url(), json!({"delivery": "at_most_once"})).await;
+        let ids = json!({"call_id": "c1", "session_id": "s1", "variables": {"who": "Ann"}});
+        let result = booking.call_with(ids.clone()).await.outcome("ok");
+        let repeat = booking.via(&reader).call_with(ids).await.outcome("ok");
+        assert_eq!((&repeat["replayed"], &repeat["result"]), (&json!(true), &result["result"]));
+        assert_eq!(origin.requests().len(), 1);
+
+        let asking = shared_tool(&writer, &reader, &origin.url(), json!({"ask_first": true})).await;
+        let token = asking.call().await.outcome("needs_confirmation")["confirmation_token"].clone();
+        asking.via(&reader).call_with(json!({"confirmation_token": token})).await.outcome("ok");
+        asking.call_with(json!({"confirmation_token": token})).await.outcome("needs_confirmation");
+
+        let key = writer.post("/v1/keys", json!({"org_id": "default", "scopes": ["call"]})).await.expect(201).json;
+        let under_key = booking.via(&reader.with_key(key["key"].as_str()));
+        eventually("the key to spread", async || under_key.call().await.status == 200).await;
+        delete(&writer, &format!("/v1/keys/{}", text(&key["id"]))).await;
+        eventually("the revocation to spread", async || under_key.call().await.status == 401).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and a released binary"]
+async fn a_job_accepted_by_either_is_delivered_by_the_other() {
+    for [first, second] in sites().await {
+        let (accepting, delivering) = (first.set("background.concurrency", 0).start().await, second.start().await);
+        for (status, state, outcome) in [(200, "done", "ok"), (410, "dead", "http_error")] {
+            let origin = Origin::on(Protocol::Http1).reply(move |_| reply::json(status, json!({"fine": true}))).await;
+            let tool = shared_tool(&accepting, &delivering, &origin.url(), json!({})).await;
+            tool.call_with(json!({"call_id": state, "background": true})).await.expect(202);
+
+            let path = format!("/v1/calls/{state}");
+            let job = once(&accepting, &path, "state", state).await;
+            assert_eq!(job["response"]["outcome"], outcome, "{job}");
+            for field in ["response", "attempts"] {
+                assert_eq!(delivering.get(&path).await.json[field], job[field]);
+            }
+            assert!(origin.last_request().is_signed_with(&tool.secret));
+            once(&accepting, &format!("/v1/tools/{}", tool.id), "recent_failures", u8::from(state == "dead")).await;
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and a released binary"]
+async fn an_app_call_on_either_reaches_a_socket_on_the_other() {
+    for [first, second] in sites().await {
+        let (caller, holder) = (first.start().await, second.start().await);
+        let body = tool_body("", json!({"name": "show", "kind": "app", "url": null, "timeout_ms": 30_000}));
+        let saved = caller.post("/v1/tools", body).await.expect(201).json;
+        once(&holder, &format!("/v1/tools/{}", text(&saved["id"])), "version", 1).await;
+        let mut app = App::open(&holder, &App::token(&caller, "s1").await).await.expect("the token opens a socket");
+
+        for (member, outcome) in [("result", "ok"), ("error", "app_error")] {
+            let answer = async {
+                let id = app.frame().await["call_id"].clone();
+                app.send(json!({"type": "tool_result", "call_id": id, member: "from the app"}).to_string()).await;
+            };
+            let (reply, ()) =
+                tokio::join!(caller.post("/v1/calls", json!({"tool": "show", "session_id": "s1"})), answer);
+            assert!(text(&reply.outcome(outcome)[member]).contains("from the app"), "{}", reply.text);
+        }
+    }
+}
