@@ -120,13 +120,22 @@ async fn the_basic_dialect_words_each_mistake_plainly() {
 }
 
 #[tokio::test]
-async fn the_largest_basic_schema_takes_the_largest_arguments() {
+async fn many_required_properties_in_many_rows_are_checked_in_either_dialect() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
-    let names: Vec<_> = (0..2000).map(|n| format!("p{n}")).collect();
+    let names: Vec<_> = (0..1900).map(|n| format!("p{n}")).collect();
     let each = |value: Value| names.iter().map(|name| (name.clone(), value.clone())).collect::<Map<_, _>>();
-    let required = [&names[..], &names[..1]].concat();
-    let row = json!({"type": "object", "properties": each(json!({"type": "number"})), "required": required});
-    let parameters = json!({"type": "object", "properties": {"rows": {"type": "array", "items": row}}});
-    let tool = gateway.tool_with(&origin.url(), json!({"parameters": parameters})).await;
-    tool.call_with(json!({"arguments": {"rows": vec![each(json!(1)); 50]}})).await.outcome("ok");
+    let (whole, mut lacking) = (each(json!(1)), each(json!(1)));
+    lacking.remove("p1899");
+    lacking.insert("other".into(), json!(1));
+    // Only the basic dialect lets a name be required twice.
+    for (dialect, required) in [("basic", [&names[..], &names[..1]].concat()), ("json_schema", names.clone())] {
+        let row = json!({"type": "object", "properties": each(json!({"type": "number"})), "required": required});
+        let parameters = json!({"type": "object", "properties": {"rows": {"type": "array", "items": row}}});
+        let tool =
+            gateway.tool_with(&origin.url(), json!({"parameters": parameters, "parameters_dialect": dialect})).await;
+        tool.call_with(json!({"arguments": {"rows": vec![&whole; 50]}})).await.outcome("ok");
+        let error =
+            tool.call_with(json!({"arguments": {"rows": [whole, lacking]}})).await.failure("invalid_arguments", false);
+        assert!(error.contains("rows[1].p1899"), "{error}");
+    }
 }

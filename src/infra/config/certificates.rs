@@ -6,8 +6,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use super::load::read_text;
-use super::{Egress, Fault, Server};
+use super::{Egress, Fault, Server, read_text};
 use crate::infra::tls;
 
 pub fn extra_roots(settings: &Egress) -> Result<Vec<CertificateDer<'static>>, Fault> {

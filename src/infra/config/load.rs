@@ -1,12 +1,11 @@
 //! Reads the file and the environment, and says where a bad setting came from.
 
 use std::path::Path;
-use std::{fs, io};
 
 use toml::de::DeTable;
 use toml::{Table, Value};
 
-use super::Config;
+use super::{Config, read_text};
 
 const ENV_PREFIX: &str = "TOOLGATE__";
 
@@ -28,11 +27,6 @@ pub fn load(file: Option<&Path>) -> Result<Config, ConfigError> {
         .map_err(|error| sources.blame(&error.path().to_string(), error.inner().message()))?;
     super::rules::check(&config).map_err(|(key, problem)| sources.blame(key, &problem))?;
     Ok(config)
-}
-
-/// The text of a file, in the encoding that its byte order mark names, else UTF-8.
-pub(super) fn read_text(path: &Path) -> io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())
 }
 
 #[derive(Default)]

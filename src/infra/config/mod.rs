@@ -7,6 +7,8 @@ mod secrets;
 mod values;
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::{fs, io};
 
 use lettre::{AsyncSmtpTransport, Tokio1Executor};
 use serde::{Deserialize, Serialize};
@@ -209,6 +211,11 @@ impl Failures {
     pub fn window(&self) -> Millis {
         clock::millis(self.failure_window_minutes.get())
     }
+}
+
+/// The text of a file, in the encoding that its byte order mark names, else UTF-8.
+fn read_text(path: &Path) -> io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())
 }
 
 #[cfg(test)]

@@ -4,8 +4,7 @@ use std::env;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::ConfigError;
-use super::load::read_text;
+use super::{ConfigError, read_text};
 use crate::model::seal::{Keyring, SealingKey};
 
 const MIN_ADMIN_KEY_CHARS: usize = 16;

@@ -4,7 +4,8 @@
 //! methods cannot fail either, so running out unwinds the stack to [`within`].
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
 use std::panic::{self, AssertUnwindSafe};
 
 use jsonschema::JsonType;
@@ -19,6 +20,13 @@ const MAX_STACK_BYTES: usize = crate::base::offload::STACK_BYTES / 8;
 pub struct Metered;
 
 pub struct OutOfSteps;
+
+/// An object. Lookups scan it until that has cost more than an index would, which keeps a long `required` linear.
+pub struct Members<'a> {
+    object: Node<'a>,
+    bytes_scanned: Cell<usize>,
+    index: OnceCell<HashMap<Cow<'a, str>, Node<'a>>>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Meter {
@@ -79,12 +87,12 @@ impl foreign::Json for Metered {
 }
 
 impl<'a> foreign::Node<'a, Metered> for Node<'a> {
-    type Object = Self;
+    type Object = Members<'a>;
     type Array = Self;
     type Number = Self;
 
-    fn as_object(&self) -> Option<Self> {
-        of_kind(*self, Kind::Object)
+    fn as_object(&self) -> Option<Members<'a>> {
+        of_kind(*self, Kind::Object).map(|object| Members { object, bytes_scanned: 0.into(), index: OnceCell::new() })
     }
 
     fn as_array(&self) -> Option<Self> {
@@ -131,21 +139,29 @@ impl<'a> foreign::Node<'a, Metered> for Node<'a> {
     }
 }
 
-impl<'a> foreign::Object<'a, Metered> for Node<'a> {
-    type Node = Self;
+impl<'a> foreign::Object<'a, Metered> for Members<'a> {
+    type Node = Node<'a>;
     type MemberName = Cow<'a, str>;
-    type MembersIter = Box<dyn Iterator<Item = (Cow<'a, str>, Self)> + 'a>;
+    type MembersIter = Box<dyn Iterator<Item = (Cow<'a, str>, Node<'a>)> + 'a>;
 
     fn len(&self) -> usize {
-        charged(Node::members(*self)).count()
+        self.object.members().inspect(|_| charge(0)).count()
     }
 
-    fn get(&self, key: &String) -> Option<Self> {
-        self.entries().inspect(|(name, _)| charge(name.len() / 8)).find(|(name, _)| name == key).map(|(_, value)| value)
+    fn get(&self, key: &String) -> Option<Node<'a>> {
+        let mut entries = self.object.entries().inspect(|(name, _)| {
+            charge(name.len() / 8);
+            self.bytes_scanned.update(|bytes| bytes + name.len() + 1);
+        });
+        if self.bytes_scanned.get() <= self.object.text().len() * 4 {
+            return entries.find(|(name, _)| name == key).map(|(_, value)| value);
+        }
+        charge(key.len() / 8);
+        self.index.get_or_init(|| entries.collect()).get(key.as_str()).copied()
     }
 
     fn members(&self) -> Self::MembersIter {
-        Box::new(self.entries().inspect(|(name, _)| charge(name.len() * METER.get().steps_per_string_byte)))
+        Box::new(self.object.entries().inspect(|(name, _)| charge(name.len() * METER.get().steps_per_string_byte)))
     }
 }
 

@@ -61,7 +61,9 @@ impl Parameters {
     pub fn check(&self, arguments: Node) -> Result<(), String> {
         let too_costly =
             || Err(format!("The arguments take over {MAX_STEPS} steps to check against the tool's schema; send less"));
-        self.check_within(arguments, MAX_STEPS).unwrap_or_else(too_costly)
+        // The work that a basic schema can ask for grows only as its arguments do.
+        let steps = if matches!(self, Self::Basic(_)) { usize::MAX } else { MAX_STEPS };
+        self.check_within(arguments, steps).unwrap_or_else(too_costly)
     }
 
     /// The same, or `None` if it takes too long for a worker's own thread.

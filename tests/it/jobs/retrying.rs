@@ -115,3 +115,31 @@ async fn an_at_most_once_job_is_tried_again_only_while_nothing_was_sent() {
     ended(&gateway, "unsent", "done", "ok").await;
     assert_eq!(origin.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn a_token_failure_after_a_lost_attempt_does_not_say_that_nothing_was_sent() {
+    let (gateway, turn) = (site(&[0.01]).await.start().await, AtomicUsize::new(0));
+    // The first token is too short-lived to keep, and the retry gets none.
+    let issuer = Origin::on(Protocol::Http1).reply(move |_| match turn.fetch_add(1, SeqCst) {
+        0 => reply::json(200, json!({"access_token": "brief", "expires_in": 0})),
+        _ => reply::json(500, json!({})),
+    });
+    let (issuer, silent) = (issuer.await, Origin::on(Protocol::Http1).raw("").await);
+    let auth =
+        json!({"type": "oauth2_client_credentials", "token_url": issuer.url(), "client_id": "a", "client_secret": "b"});
+    queue(&gateway.tool_with(&silent.url(), json!({"auth": auth})).await, "j").await;
+
+    let response = &ended(&gateway, "j", "dead", "auth_failed").await["response"];
+    let error = response["error"].as_str().unwrap();
+    assert_eq!(response["maybe_delivered"], true);
+    assert!(error.contains("may have been delivered") && !error.contains("nothing was sent"), "{error}");
+}
+
+#[tokio::test]
+async fn a_503_is_retried_even_if_its_body_cannot_be_read() {
+    let gateway = site(&[0.01]).await.start().await;
+    let origin =
+        Origin::on(Protocol::Http1).reply(|_| reply::bytes(503, &[("content-encoding", "gzip")], "not gzip")).await;
+    queue(&gateway.tool(&origin.url()).await, "j").await;
+    assert_eq!(attempts(&ended(&gateway, "j", "dead", "bad_response").await).len(), 2);
+}

@@ -1,6 +1,5 @@
 //! OAuth2 client credentials.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -169,18 +168,4 @@ async fn a_failure_sends_nothing_and_never_quotes_the_issuer() {
         assert!(!shown.contains("classified") && !shown.contains("hush"), "{shown}");
     }
     assert_eq!(origin.connections(), 0);
-}
-
-#[tokio::test]
-async fn a_token_failure_after_a_lost_request_does_not_claim_that_nothing_was_sent() {
-    let (gateway, turn) = (Gateway::start().await, AtomicUsize::new(0));
-    // The first token is too short-lived to keep, and the resend gets none.
-    let issuer = Origin::on(Protocol::Http1).reply(move |_| match turn.fetch_add(1, SeqCst) {
-        0 => reply::json(200, json!({"access_token": "brief", "expires_in": 0})),
-        _ => reply::json(500, json!({})),
-    });
-    let (issuer, origin) = (issuer.await, Origin::on(Protocol::Http1).raw("").await);
-    let tool = gateway.tool_with(&origin.url(), json!({"auth": oauth(&issuer.url()), "delivery": "idempotent"})).await;
-    let error = tool.call().await.failure("auth_failed", true);
-    assert!(error.contains("may have been delivered") && !error.contains("nothing was sent"), "{error}");
 }

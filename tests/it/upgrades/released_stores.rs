@@ -65,9 +65,9 @@ async fn format_1_delivers_its_waiting_job() {
         once(&gateway.with_key(expected["key"].as_str()), "/v1/calls/waiting?session_id=s1", "state", "done").await;
     assert_eq!(job["response"]["result"], json!({"fine": true}), "{job}");
     let [seen] = &origin.requests()[..] else { panic!("one request") };
-    assert_eq!((seen.target(), &seen.json()["arguments"]), ("/plain", &json!({"id": 0})));
+    assert_eq!((seen.target(), &seen.json()["arguments"]), ("/plain", &json!({"id": 9_007_199_254_740_993_u64})));
     assert!(seen.is_signed_with(text(&expected["secrets"]["plain"])));
-    assert_eq!(seen.header("x-api-key"), Some("?"));
+    assert_eq!(seen.header("x-api-key"), Some("shop-key"));
 }
 
 #[tokio::test]
