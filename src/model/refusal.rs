@@ -70,6 +70,14 @@ impl Refusal {
         Self::new(Code::NotFound, format!("There is no such {what}."))
     }
 
+    pub fn tool_unreadable(name: &str, reason: &str) -> Self {
+        let message = format!(
+            "This replica cannot read the tool {name}, which a newer release may have saved: {reason}. \
+             Upgrade the replica, or use one that is newer."
+        );
+        Self::new(Code::ToolUnreadable, message)
+    }
+
     pub fn store_unavailable() -> Self {
         Self::new(Code::StoreUnavailable, "The store is not answering; try again shortly.")
     }

@@ -139,3 +139,17 @@ async fn many_required_properties_in_many_rows_are_checked_in_either_dialect() {
         assert!(error.contains("rows[1].p1899"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_key_of_digits_or_slashes_is_named_as_it_was_written() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let object = |name: &str, inner: Value| json!({"type": "object", "properties": {name: inner}});
+    let parameters = object("007", json!({"type": "array", "items": object("a/~b", json!({"type": "string"}))}));
+    for dialect in ["basic", "json_schema"] {
+        let tool =
+            gateway.tool_with(&origin.url(), json!({"parameters": parameters, "parameters_dialect": dialect})).await;
+        let error =
+            tool.call_with(json!({"arguments": {"007": [{}, {"a/~b": 1}]}})).await.failure("invalid_arguments", false);
+        assert!(error.starts_with(r#"The argument "007[1].a/~b" "#), "{error}");
+    }
+}

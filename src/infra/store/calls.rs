@@ -8,6 +8,7 @@ use crate::base::clock::{self, Millis};
 use crate::base::json;
 use crate::model::call::CallState;
 use crate::model::call::stored::{CallKind, StoredCall};
+use crate::model::refusal::{Code, Refusal};
 
 /// What [`call_from`] reads, apart from `sealed_request`.
 macro_rules! call_columns {
@@ -19,7 +20,10 @@ macro_rules! call_columns {
 
 pub(super) use call_columns;
 
-pub async fn get(db: &mut Connection, id: &str) -> Result<Option<StoredCall>> {
+/// A row of an unknown kind or state is no error of the query's, since that would fail every write in the same commit.
+pub type CallRow = std::result::Result<StoredCall, Refusal>;
+
+pub async fn get(db: &mut Connection, id: &str) -> Result<Option<CallRow>> {
     let select = query(concat!(
         "SELECT ",
         call_columns!(),
@@ -30,7 +34,7 @@ pub async fn get(db: &mut Connection, id: &str) -> Result<Option<StoredCall>> {
 
 pub enum Insertion {
     Done,
-    Taken(Box<StoredCall>),
+    Taken(Box<CallRow>),
     /// The organisation was deleted, or the holder of the id went away just now.
     Missed,
 }
@@ -107,18 +111,21 @@ pub async fn expire_some(db: &mut Connection) -> Result<bool> {
     Ok(query(delete).bind(clock::now()).execute(db).await?.rows_affected() > 0)
 }
 
-pub(super) fn call_from(row: AnyRow) -> Result<StoredCall> {
+pub(super) fn call_from(row: AnyRow) -> Result<CallRow> {
     let flag = |column| row.try_get::<i64, _>(column).map(|value| value != 0);
     let text = |column| row.try_get::<String, _>(column);
-    let unknown = |column| sqlx::Error::Decode(format!("this release does not know the call's {column}").into());
-    Ok(StoredCall {
+    let Some((kind, state)) = CallKind::from_name(&text("kind")?).zip(CallState::from_name(&text("state")?)) else {
+        let message = "A newer release stored the call with this id, and this replica cannot read it.";
+        return Ok(Err(Refusal::new(Code::Conflict, message)));
+    };
+    Ok(Ok(StoredCall {
         id: row.try_get("id")?,
         org_id: row.try_get("org_id")?,
         session_id: row.try_get("session_id")?,
         call_id: row.try_get("call_id")?,
         tool_id: row.try_get("tool_id")?,
-        kind: CallKind::from_name(&text("kind")?).ok_or_else(|| unknown("kind"))?,
-        state: CallState::from_name(&text("state")?).ok_or_else(|| unknown("state"))?,
+        kind,
+        state,
         changed_at: row.try_get("changed_at")?,
         due_at: row.try_get("due_at")?,
         expires_at: row.try_get("expires_at")?,
@@ -129,8 +136,8 @@ pub(super) fn call_from(row: AnyRow) -> Result<StoredCall> {
         cancelled: flag("cancelled")?,
         lease: row.try_get("lease")?,
         retries: row.try_get("retries")?,
-        attempts: json::decode_own(text("attempts")?.as_bytes()).map_err(|_| unknown("attempts"))?,
+        attempts: json::decode_own(text("attempts")?.as_bytes()).unwrap_or_default(),
         sealed_result: row.try_get("sealed_result")?,
         sealed_request: row.try_get("sealed_request")?,
-    })
+    }))
 }

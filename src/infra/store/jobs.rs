@@ -22,7 +22,8 @@ pub async fn enqueue(db: &mut Connection, job: &StoredCall, limit: i64) -> Resul
 
 pub async fn backlogs(db: &mut Connection) -> Result<Vec<Backlog>> {
     let select = "SELECT org_id, jobs,
-                         (SELECT MIN(due_at) FROM calls WHERE calls.org_id = backlogs.org_id AND due_at IS NOT NULL)
+                         (SELECT due_at FROM calls WHERE calls.org_id = backlogs.org_id AND due_at IS NOT NULL
+                          AND kind = 'job' AND state IN ('queued', 'running') ORDER BY due_at LIMIT 1)
                   FROM backlogs WHERE jobs > 0";
     query_as(select).fetch_all(db).await
 }
@@ -41,14 +42,8 @@ pub async fn lease(db: &mut Connection, org_id: &str, count: i64, grace: Millis)
          WHERE id IN (SELECT id FROM due) RETURNING {}, sealed_request",
         call_columns!()
     );
-    query(AssertSqlSafe(update))
-        .bind(org_id)
-        .bind(clock::now())
-        .bind(count)
-        .bind(grace)
-        .try_map(call_from)
-        .fetch_all(db)
-        .await
+    let update = query(AssertSqlSafe(update)).bind(org_id).bind(clock::now()).bind(count).bind(grace);
+    Ok(update.try_map(call_from).fetch_all(db).await?.into_iter().flatten().collect())
 }
 
 /// Moves the jobs that lost their process to the head of their queue, however long that is.
@@ -99,15 +94,8 @@ pub async fn dead(db: &mut Connection, org_id: &str, before: (Millis, &str), lim
          WHERE state = 'dead' AND kind = 'job' AND org_id = $1 AND (changed_at, id) < ($2, $3) AND expires_at > $4
          ORDER BY changed_at DESC, id DESC LIMIT $5"
     ));
-    select
-        .bind(org_id)
-        .bind(before.0)
-        .bind(before.1)
-        .bind(clock::now())
-        .bind(limit)
-        .try_map(call_from)
-        .fetch_all(db)
-        .await
+    let select = select.bind(org_id).bind(before.0).bind(before.1).bind(clock::now()).bind(limit);
+    Ok(select.try_map(call_from).fetch_all(db).await?.into_iter().flatten().collect())
 }
 
 async fn grow_backlog(db: &mut Connection, org_id: &str, limit: i64) -> Result<bool> {

@@ -20,6 +20,7 @@ pub const REMEMBERED: Millis = 10 * 60_000;
 
 /// A call as its tool sees it. This JSON is a webhook's envelope, and is sealed in a background job.
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Invocation {
     pub call_id: RuntimeId,
     /// The tool's name.

@@ -54,7 +54,9 @@ pub struct StoredCall {
 }
 
 /// Sealed as this JSON. Even the fingerprint is sealed, because arguments could be guessed from it.
+/// A job with a field that only a newer release knows does not open here, and is left to that release.
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct StoredRequest {
     pub fingerprint: Fingerprint,
     /// Only a job has one.

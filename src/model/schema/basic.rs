@@ -38,7 +38,9 @@ impl BasicSchema {
         }
         metered::within(steps, 1, || match self.validator.is_valid(arguments) {
             true => Ok(()),
-            false => self.validator.validate(arguments).map_err(|error| explained(&error)),
+            false => {
+                self.validator.validate(arguments).map_err(|error| explained(&error, error_path(&error, arguments)))
+            }
         })
     }
 }
@@ -85,10 +87,12 @@ fn enforced_object(schema: Node) -> Result<Value, FieldError> {
         properties.insert(name.into_owned(), property);
     }
     let required: IndexSet<String> = keyword(schema, "required")?.unwrap_or_default();
-    match required.iter().find(|name| !properties.contains_key(*name)) {
-        Some(name) => Err(FieldError::new("required", format!("names {}, which is not in properties", quoted(name)))),
-        None => Ok(json!({"type": "object", "properties": properties, "required": required})),
+    if let Some(name) = required.iter().find(|name| !properties.contains_key(*name)) {
+        return Err(FieldError::new("required", format!("names {}, which is not in properties", quoted(name))));
     }
+    // Of several that are missing, the model is told of the one that it was shown first.
+    let required: Vec<_> = properties.keys().filter(|name| required.contains(*name)).collect();
+    Ok(json!({"type": "object", "properties": properties, "required": required}))
 }
 
 fn keyword<T: DeserializeOwned>(schema: Node, name: &str) -> Result<Option<T>, FieldError> {
@@ -100,10 +104,10 @@ fn outside_dialect(keyword: &str, problem: &str) -> FieldError {
         .under(keyword)
 }
 
-fn explained(error: &ValidationError) -> FieldError {
+fn explained(error: &ValidationError, path: String) -> FieldError {
     let problem = match (error.kind(), JsonType::from(&**error.instance())) {
         (ValidationErrorKind::Required { property }, _) => {
-            return missing_property(error, property, "is required but missing");
+            return missing_property(&path, property, "is required but missing");
         }
         (ValidationErrorKind::Enum { options }, _) => {
             format!("must be one of {}", list(options.as_array().into_iter().flatten().filter_map(Value::as_str)))
@@ -116,7 +120,7 @@ fn explained(error: &ValidationError) -> FieldError {
         }
         _ => "does not fit the tool's schema".to_owned(),
     };
-    FieldError::new(error_path(error), problem)
+    FieldError::new(path, problem)
 }
 
 fn with_article(name: JsonType) -> String {

@@ -55,7 +55,7 @@ impl FullSchema {
         if metered::within(steps, self.steps_per_string_byte, || self.validator.is_valid(arguments))? {
             return Ok(Ok(()));
         }
-        let explain = || self.validator.validate(arguments).map_err(|error| explained(&error));
+        let explain = || self.validator.validate(arguments).map_err(|error| explained(&error, arguments));
         match metered::within(steps.min(STEPS_TO_EXPLAIN), self.steps_per_string_byte, explain) {
             Ok(Err(error)) => Ok(Err(error)),
             Err(OutOfSteps) if steps < STEPS_TO_EXPLAIN => Err(OutOfSteps),
@@ -101,7 +101,7 @@ fn draft(schema: Node) -> Result<Draft, FieldError> {
     }
 }
 
-fn explained(error: &ValidationError) -> FieldError {
+fn explained(error: &ValidationError, arguments: Node) -> FieldError {
     if let ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } = error.kind() {
         // An optional model fails as "not null" too; the branch that the value was meant for says more.
         let is_other_type = |inner: &&ValidationError| {
@@ -109,14 +109,15 @@ fn explained(error: &ValidationError) -> FieldError {
         };
         let branches = context.iter().filter_map(|errors| errors.first());
         if let Some(meant) = branches.clone().find(|inner| !is_other_type(inner)).or(branches.clone().next()) {
-            return explained(meant);
+            return explained(meant, arguments);
         }
     }
+    let path = error_path(error, arguments);
     if let ValidationErrorKind::Required { property } = error.kind() {
-        return missing_property(error, property, "is required");
+        return missing_property(&path, property, "is required");
     }
     // Quoted whole, since the library's sentence may hold the model's keys.
     let reason = quoted_within(&error.masked_with("it").to_string().replace('"', "'"), 500);
-    let verb = if error_path(error).is_empty() { "do" } else { "does" };
-    FieldError::new(error_path(error), format!("{verb} not meet the schema's {}: {reason}", error.kind().keyword()))
+    let verb = if path.is_empty() { "do" } else { "does" };
+    FieldError::new(path, format!("{verb} not meet the schema's {}: {reason}", error.kind().keyword()))
 }

@@ -207,19 +207,3 @@ impl TryFrom<FlatDefinition> for Definition {
         })
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The first release ignores a field that it does not know and later erases it, and an unknown kind stops its sync.
-    /// So before these lists grow, see "Stored formats" in ARCHITECTURE.md.
-    #[test]
-    fn the_table_tools_gets_only_what_the_first_release_knows() {
-        let fields = "name description kind parameters parameters_dialect url timeout_ms ask_first action_only filler \
-                      delivery signature_scheme result_max_bytes result_fields result_overflow request auth \
-                      header_names secret_hint";
-        assert_eq!(Vec::from_iter(DEFAULTS.keys()), Vec::from_iter(fields.split(' ')));
-        assert_eq!(json::to_string(KindName::ALL), r#"["webhook","app"]"#);
-    }
-}

@@ -17,7 +17,7 @@ pub use self::failures::{FailureStats, NewFailures};
 pub use self::name::ToolName;
 pub use self::secret::SigningSecrets;
 use super::id;
-use super::refusal::{Code, Refusal};
+use super::refusal::Refusal;
 use super::seal::{Place, Sealed};
 use crate::base::clock::{self, Millis};
 
@@ -83,11 +83,6 @@ impl ToolRecord {
 
 impl UnreadableTool {
     pub fn refusal(&self) -> Refusal {
-        let Self { name, reason, .. } = self;
-        let message = format!(
-            "This replica cannot read the tool {name}, which a newer release may have saved: {reason}. \
-             Upgrade the replica, or use one that is newer."
-        );
-        Refusal::new(Code::ToolUnreadable, message)
+        Refusal::tool_unreadable(&self.name, &self.reason)
     }
 }

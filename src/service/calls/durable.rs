@@ -33,7 +33,7 @@ impl DurableCalls {
     }
 
     pub(super) async fn read(&self, key: CallKey) -> Result<Option<StoredCall>, Refusal> {
-        Ok(self.read_row(key.to_hex()).await?)
+        self.read_row(key.to_hex()).await
     }
 
     /// Takes a call's id, with a claim or a job.
@@ -101,14 +101,18 @@ impl DurableCalls {
         let saved = self.store.write(move |db| {
             Box::pin(async move {
                 let insertion = calls::insert(db, &cancel).await?;
-                if let Insertion::Taken(_) = insertion {
+                if matches!(&insertion, Insertion::Taken(holder) if holder.is_ok()) {
                     calls::flag_cancelled(db, &cancel.id, cancel.expires_at).await?;
                     jobs::end_if_queued(db, &cancel.org_id, &cancel.id, kept_until).await?;
                 }
-                Ok(!matches!(insertion, Insertion::Missed))
+                Ok(insertion)
             })
         });
-        saved.await?.then_some(()).ok_or_else(Refusal::store_unavailable)
+        match saved.await? {
+            Insertion::Done => Ok(()),
+            Insertion::Taken(holder) => holder.map(drop),
+            Insertion::Missed => Err(Refusal::store_unavailable()),
+        }
     }
 
     /// Newest first, from before the given time and id.
@@ -133,7 +137,7 @@ impl DurableCalls {
         Ok(())
     }
 
-    async fn read_row(&self, id: String) -> store::Result<Option<StoredCall>> {
-        self.store.query(move |db| Box::pin(async move { calls::get(db, &id).await })).await
+    async fn read_row(&self, id: String) -> Result<Option<StoredCall>, Refusal> {
+        self.store.query(move |db| Box::pin(async move { calls::get(db, &id).await })).await?.transpose()
     }
 }

@@ -63,10 +63,10 @@ impl Calls {
 
     async fn run(&self, call: &mut Call) -> Result<CallResponse, Refusal> {
         let checked = call.check().await;
-        // A repeat is answered even if its tool has changed or its token is spent, so the store is asked before either
-        // can stop the call. Any other durable call finds its repeat when it tries to take its id.
-        let may_stop = checked.as_ref().map_or(true, Checked::asks_first);
-        if may_stop
+        // A durable call usually learns that it is a repeat when it tries to take its id. One that fails its check or
+        // needs confirming never gets that far, yet a repeat is owed its first result, so the store is asked now.
+        let may_end_early = checked.as_ref().map_or(true, Checked::asks_first);
+        if may_end_early
             && call.running.durable
             && let Some(repeat) = Box::pin(repeats::in_store(&self.durable, call)).await?
         {
@@ -118,7 +118,7 @@ impl Calls {
                     return Ok(call.finished(report).into());
                 }
                 Insertion::Taken(holder) => {
-                    if let Some(repeat) = repeats::of_row(&self.durable, call, *holder).await? {
+                    if let Some(repeat) = repeats::of_row(&self.durable, call, (*holder)?).await? {
                         return Ok(self.answer_repeat(call, repeat));
                     }
                 }

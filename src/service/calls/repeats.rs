@@ -51,7 +51,8 @@ pub async fn arrive(dedup: &Arc<Dedup>, durable: &DurableCalls, call: &Call) -> 
     }
 }
 
-/// Where memory has no result, the store may have one. `None` if only the store knew the call, and no longer does.
+/// Finds the result of a call that has ended, in memory or else in the store.
+/// `None` if its result was left to the store and its row is gone, in which case its id is free again.
 async fn recall(
     durable: &DurableCalls,
     call: &Call,
@@ -69,6 +70,7 @@ async fn recall(
     {
         return Ok(Some(repeat));
     }
+    // Only a cancel can be in memory without its call having been seen.
     Ok(fallback.map(|report| if seen_before { Repeat::Ended(report.into()) } else { Repeat::CancelledAhead }))
 }
 
@@ -90,7 +92,8 @@ pub async fn of_row(durable: &DurableCalls, call: &Call, mut row: StoredCall) ->
         if let Some(report) = row.report(&durable.keyring)? {
             return Ok(Some(Repeat::Ended(report.into())));
         }
-        // A repeat gives up at its own timeout, unless the claim is overdue too and its end is only moments away.
+        // A repeat gives up at its own timeout. But a claim that is past its deadline gets a result, or is taken for
+        // lost, within seconds, and that is worth waiting for.
         let out_of_time = call.request.timeout.is_some_and(|own| call.admission.at.elapsed() >= own);
         if out_of_time && clock::now() < row.claim_deadline() {
             return Ok(Some(Repeat::Ended(Arc::new(Failure::still_running().into()))));

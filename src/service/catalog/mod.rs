@@ -21,6 +21,7 @@ use crate::infra::store::changes::{self, Entity};
 use crate::infra::store::tools::ToolRow;
 use crate::infra::store::{self, Store, Transaction};
 use crate::model::account::{KeyHash, KeyRecord};
+use crate::model::refusal::{Cause, Refusal};
 use crate::model::seal::Keyring;
 use crate::model::tool::ToolRecord;
 
@@ -121,8 +122,7 @@ impl Catalog {
     fn load_tool(&self, row: ToolRow) -> ToolEntry {
         match row {
             Ok(record) => {
-                let prepare = || PreparedTool::new(&record, &self.keyring, self.result_max_bytes).map(Arc::new);
-                let prepared = self.already_prepared(&record).map_or_else(prepare, Ok);
+                let prepared = self.already_prepared(&record).map_or_else(|| self.prepare(&record), Ok);
                 ToolEntry::Readable(Arc::new(Tool { record, prepared }))
             }
             Err(tool) => {
@@ -135,6 +135,18 @@ impl Catalog {
                 ToolEntry::Unreadable(Arc::new(tool))
             }
         }
+    }
+
+    fn prepare(&self, record: &ToolRecord) -> Result<Arc<PreparedTool>, Refusal> {
+        PreparedTool::new(record, &self.keyring, self.result_max_bytes).map(Arc::new).map_err(|refusal| {
+            match refusal.code.cause() {
+                // It passed these checks when it was saved, so the release that saved it allows more than this one.
+                Cause::Request => {
+                    Refusal::tool_unreadable(&record.definition.name, refusal.message.trim_end_matches('.'))
+                }
+                _ => refusal,
+            }
+        })
     }
 
     /// A tool of which only the failure count has changed keeps its breaker and its token.

@@ -1,5 +1,7 @@
 //! Rows that this release cannot wholly understand, written under a running gateway as a newer replica would.
 
+use futures_util::future::join_all;
+
 use super::*;
 use crate::support::grpc::proto;
 use crate::support::{Gate, Gateway, Grpc, Origin, Protocol, Site, Tool, reply};
@@ -195,6 +197,45 @@ async fn its_jobs_wait_unspent_and_hold_up_no_others() {
     store_definition(&gateway, &newer, &readable, 200).await;
     assert_eq!(once(&gateway, "/v1/calls/held", "state", "done").await["response"]["outcome"], "ok");
     assert_eq!(site.select("SELECT state FROM calls WHERE call_id = 'odd'").await, "a_later_state");
+}
+
+#[tokio::test]
+async fn a_call_in_an_unknown_state_is_refused_and_fails_no_other_write() {
+    let (gateway, origin) = (site().await.set("background.concurrency", 0).start().await, Origin::start().await);
+    let tool = gateway.tool(&origin.url()).await;
+    let queue = async |id: &str| tool.call_with(json!({"call_id": id, "background": true})).await;
+    queue("odd").await.expect(202);
+    gateway.site.execute("UPDATE calls SET state = 'a_later_state', due_at = 1").await;
+
+    for round in 0..5 {
+        let others = join_all((0..5).map(async |n| queue(&format!("job_{round}_{n}")).await.status));
+        let (cancelled, others, repeated, read) = tokio::join!(
+            gateway.post_raw("/v1/calls/odd/cancel", ""),
+            others,
+            queue("odd"),
+            gateway.get("/v1/calls/odd")
+        );
+        assert_eq!(others, [202; 5]);
+        for refused in [cancelled, repeated, read] {
+            assert!(text(&refused.refusal(409, "conflict")["message"]).contains("newer release"));
+        }
+    }
+    assert_eq!(
+        gateway.site.select("SELECT state || cancelled FROM calls WHERE call_id = 'odd'").await,
+        "a_later_state0"
+    );
+}
+
+#[tokio::test]
+async fn a_schema_that_only_a_newer_release_takes_is_not_blamed_on_the_caller() {
+    let (gateway, origin) = (site().await.start().await, Origin::start().await);
+    let tool = gateway.tool(&origin.url()).await;
+    let definition = stored(&gateway.site, &tool, "definition").await;
+    let newer = definition.replace(r#""properties":{}"#, r#""properties":{"a":{"type":"string","maxLength":1}}"#);
+    store_definition(&gateway, &tool, &newer, 200).await;
+    once(&gateway, &path_of(&tool), "version", 2).await;
+    assert!(text(&tool.call().await.refusal(409, "tool_unreadable")["message"]).contains("maxLength"));
+    assert_eq!(origin.connections(), 0);
 }
 
 #[tokio::test]

@@ -1,9 +1,10 @@
 //! The stores in `tests/released`, each written by a release, open whole on the engine that the suite runs on.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use super::*;
-use crate::support::{Origin, Protocol, Site, reply};
+use crate::support::{Gateway, Origin, Protocol, Site, reply};
 
 /// Where the stored tools point. Tests cannot count on having that port.
 const STORED_ADDRESS: &str = "127.0.0.1:8443";
@@ -107,5 +108,31 @@ async fn format_1_keeps_its_secrets_mappings_and_ended_calls() {
     for (id, state, outcome) in [("claimed", "done", "ok"), ("dead", "dead", "http_error")] {
         let ended = tenant.get(&format!("/v1/calls/{id}")).await.expect(200).json;
         assert_eq!([&ended["state"], &ended["response"]["outcome"]], [state, outcome], "{ended}");
+    }
+}
+
+/// The first release ignores a field that it does not know and later erases it, and an unknown value stops its sync.
+/// So before this list grows, see "Stored formats" in ARCHITECTURE.md.
+#[tokio::test]
+async fn a_definition_can_hold_only_what_format_1_knows() {
+    let format_1 = "DELETE GET PATCH POST PUT action_only app argument ask_first at_most_once auth basic body \
+        certificate client_id constant cut delivery description encoding filler form header_names headers idempotent \
+        json json_schema kind method mtls name oauth2_client_credentials parameters parameters_dialect path query \
+        request result_fields result_max_bytes result_overflow scope secret_hint shrink signature_scheme standard \
+        standard_webhooks timeout_ms token_url tool type url variable webhook";
+    let document = Gateway::start().await.get("/openapi.json").await.expect(200).json;
+    let mut words = BTreeSet::new();
+    collect_words(&document["components"]["schemas"]["Definition"], &document, &mut words);
+    assert_eq!(words, format_1.split(' ').collect());
+}
+
+/// Every field's name and every enumerated value, at any depth.
+fn collect_words<'a>(schema: &'a Value, document: &'a Value, words: &mut BTreeSet<&'a str>) {
+    words.extend(schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()));
+    words.extend(schema["enum"].as_array().into_iter().flatten().map(text));
+    let referred = schema["$ref"].as_str().map(|pointer| document.pointer(&pointer[1..]).unwrap());
+    let members = schema.as_object().into_iter().flat_map(|members| members.values());
+    for inner in members.chain(schema.as_array().into_iter().flatten()).chain(referred) {
+        collect_words(inner, document, words);
     }
 }
