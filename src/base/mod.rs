@@ -7,3 +7,4 @@ pub mod detach;
 pub mod json;
 pub mod named;
 pub mod offload;
+pub mod small_write;

@@ -49,7 +49,7 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write_vectored(context, slices)
+        crate::base::small_write::poll_write_vectored(&mut self.tcp, context, slices)
     }
 
     /// So that h2 copies a small gRPC answer, and sends it with its trailers in one write. HTTP/1.1 has `writev(true)`.

@@ -65,7 +65,7 @@ impl AsyncWrite for ReadAhead {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.tcp).poll_write_vectored(context, slices)
+        crate::base::small_write::poll_write_vectored(&mut self.tcp, context, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
