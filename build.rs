@@ -4,8 +4,6 @@ use std::{env, fs};
 use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    // `sqlx::migrate!` embeds this folder, but cannot tell cargo so.
-    println!("cargo::rerun-if-changed=migrations");
     println!("cargo::rerun-if-changed=proto");
 
     // protox stands in for protoc, and leaves writing the descriptor for reflection to us.

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::migrate::MigrateError;
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AnyPool, ConnectOptions, Connection as _};
+use sqlx::{AnyPool, ConnectOptions, Connection as _, SqlStr};
 
 use super::{Connection, Engine, Store, group};
 
@@ -16,6 +16,15 @@ const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 const POSTGRES_CONNECTIONS: u32 = 10;
 const SQLITE_READERS: u32 = 2;
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+
+/// In order, from version 1. `sqlx::migrate!` would find them, but only by compiling sqlx a second time.
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("catalog", include_str!("../../../migrations/0001_catalog.sql")),
+    ("history", include_str!("../../../migrations/0002_history.sql")),
+    ("confirmations", include_str!("../../../migrations/0003_confirmations.sql")),
+    ("calls", include_str!("../../../migrations/0004_calls.sql")),
+    ("relay", include_str!("../../../migrations/0005_relay.sql")),
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -82,12 +91,19 @@ async fn migrated(url: &str, settings: &'static str) -> Result<AnyConnectOptions
     let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
     let mut connection = super::within_timeout(Connection::connect_with(&options)).await?;
     sqlx::raw_sql(settings).execute(&mut connection).await?;
-    sqlx::migrate!().run(&mut connection).await.map_err(|error| match error {
+    migrator().run(&mut connection).await.map_err(|error| match error {
         MigrateError::VersionMissing(version) => OpenError::Newer(version),
         other => OpenError::Migrate(other),
     })?;
     connection.close().await?;
     Ok(options)
+}
+
+fn migrator() -> Migrator {
+    let migration = |(version, &(name, sql)): (i64, &(&'static str, &'static str))| {
+        Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
+    };
+    Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect())
 }
 
 fn pool(options: &AnyConnectOptions, size: u32, settings: &'static str) -> AnyPool {

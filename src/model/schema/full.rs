@@ -4,7 +4,6 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 
 use super::metered::{self, Metered, OutOfSteps};
-use super::validator::{self, error_path, missing_property};
 use crate::base::json::{self, FieldError, Kind, Node, quoted, quoted_within};
 
 const MAX_SUBSCHEMAS: usize = 2000;
@@ -12,6 +11,7 @@ const MAX_PATTERNS: usize = 64;
 /// Matching takes time in proportion to a pattern's compiled size as well as to the text. Each
 /// size limit comes with the steps that a byte of text then costs.
 const PATTERN_SIZES: [(usize, usize); 2] = [(16 << 10, 4), (512 << 10, 64)];
+const STEPS_TO_COMPILE: usize = 2_000_000;
 /// Wording an error keeps a copy of what failed each branch, so it gets less than the verdict.
 const STEPS_TO_EXPLAIN: usize = 200_000;
 
@@ -45,7 +45,11 @@ impl FullSchema {
             let options = jsonschema::options_for().with_draft(draft);
             let options = options.with_pattern_options(patterns).should_validate_formats(true);
             let steps_per_string_byte = if census.patterns == 0 { 1 } else { steps };
-            validator::build(options, &value).map(|validator| Self { validator, steps_per_string_byte })
+            // Offline, so that nothing is ever fetched, whatever the schema refers to.
+            let building = || options.offline().build(&value).map_err(|error| unusable(&error, schema));
+            let built = metered::within(STEPS_TO_COMPILE, 1, building);
+            let validator = built.map_err(|OutOfSteps| FieldError::new("", "is too costly to compile"))??;
+            Ok(Self { validator, steps_per_string_byte })
         };
         let [small, large] = PATTERN_SIZES;
         build(small).or_else(|error| if census.patterns == 0 { Err(error) } else { build(large) })
@@ -114,10 +118,41 @@ fn explained(error: &ValidationError, arguments: Node) -> FieldError {
     }
     let path = error_path(error, arguments);
     if let ValidationErrorKind::Required { property } = error.kind() {
-        return missing_property(&path, property, "is required");
+        // The library names the object that lacks it, but the model needs the property itself.
+        let missing = FieldError::new(property.as_str().unwrap_or_default(), "is required");
+        return if path.is_empty() { missing } else { missing.under(&path) };
     }
     // Quoted whole, since the library's sentence may hold the model's keys.
     let reason = quoted_within(&error.masked_with("it").to_string().replace('"', "'"), 500);
     let verb = if path.is_empty() { "do" } else { "does" };
     FieldError::new(path, format!("{verb} not meet the schema's {}: {reason}", error.kind().keyword()))
+}
+
+fn unusable(error: &ValidationError, schema: Node) -> FieldError {
+    let problem = match error.kind() {
+        ValidationErrorKind::Format { format } if format == "regex" => {
+            "must be a regular expression of modest size, without backreferences, and with no lookaround but lookahead right after a leading ^".to_owned()
+        }
+        _ => format!("is not a usable JSON Schema: {}", quoted_within(&error.to_string(), 300)),
+    };
+    FieldError::new(error_path(error, schema), problem)
+}
+
+/// Such as `lines[0].sku`. The library's pointer cannot tell an index from a key made of digits, but `checked` can.
+fn error_path(error: &ValidationError, checked: Node) -> String {
+    let (mut path, mut at) = (String::new(), Some(checked));
+    for step in error.instance_path().as_str().split('/').skip(1) {
+        let step = step.replace("~1", "/").replace("~0", "~");
+        match at.filter(|value| value.kind() == Kind::Array) {
+            Some(array) => {
+                path += &format!("[{step}]");
+                at = step.parse().ok().and_then(|index| array.items().nth(index));
+            }
+            None => {
+                path += &format!(".{step}");
+                at = at.and_then(|object| object.get(&step));
+            }
+        }
+    }
+    path.replacen('.', "", 1)
 }

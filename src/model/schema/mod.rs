@@ -1,10 +1,10 @@
 //! A tool's parameters, compiled, and the check of a model's arguments against them.
 
 mod basic;
+mod declared;
 mod full;
 mod lookahead;
 mod metered;
-mod validator;
 
 use self::basic::BasicSchema;
 use self::full::FullSchema;
@@ -61,9 +61,7 @@ impl Parameters {
     pub fn check(&self, arguments: Node) -> Result<(), String> {
         let too_costly =
             || Err(format!("The arguments take over {MAX_STEPS} steps to check against the tool's schema; send less"));
-        // The work that a basic schema can ask for grows only as its arguments do.
-        let steps = if matches!(self, Self::Basic(_)) { usize::MAX } else { MAX_STEPS };
-        self.check_within(arguments, steps).unwrap_or_else(too_costly)
+        self.check_within(arguments, MAX_STEPS).unwrap_or_else(too_costly)
     }
 
     /// The same, or `None` if it takes too long for a worker's own thread.
@@ -74,7 +72,7 @@ impl Parameters {
 
     fn check_within(&self, arguments: Node, steps: usize) -> Option<Result<(), String>> {
         let checked = match self {
-            Self::Basic(schema) => schema.check(arguments, steps).ok()?,
+            Self::Basic(schema) => schema.check(arguments),
             Self::Full(schema) => schema.check(arguments, steps).ok()?,
         };
         Some(checked.map_err(|FieldError { path, problem }| match path.as_str() {
