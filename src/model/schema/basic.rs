@@ -1,7 +1,7 @@
 //! The `basic` dialect: the small part of JSON Schema that every model provider takes.
 //!
 //! The `jsonschema` crate could check it too, and for one tool costs only 1% of a call more. But its validators are large:
-//! with 100,000 tools in use they add 10% to a call, and 300 MiB.
+//! with 100,000 tools in use they add 8% to a call, and 270 MiB.
 
 use indexmap::{IndexMap, IndexSet};
 use serde::de::DeserializeOwned;
