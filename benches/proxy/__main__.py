@@ -33,12 +33,13 @@ def main() -> None:
 
 def parse_options() -> argparse.Namespace:
     names = ", ".join(SCENARIOS)
+    on_request = ", ".join(name for name in SCENARIOS if name not in DEFAULT_SCENARIOS)
     parser = argparse.ArgumentParser(prog="python3 benches/proxy", description=__doc__)
     parser.add_argument(
         "scenarios",
         nargs="*",
         metavar="SCENARIO",
-        help=f"any of: {names} (default: all but the last two)",
+        help=f"any of: {names} (default: all but {on_request})",
     )
     parser.add_argument(
         "--seconds", type=int, default=18, help="load per scenario, in all (default: %(default)s)"

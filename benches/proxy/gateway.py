@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import socket
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection
@@ -78,8 +78,12 @@ def start_gateway(
     store: str = "toolgate",
     both_cores: bool = False,
     binary: Path | None = None,
+    under: Sequence[str] = (),
 ) -> Gateway:
-    """`settings` go by `section.key`. Starting again with the same `store` keeps its data."""
+    """`settings` go by `section.key`. Starting again with the same `store` keeps its data.
+
+    `under` is a command that replaces itself with the gateway, such as prlimit.
+    """
     binary = (binary or Path(os.environ.get("TOOLGATE_BIN", _RELEASE_BINARY))).resolve()
     if not binary.is_file():
         raise BenchError(f"{binary} is missing: run `cargo build --release`, or set TOOLGATE_BIN")
@@ -99,7 +103,8 @@ def start_gateway(
         **(settings or {}),
     }
     toml = "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
-    command: list[str | Path] = [binary, "serve", "--config", rig.write(f"{store}.toml", toml)]
+    config = rig.write(f"{store}.toml", toml)
+    command: list[str | Path] = [*under, binary, "serve", "--config", config]
     process = rig.spawn("Toolgate", command, None if both_cores else rig.contender_core, _ENV)
     process.wait_for_port(port)
     process.wait_for_port(ops_port)

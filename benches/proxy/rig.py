@@ -45,6 +45,14 @@ class Process:
         memory = Path(f"/proc/{self.child.pid}/smaps_rollup").read_text()
         return int(re.findall(r"^Rss: +(\d+) kB$", memory, re.MULTILINE)[0])
 
+    def peak_resident_kib(self) -> int | None:
+        """Gives None once the process has ended."""
+        if self.child.poll() is not None:
+            return None
+        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        peak = re.search(r"^VmHWM:\s+(\d+) kB$", status, re.MULTILINE)
+        return int(peak[1]) if peak else None
+
     def wait_for_port(self, port: int) -> None:
         def listens() -> bool:
             with socket.socket() as probe:

@@ -16,6 +16,7 @@ from scenarios import (
     large_answer,
     latency,
     many_tools,
+    neighbours,
     soak,
     two_workers,
     waiting,
@@ -37,4 +38,9 @@ DEFAULT_SCENARIOS: dict[str, Scenario] = {
     "jobs": jobs.run,
     "isolation": isolation.run,
 }
-SCENARIOS: dict[str, Scenario] = {**DEFAULT_SCENARIOS, "soak": soak.run, "baseline": baseline.run}
+SCENARIOS: dict[str, Scenario] = {
+    **DEFAULT_SCENARIOS,
+    "soak": soak.run,
+    "baseline": baseline.run,
+    "neighbours": neighbours.run,
+}
