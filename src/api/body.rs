@@ -12,26 +12,36 @@ use hyper::body::Body;
 use super::error::Rejection;
 use crate::base::budget::{Budget, Share};
 use crate::infra::config::Seconds;
-use crate::infra::limits::reserve_memory;
+use crate::infra::limits::no_memory;
 use crate::model::refusal::{Code, Refusal};
+
+/// What a request other than a call takes beside its body. It bounds how many of one organisation's can be waiting.
+const REQUEST_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
 pub struct BodyReader {
     pub max_bytes: usize,
     pub timeout: Seconds,
-    pub memory: Arc<Budget>,
+}
+
+pub fn hold_request(memory: &Arc<Budget>) -> Result<Share, Refusal> {
+    memory.take_oversized(REQUEST_BYTES).map_err(no_memory)
 }
 
 impl BodyReader {
-    /// The bytes, and the share of the gateway's memory that they took as they came.
-    pub async fn read(&self, mut body: impl Body<Data = Bytes> + Unpin) -> Result<(Vec<u8>, Share), Rejection> {
+    /// The bytes, and the share of `memory` that they took as they came.
+    pub async fn read(
+        &self,
+        mut body: impl Body<Data = Bytes> + Unpin,
+        memory: &Arc<Budget>,
+    ) -> Result<(Vec<u8>, Share), Rejection> {
         let limit = self.max_bytes;
         let too_large = || Refusal::new(Code::TooLarge, format!("The body is over request_max_bytes = {limit}."));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large().into());
         }
         let mut reading = pin!(async {
-            let (mut bytes, mut memory) = (Vec::new(), self.memory.empty_share());
+            let (mut bytes, mut memory) = (Vec::new(), memory.empty_share());
             while !body.is_end_stream()
                 && let Some(frame) = body.frame().await
             {
@@ -41,7 +51,7 @@ impl BodyReader {
                 if bytes.len() + chunk.len() > limit {
                     return Err(too_large());
                 }
-                reserve_memory(&mut memory, chunk.len())?;
+                memory.grow(chunk.len()).map_err(no_memory)?;
                 bytes.extend_from_slice(&chunk);
             }
             Ok((bytes, memory))

@@ -10,13 +10,13 @@ use tokio::sync::SetOnce;
 use super::error;
 use crate::dispatch::app::Sockets;
 use crate::infra::telemetry::metrics::METRICS;
-use crate::service::admission::Limiter;
+use crate::infra::tenant::Capacity;
 use crate::service::calls::dedup::Dedup;
 use crate::service::catalog::Catalog;
 
 pub struct Ops {
     pub stopping: Arc<SetOnce<()>>,
-    pub limiter: Arc<Limiter>,
+    pub capacity: Capacity,
     pub dedup: Arc<Dedup>,
     pub sockets: Arc<Sockets>,
     pub catalog: Arc<Catalog>,
@@ -35,8 +35,9 @@ impl Ops {
 
     fn metrics(&self) -> String {
         // These are read at the scrape, so that a call does not have to count them a second time.
-        METRICS.calls_in_flight.set(self.limiter.in_flight.used() as i64);
-        METRICS.buffered_bytes.set(self.limiter.memory.used() as i64);
+        METRICS.calls_in_flight.set(self.capacity.in_flight.used() as i64);
+        METRICS.buffered_bytes.set(self.capacity.memory.used() as i64);
+        METRICS.schema_bytes.set(self.capacity.schema_memory.used() as i64);
         METRICS.replay_bytes.set(self.dedup.bytes() as i64);
         METRICS.app_sockets.set(self.sockets.count() as i64);
         METRICS.catalog_age.set(self.catalog.age().as_secs_f64());

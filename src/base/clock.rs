@@ -1,11 +1,18 @@
-//! Wall-clock time, as milliseconds since the Unix epoch.
+//! Wall-clock time, as milliseconds since the Unix epoch. It can go back, so what stays in the process uses [`uptime`].
 
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 pub type Millis = i64;
 
 pub fn now() -> Millis {
     jiff::Timestamp::now().as_millisecond()
+}
+
+/// The time since this was first called. It never goes back.
+pub fn uptime() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
 }
 
 pub fn millis(duration: Duration) -> Millis {

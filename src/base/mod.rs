@@ -4,6 +4,8 @@ pub mod bounded;
 pub mod budget;
 pub mod clock;
 pub mod detach;
+pub mod fair;
+pub mod heap;
 pub mod json;
 pub mod named;
 pub mod offload;

@@ -53,6 +53,14 @@ enum Command {
         #[arg(value_name = "FILE")]
         copy: PathBuf,
     },
+    /// Copy everything from the SQLite store to an empty PostgreSQL database, and check the copy
+    CopyStore {
+        #[command(flatten)]
+        config: ConfigFile,
+        /// The database, as postgres://user@host/database; PGPASSWORD can hold the password
+        #[arg(long, value_name = "URL")]
+        to: String,
+    },
 }
 
 #[derive(Args)]
@@ -94,6 +102,14 @@ impl Command {
             Self::Backup { config, copy } => {
                 let bytes = store::backup(&config.load()?.store.url, &copy).await.map_err(StartError::from)?;
                 println!("Wrote {bytes} bytes to {}. Its secrets open only with TOOL_SECRET_KEY.", copy.display());
+            }
+            Self::CopyStore { config, to } => {
+                let tables =
+                    store::copy_to_postgres(&config.load()?.store, to.trim()).await.map_err(StartError::from)?;
+                tables.iter().for_each(|(table, rows)| println!("{table}: {rows}"));
+                println!(
+                    "The copy is equal to the original. Point store.url at it, and keep TOOL_SECRET_KEY as it is."
+                );
             }
             Self::Keygen => println!("{}", SealingKey::generate()),
             Self::CheckConfig(config) => {

@@ -24,14 +24,14 @@ pub async fn run(config: &Config, keyring: &Keyring) -> Result<(), CommandError>
 }
 
 async fn reseal_all(config: &Config, keyring: &Keyring, key_id: &str) -> Result<(), StartError> {
-    let store = store::open_existing(&config.store.url).await?;
+    let store = store::open_existing(&config.store).await?;
     let mut tally = Tally::default();
     for column in sealed::COLUMNS {
         reseal_column(&store, keyring, key_id, column, &mut tally).await?;
     }
     let mut left = 0;
     for column in sealed::COLUMNS {
-        left += sealed::count(&mut *store.read().await?, column, key_id).await?;
+        left += sealed::count(&mut *store.snapshot().await?, column, key_id).await?;
     }
     store.close().await;
 
@@ -52,10 +52,10 @@ async fn reseal_column(
     column: Column,
     tally: &mut Tally,
 ) -> Result<(), StartError> {
-    let total = sealed::count(&mut *store.read().await?, column, key_id).await?;
+    let total = sealed::count(&mut *store.snapshot().await?, column, key_id).await?;
     let (mut after_id, mut seen, mut shown_at) = (String::new(), 0, Instant::now());
     loop {
-        let page = sealed::page(&mut *store.read().await?, column, key_id, &after_id).await?;
+        let page = sealed::page(&mut *store.snapshot().await?, column, key_id, &after_id).await?;
         let is_last = page.is_empty();
         if is_last || shown_at.elapsed() >= PROGRESS_EVERY {
             println!("{}: {seen} of {total}", column.0);

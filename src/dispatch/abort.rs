@@ -61,6 +61,14 @@ impl AbortSignal {
         }
     }
 
+    /// Resolves once the call is cancelled or nobody waits for it. It is for the time before the attempt.
+    pub fn unwanted(&self) -> impl Future<Output = ()> {
+        poll_fn(|context| {
+            self.attempt.register(context.waker());
+            if self.is_cancelled() || self.waiters.load(SeqCst) == 0 { Poll::Ready(()) } else { Poll::Pending }
+        })
+    }
+
     /// The transport keeps this true whenever the tool may have the request.
     pub(super) fn in_doubt(&self) -> &Arc<AtomicBool> {
         &self.in_doubt

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::abort::AbortSignal;
 use super::answer::Answer;
@@ -15,15 +15,18 @@ use super::app::{AppCall, Apps};
 use super::credentials::Credential;
 use super::http::Exchange;
 use super::http::read::ReadLimits;
+use super::own_delay::OwnDelay;
 use super::prepared::{PreparedTool, Target};
 use super::retry::Resends;
 use crate::base::budget::Share;
+use crate::base::offload::Cost;
 use crate::infra::config;
 use crate::infra::egress::Client;
 use crate::infra::telemetry::metrics::METRICS;
-use crate::model::account::OrgSerial;
+use crate::infra::tenant::Tenant;
 use crate::model::call::{CallKey, Invocation};
 use crate::model::failure::Failure;
+use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::Report;
 use crate::model::tool::{Delivery, KindName, ToolRecord};
 
@@ -43,7 +46,7 @@ pub trait Recorder: Send + Sync {
 
 pub struct Attempt<'a> {
     pub purpose: Purpose,
-    pub org_serial: OrgSerial,
+    pub tenant: &'a Arc<Tenant>,
     pub tool: &'a ToolRecord,
     pub prepared: &'a PreparedTool,
     pub invocation: &'a Invocation,
@@ -67,23 +70,27 @@ pub enum Purpose {
 
 impl Dispatcher {
     pub async fn attempt(&self, mut attempt: Attempt<'_>) -> Report {
-        let report = attempt.signal.unless_aborted(pin!(self.send(&mut attempt))).await;
+        let mut own = OwnDelay(attempt.started.elapsed());
+        let mut report = attempt.signal.unless_aborted(pin!(self.send(&mut attempt, &mut own))).await;
         let Attempt { purpose, tool, prepared, invocation, started, timeout, .. } = attempt;
+        if report.outcome() == Outcome::Timeout && own.explains(timeout) {
+            report.failure = Some(Box::new(Failure::too_busy(report.reach())));
+        }
         if let (Purpose::Live, Some(breaker)) = (purpose, &prepared.breaker) {
             breaker.observe(&self.breaker, &report, timeout);
         }
         self.record(purpose, Some(tool), invocation, started, report)
     }
 
-    async fn send(&self, attempt: &mut Attempt<'_>) -> Report {
-        if let Err(failure) = self.pass_gates(attempt) {
+    async fn send(&self, attempt: &mut Attempt<'_>, own: &mut OwnDelay) -> Report {
+        if let Err(failure) = self.pass_gates(attempt, own) {
             return failure.into();
         }
         let credential = attempt.credential();
         let mut resends = Resends::new(attempt.may_resend(), attempt.deadline());
         loop {
-            let answer = self.transport(attempt, credential).await;
-            let report = attempt.prepared.shaping.report(answer).await;
+            let answer = self.transport(attempt, credential, own).await;
+            let report = attempt.shape(answer).await;
             match resends.after(report) {
                 ControlFlow::Break(report) => return report,
                 ControlFlow::Continue(pause) => Box::pin(tokio::time::sleep(pause)).await,
@@ -92,21 +99,26 @@ impl Dispatcher {
     }
 
     /// A gate can end the attempt before anything is sent.
-    fn pass_gates(&self, attempt: &Attempt) -> Result<(), Failure> {
+    fn pass_gates(&self, attempt: &Attempt, own: &OwnDelay) -> Result<(), Failure> {
+        if own.0 >= attempt.timeout {
+            return Err(Failure::too_busy(Reach::NotSent));
+        }
         if let (Purpose::Live, Some(breaker)) = (attempt.purpose, &attempt.prepared.breaker) {
             breaker.admit(&self.breaker)?;
         }
         Ok(())
     }
 
-    async fn transport(&self, attempt: &mut Attempt<'_>, credential: &Credential) -> Answer {
+    async fn transport(&self, attempt: &mut Attempt<'_>, credential: &Credential, own: &mut OwnDelay) -> Answer {
         let Attempt { tool, prepared, invocation, key, .. } = *attempt;
         match &prepared.target {
-            Target::Webhook(endpoint) => endpoint.send(&mut self.exchange(attempt), credential, key).await,
+            Target::Webhook(endpoint) => endpoint.send(&mut self.exchange(attempt, own), credential, key).await,
             &Target::App { action_only } => {
                 let (deadline, in_doubt) = (attempt.deadline(), attempt.signal.in_doubt());
                 let call = AppCall { invocation, action_only, deadline, in_doubt };
-                Box::pin(self.apps.send(attempt.org_serial, tool, call)).await
+                let (answer, memory) = Box::pin(self.apps.send(attempt.tenant, tool, call)).await;
+                memory.into_iter().for_each(|memory| attempt.memory.absorb(memory));
+                answer
             }
         }
     }
@@ -137,7 +149,7 @@ impl Dispatcher {
         report
     }
 
-    fn exchange<'a>(&'a self, attempt: &'a mut Attempt) -> Exchange<'a> {
+    fn exchange<'a>(&'a self, attempt: &'a mut Attempt, own: &'a mut OwnDelay) -> Exchange<'a> {
         let config::Limits { response_max_bytes, result_max_bytes, .. } = self.limits;
         Exchange {
             client: &self.client,
@@ -151,6 +163,8 @@ impl Dispatcher {
                 body_bytes: response_max_bytes,
                 reserved: result_max_bytes,
                 memory: attempt.memory,
+                lane: &attempt.tenant.lane,
+                own_delay: own,
             },
         }
     }
@@ -160,6 +174,22 @@ impl<'a> Attempt<'a> {
     /// What the request signs in with. It is chosen here, for each attempt, so that it can depend on the caller.
     fn credential(&self) -> &'a Credential {
         &self.prepared.own_credential
+    }
+
+    async fn shape(&self, answer: Answer) -> Report {
+        let (shaping, lane) = (&self.prepared.shaping, &self.tenant.lane);
+        if let Some(_inline) = lane.inline(answer.size(), Cost::Linear) {
+            return shaping.report_here(answer);
+        }
+        let shaping = Box::pin(shaping.report(lane, answer));
+        match self.purpose {
+            // Nobody waits for a job, and giving its answer up would mean sending it again.
+            Purpose::Job => shaping.await,
+            Purpose::Live | Purpose::Test => {
+                let shaped = Box::pin(timeout_at(self.deadline(), shaping)).await;
+                shaped.unwrap_or_else(|_| Failure::too_busy(Reach::MaybeDelivered).into())
+            }
+        }
     }
 
     fn may_resend(&self) -> bool {

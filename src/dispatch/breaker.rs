@@ -23,7 +23,7 @@ impl Breaker {
     /// While open, lets one call through every `open_secs`, as a probe.
     pub fn admit(&self, settings: &config::Breaker) -> Result<(), Failure> {
         let is_open = settings.failures > 0 && self.failures_in_a_row.load(Relaxed) >= settings.failures;
-        let take_probe = |due| (clock::now() >= due).then(|| next_probe(settings));
+        let take_probe = |due| (clock::millis(clock::uptime()) >= due).then(|| next_probe(settings));
         if is_open && self.next_probe_at.fetch_update(Relaxed, Relaxed, take_probe).is_err() {
             return Err(Failure::not_sent(Outcome::CircuitOpen, "The tool's endpoint is down"));
         }
@@ -50,5 +50,5 @@ impl Breaker {
 }
 
 fn next_probe(settings: &config::Breaker) -> clock::Millis {
-    clock::now() + clock::millis(settings.open_secs.get())
+    clock::millis(clock::uptime() + settings.open_secs.get())
 }

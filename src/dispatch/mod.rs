@@ -7,6 +7,7 @@ pub mod attempt;
 mod breaker;
 pub mod credentials;
 pub mod http;
+pub mod own_delay;
 pub mod prepared;
 pub mod retry;
 pub mod shape;

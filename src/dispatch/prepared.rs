@@ -1,17 +1,18 @@
-//! A tool made ready to call: its secrets opened, its schema compiled and its headers built.
+//! A tool made ready to call: its secrets opened and its headers built.
+
+use std::sync::Arc;
 
 use super::breaker::Breaker;
 use super::credentials::Credential;
 use super::shape::Shaping;
 use super::webhook::Endpoint;
+use crate::base::offload::Lane;
 use crate::model::call::Invocation;
 use crate::model::refusal::Refusal;
-use crate::model::schema::{Dialect, Parameters, no_parameters};
 use crate::model::seal::Keyring;
 use crate::model::tool::{ToolKind, ToolRecord};
 
 pub struct PreparedTool {
-    pub parameters: Parameters,
     pub(super) target: Target,
     /// From the tool's own `auth`.
     pub(super) own_credential: Credential,
@@ -21,9 +22,8 @@ pub struct PreparedTool {
 }
 
 /// Where a tool's calls go.
-#[expect(clippy::large_enum_variant, reason = "nearly every tool is a webhook")]
 pub enum Target {
-    Webhook(Endpoint),
+    Webhook(Arc<Endpoint>),
     App { action_only: bool },
 }
 
@@ -32,7 +32,7 @@ impl PreparedTool {
         let definition = &tool.definition;
         let (target, auth, breaker) = match &definition.kind {
             ToolKind::Webhook(webhook) => (
-                Target::Webhook(Endpoint::new(tool, webhook, keyring)?),
+                Target::Webhook(Arc::new(Endpoint::new(tool, webhook, keyring)?)),
                 webhook.auth.as_deref(),
                 Some(Breaker::default()),
             ),
@@ -40,7 +40,6 @@ impl PreparedTool {
         };
         Ok(Self {
             own_credential: Credential::open(tool, auth, keyring)?,
-            parameters: Parameters::compile(&definition.parameters, definition.parameters_dialect)?,
             shaping: Shaping::new(definition, result_max_bytes),
             target,
             breaker,
@@ -48,20 +47,19 @@ impl PreparedTool {
     }
 
     /// For the test of a webhook that is not saved. Its answer is shown as text, whatever it holds.
-    pub fn unsaved(endpoint: Endpoint, result_max_bytes: usize) -> Result<Self, Refusal> {
-        Ok(Self {
-            parameters: Parameters::compile(&no_parameters(), Dialect::Basic)?,
-            target: Target::Webhook(endpoint),
+    pub fn unsaved(endpoint: Endpoint, result_max_bytes: usize) -> Self {
+        Self {
+            target: Target::Webhook(Arc::new(endpoint)),
             own_credential: Credential::None,
             shaping: Shaping { as_text: true, ..Shaping::cut_at(result_max_bytes) },
             breaker: None,
-        })
+        }
     }
 
     /// Finds out, without sending, whether a request can be made of the call. The error is a clause for the model.
-    pub fn check_sendable(&self, invocation: &Invocation) -> Result<(), String> {
+    pub async fn check_sendable(&self, lane: &Lane, invocation: &Invocation) -> Result<(), String> {
         match &self.target {
-            Target::Webhook(endpoint) => endpoint.check(invocation),
+            Target::Webhook(endpoint) => endpoint.check(lane, invocation).await,
             Target::App { .. } => Ok(()),
         }
     }

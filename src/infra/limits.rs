@@ -9,7 +9,7 @@ use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
 use super::telemetry::metrics::METRICS;
-use crate::base::budget::Share;
+use crate::base::budget::Full;
 use crate::base::named::named_enum;
 use crate::model::refusal::{Code, Refusal};
 
@@ -20,6 +20,8 @@ named_enum! {
         OrgSockets = "org_sockets",
         OrgBacklog = "org_backlog",
         BufferedBytes = "buffered_bytes",
+        OrgBufferedBytes = "org_buffered_bytes",
+        RuntimeWritesPerSecond = "runtime_writes_per_second",
         TestsPerMinute = "tests_per_minute",
         ApiRequestsPerMinute = "api_requests_per_minute",
         CallsPerSecond = "calls_per_second",
@@ -51,13 +53,16 @@ impl Limit {
     }
 }
 
-/// Grows a share of the gateway's memory.
-pub fn reserve_memory(memory: &mut Share, bytes: usize) -> Result<(), Refusal> {
-    if memory.grow(bytes) { Ok(()) } else { Err(Limit::BufferedBytes.reached(memory.limit())) }
+/// The refusal for memory that an organisation, or the gateway, has no room for.
+pub fn no_memory(full: Full) -> Refusal {
+    match full {
+        Full::Part(limit) => Limit::OrgBufferedBytes.reached(limit),
+        Full::Whole(limit) => Limit::BufferedBytes.reached(limit),
+    }
 }
 
 impl<K: Hash + Eq + Clone> Rate<K> {
-    pub fn new(limit: Limit, value: u32, quota: fn(NonZeroU32) -> Quota) -> Self {
+    pub fn new(limit: Limit, value: u32, quota: impl Fn(NonZeroU32) -> Quota) -> Self {
         Self { limit, limiter: NonZeroU32::new(value).map(|value| (value, RateLimiter::keyed(quota(value)))) }
     }
 

@@ -5,4 +5,5 @@ pub mod egress;
 pub mod limits;
 pub mod store;
 pub mod telemetry;
+pub mod tenant;
 pub mod tls;

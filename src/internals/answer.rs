@@ -12,7 +12,9 @@ use serde_json::Value;
 
 use crate::base::budget::Budget;
 use crate::base::json::{self, Document, Kind, MAX_DEPTH, Node, Raw, SyntaxError};
+use crate::base::offload::Lane;
 use crate::dispatch::http::read::{BodyText, ReadError, ReadLimits, read_text};
+use crate::dispatch::own_delay::OwnDelay;
 use crate::dispatch::shape::{Fields, Shaped, Shaping};
 use crate::model::tool::Overflow;
 
@@ -73,7 +75,8 @@ fn read(
     let headers = HeaderMap::from_iter([(CONTENT_ENCODING, http::HeaderValue::from_static(encoding))]);
     let chunks = futures_util::stream::iter(body.chunks(chunk).map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
     let memory = &mut Budget::new(usize::MAX).empty_share();
-    let mut limits = ReadLimits { text_bytes, body_bytes: BODY_BYTES, reserved: 0, memory };
+    let (lane, own_delay) = (&Lane::default(), &mut OwnDelay::default());
+    let mut limits = ReadLimits { text_bytes, body_bytes: BODY_BYTES, reserved: 0, memory, lane, own_delay };
     let mut reading = pin!(read_text(&headers, charset, chunks, &mut limits));
     loop {
         if let Poll::Ready(read) = reading.as_mut().poll(&mut Context::from_waker(Waker::noop())) {

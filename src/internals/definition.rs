@@ -33,7 +33,7 @@ fn checked(input: &[u8]) -> Option<()> {
     }
 
     let arguments = super::call(arguments, "")?.invocation.arguments;
-    let verdict = parameters.check_quickly(&arguments)?;
+    let verdict = parameters.check(&arguments, Default::default());
     if let Err(sentence) = &verdict {
         assert!(!sentence.contains(['\n', '\r']), "{sentence}");
     }
@@ -52,7 +52,7 @@ fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
     let mut tool = ToolRecord::new("tenant", definition);
     secrets.seal_into(&mut tool, &KEYRING).ok()?;
     tool.sealed_secret = KEYRING.seal(tool.secret_place(), &SigningSecrets::generate()).ok();
-    let parameters = Parameters::compile(&tool.definition.parameters, tool.definition.parameters_dialect).ok()?;
+    let parameters = Parameters::compile_new(&tool.definition.parameters, tool.definition.parameters_dialect).ok()?.0;
     Some((tool, parameters))
 }
 
@@ -60,5 +60,5 @@ fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
 fn as_json_schema(tool: &Definition) -> Option<Parameters> {
     let mut schema: IndexMap<String, Raw> = json::decode_node(tool.parameters.document().root()).expect("it compiled");
     schema.insert("additionalProperties".into(), Raw::of(&false));
-    Parameters::compile(&Raw::of(&schema), Dialect::JsonSchema).ok()
+    Parameters::compile(&Raw::of(&schema), Dialect::JsonSchema).ok().map(|(parameters, _)| parameters)
 }

@@ -20,7 +20,8 @@ fn checked(input: &[u8]) -> Option<()> {
     let [written, map, arguments, variables] = super::lines(input)?;
     let (url, map) = (ToolUrl::parse(written).ok()?, json::decode::<RequestMap>(map.as_bytes()).ok()?);
     let endpoint = Endpoint::unsigned(url.clone(), &HeaderMap::new(), Some(Template::new(&map, &url, written).ok()?));
-    let build = |call: &Invocation| endpoint.request("tenant", call, call.key("tenant"));
+    let build =
+        |call: &Invocation| endpoint.build(call, call.key("tenant")).map(|built| endpoint.address("tenant", built));
     let call = super::call(arguments, variables)?.invocation;
     let request = build(&call).ok()?;
 

@@ -51,7 +51,7 @@ fn validation(dialect: Dialect) -> Step {
         "order_id": {"type": "integer"}, "detail": {"type": "string", "enum": ["summary", "full"]}, "note": {"type": "string"},
     });
     let schema = Raw::of(&json!({"type": "object", "properties": properties, "required": ["order_id"]}));
-    let parameters = Parameters::compile(&schema, dialect).expect("a schema");
+    let (parameters, _) = Parameters::compile(&schema, dialect).expect("a schema");
     let arguments = Raw::parse(ARGUMENTS).expect("JSON");
     Box::new(move || parameters.check_quickly(black_box(&arguments)) == Some(Ok(())))
 }

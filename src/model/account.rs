@@ -10,7 +10,7 @@ use crate::model::id;
 pub const DEFAULT_ORG: &str = "default";
 
 /// Names an organisation in this process. Unlike its id, it is never given out again.
-pub type OrgSerial = u64;
+pub type OrgSerial = crate::base::fair::LaneId;
 
 #[derive(Clone)]
 pub struct OrgRecord {

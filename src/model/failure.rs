@@ -57,6 +57,14 @@ impl Failure {
         Self::new(Outcome::Timeout, Reach::MaybeDelivered, "The call is still running")
     }
 
+    /// The deadline passed because of the gateway's own delay.
+    pub fn too_busy(reach: Reach) -> Self {
+        Self {
+            own_fault: true,
+            ..Self::new(Outcome::Timeout, reach, "The gateway was too busy to finish the call in time")
+        }
+    }
+
     pub fn interrupted() -> Self {
         Self::new(Outcome::Interrupted, Reach::MaybeDelivered, "The call's result was lost")
     }

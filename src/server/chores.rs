@@ -1,4 +1,4 @@
-//! What the store's thread does on a schedule.
+//! What the control thread does on a schedule.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,15 +13,15 @@ use crate::service::history::call_log;
 const SECOND: Duration = Duration::from_secs(1);
 
 pub fn spawn(services: &Services) {
-    tokio::spawn(Arc::clone(&services.catalog).sync_forever());
     if let Some(inbox) = services.relay_inbox() {
-        tokio::spawn(Arc::new(inbox).read_forever(services.config.store.url.clone()));
+        tokio::spawn(Arc::new(inbox).read_forever());
     }
     let Services { history, dedup, store, .. } = services;
     every(call_log::FLUSH_EVERY, &history.calls, |log| async move { log.flush().await });
     every(history.failures.flush_interval(), &history.failures, |failures| async move { failures.flush().await });
     every(SECOND, dedup, |dedup| async move { dedup.expire(clock::now()) });
     every(SECOND, store, |store| async move { jobs::promote_orphans(&store).await });
+    every(SECOND, store, |store| async move { store.close_idle().await });
     every(SECOND * 30, services, follow_own_services);
     every(SECOND * 60, services, expire);
     every(SECOND * 600, &history.calls, |log| async move {
@@ -54,7 +54,7 @@ fn every<T: Clone + Send + 'static, F: Future<Output = ()> + Send + 'static>(
 
 async fn expire(Services { access, limiter, store, apps, .. }: Services) {
     access.api_rate.forget_idle();
-    limiter.call_rate.forget_idle();
+    limiter.forget_idle();
     // The store logs a failure, and the next round takes what this one left.
     let _ = store.write(|db| Box::pin(confirmations::expire(db))).await;
     if apps.relay.is_some() {

@@ -9,17 +9,14 @@ use hyper::body::Incoming;
 use tokio::sync::SetOnce;
 
 use super::connection::Handler;
-use super::unread;
 use crate::api::error;
 use crate::api::grpc::{self, GrpcDoor};
 use crate::api::http::HttpDoor;
 use crate::api::ops::Ops;
-use crate::base::budget::Budget;
 
 pub struct Doors {
     pub http: HttpDoor,
     pub grpc: GrpcDoor,
-    pub memory: Arc<Budget>,
     pub stopping: Arc<SetOnce<()>>,
 }
 
@@ -29,11 +26,8 @@ impl Handler for Doors {
         let response =
             if grpc::is_grpc(&request) { self.grpc.serve(request).await } else { self.http.serve(request).await };
         let mut response = error::finish(response);
-        if version == Version::HTTP_2 {
-            return response.map(|body| unread::counted(body, &self.memory));
-        }
         // The connection is closed with this answer, because closing it later could race with the caller's next request.
-        if self.stopping.initialized() {
+        if version != Version::HTTP_2 && self.stopping.initialized() {
             response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
         response

@@ -9,10 +9,11 @@ mod listener;
 mod reload;
 mod services;
 mod socket;
+mod threads;
 mod turnstile;
-mod unread;
 mod workers;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
@@ -24,8 +25,9 @@ pub use error::StartError;
 pub use listener::Listener;
 pub use reload::ConfigSource;
 pub use services::Services;
+pub use threads::runtime;
+use threads::{PLAIN_STACK_BYTES, spawn_thread};
 use workers::Workers;
-pub use workers::runtime;
 
 use crate::infra::config::{Config, Secrets};
 use crate::infra::egress::{self, Dns, Egress, Policy, Rule};
@@ -71,7 +73,7 @@ impl Server {
             Dns::new(&config.dns).map_err(StartError)?,
         );
         let _lock = store::lock(&config.store.url)?;
-        let store = store::open(&config.store.url).await?;
+        let store = store::open(&config.store, spawn_thread("store", PLAIN_STACK_BYTES)?).await?;
         let admin_key = secrets.admin_key.as_ref().map(ExposeSecret::expose_secret);
         let services = Services::new(config, store, secrets.keyring, admin_key, egress).await?;
         Metrics::declare(&METRICS.egress_blocked, Rule::ALL.iter().map(|rule| rule.name()));
@@ -86,7 +88,13 @@ impl Server {
 
     pub async fn run(self) -> Result<(), StartError> {
         let Self { services, mut api, ops, source, _lock, mut hangup, mut terminate, mut interrupt } = self;
-        let mut workers = Workers::start(&services)?;
+        let control = {
+            let thread = spawn_thread("control", PLAIN_STACK_BYTES)?;
+            let _on_it = thread.enter();
+            chores::spawn(&services);
+            services.control()
+        };
+        let mut workers = Workers::start(&services, &control)?;
         if services.keyring.current.is_none() {
             tracing::warn!("TOOL_SECRET_KEY is not set: webhook tools cannot be saved or called");
         }
@@ -94,9 +102,10 @@ impl Server {
         tokio::spawn(
             Connections::new(services.ops(), &services.config.server, CancellationToken::new()).accept_from(ops),
         );
-        chores::spawn(&services);
+        spawn_thread("catalog", PLAIN_STACK_BYTES)?.spawn(Arc::clone(&services.catalog).sync_forever());
         let for_jobs = services.clone();
-        workers::spawn_thread("jobs".into(), async move { for_jobs.job_scheduler().run_forever().await })?;
+        let scheduling = async move { for_jobs.job_scheduler().run_forever(for_jobs.draining.clone()).await };
+        spawn_thread("jobs", PLAIN_STACK_BYTES)?.spawn(scheduling);
         let mut delay_over = std::pin::pin!(async {
             terminate.recv().await;
             let _ = services.stopping.set(());
@@ -114,9 +123,9 @@ impl Server {
         let _ = services.stopping.set(());
         let connections_open = api.close();
         services.draining.cancel();
-        tracing::info!(calls = services.limiter.in_flight.used(), "draining");
+        tracing::info!(calls = services.capacity.in_flight.used(), "draining");
         let drained = async {
-            while connections_open() || services.limiter.in_flight.used() + services.jobs_running.used() > 0 {
+            while connections_open() || services.capacity.in_flight.used() + services.capacity.jobs_running.used() > 0 {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         };
@@ -127,7 +136,7 @@ impl Server {
         }
         let _ = tokio::time::timeout(Duration::from_secs(5), chores::finish(&services)).await;
         traces::flush();
-        tracing::info!(abandoned_calls = services.limiter.in_flight.used(), "stopped");
+        tracing::info!(abandoned_calls = services.capacity.in_flight.used(), "stopped");
         Ok(())
     }
 }

@@ -11,13 +11,13 @@ use crate::api::grpc::{GrpcDoor, GrpcService};
 use crate::api::http::{Control, ControlState, HttpDoor};
 use crate::api::mcp::{self, McpDoor};
 use crate::api::ops::Ops;
-use crate::base::budget::Budget;
 use crate::dispatch::app::Apps;
 use crate::dispatch::app::relay::{Inbox, Relay};
 use crate::dispatch::attempt::Dispatcher;
 use crate::infra::config::Config;
 use crate::infra::egress::{Client, Egress};
 use crate::infra::store::{self, Store};
+use crate::infra::tenant::Capacity;
 use crate::model::seal::Keyring;
 use crate::service::access::Access;
 use crate::service::admission::Limiter;
@@ -50,7 +50,7 @@ pub struct Services {
     pub(super) dedup: Arc<Dedup>,
     pub(super) history: Arc<History>,
     pub(super) apps: Arc<Apps>,
-    pub(super) jobs_running: Arc<Budget>,
+    pub(super) capacity: Capacity,
     /// Set once the process is told to stop, so that callers move to another replica.
     pub(super) stopping: Arc<SetOnce<()>>,
     /// Cancelled when the port then closes.
@@ -66,11 +66,13 @@ impl Services {
         admin_key: Option<&str>,
         egress: Egress,
     ) -> store::Result<Self> {
-        let (keyring, draining) = (Arc::new(keyring), CancellationToken::new());
-        let catalog = Arc::new(Catalog::load(store.clone(), keyring.clone(), &config).await?);
+        let (config, keyring, draining) = (Arc::new(config), Arc::new(keyring), CancellationToken::new());
+        let capacity = Capacity::new(&config);
+        let catalog = Catalog::load(&store, keyring.clone(), capacity.clone(), config.limits.result_max_bytes).await?;
+        let catalog = Arc::new(catalog);
         Ok(Self {
             access: Arc::new(Access::new(catalog.clone(), admin_key, config.limits.api_requests_per_minute)),
-            limiter: Arc::new(Limiter::new(&config.limits)),
+            limiter: Arc::new(Limiter::new(&config)),
             dedup: Arc::new(Dedup::new(config.limits.replay_max_bytes)),
             durable: Arc::new(DurableCalls::new(store.clone(), keyring.clone(), config.background.clone())),
             history: Arc::new(History {
@@ -84,10 +86,10 @@ impl Services {
                 max_frame_bytes: config.limits.response_max_bytes,
                 draining: draining.clone(),
             }),
-            jobs_running: Budget::new(config.background.concurrency),
+            capacity,
             stopping: Arc::default(),
             egress: Arc::new(egress),
-            config: Arc::new(config),
+            config,
             store,
             keyring,
             catalog,
@@ -98,9 +100,10 @@ impl Services {
     /// Call it on the worker that will serve them.
     pub(super) async fn doors(&self, control: Control) -> Doors {
         let Self { access, limiter, dedup, durable, store, stopping, .. } = self.clone();
-        let (bodies, memory) = (self.bodies(), limiter.memory.clone());
+        let bodies = self.bodies();
         let calls = Arc::new(Calls {
             limiter,
+            compiler: self.catalog.compiler.clone(),
             dedup,
             confirmations: Confirmations(store),
             durable,
@@ -109,42 +112,51 @@ impl Services {
         let mcp = Arc::new(McpDoor { access: access.clone(), bodies: bodies.clone(), calls: calls.clone() });
         let http = HttpDoor::new(calls.clone(), control, axum::routing::post(mcp::serve).with_state(mcp));
         let grpc = GrpcDoor::new(GrpcService { access, bodies, calls, lookup: self.lookup() }, stopping.clone()).await;
-        Doors { http, grpc, memory, stopping }
+        Doors { http, grpc, stopping }
     }
 
-    /// Call it on the store's thread.
+    /// Call it on the control thread's runtime.
     pub(super) fn control(&self) -> Control {
         let Self { config, access, catalog, keyring, store, egress, limiter, history, apps, .. } = self.clone();
-        let (max_tools, failure_window) = (config.limits.agent_tools, config.failures.window());
-        Control::new(ControlState {
+        let (max_agents, max_tools) = (config.limits.org_agents, config.limits.agent_tools);
+        let (failure_window, compiler) = (config.failures.window(), catalog.compiler.clone());
+        let state = ControlState {
             access,
             bodies: self.bodies(),
-            agents: Arc::new(Agents { catalog: catalog.clone(), max_tools, failure_window }),
-            app_sessions: Arc::new(AppSessions::new(catalog.clone(), apps, keyring)),
+            agents: Arc::new(Agents { catalog: catalog.clone(), max_agents, max_tools, failure_window }),
+            app_sessions: Arc::new(AppSessions::new(catalog.clone(), limiter.clone(), apps, keyring)),
             call_log: history.calls.clone(),
             catalog,
             limits: Arc::new(PlatformLimits::of(&config)),
             lookup: self.lookup(),
-            test_calls: Arc::new(TestCalls { store, egress, limiter, dispatcher: self.dispatcher() }),
+            store: store.clone(),
+            test_calls: Arc::new(TestCalls { store, compiler, egress, limiter, dispatcher: self.dispatcher() }),
             tools: Arc::new(self.tools()),
-        })
+        };
+        Control::new(state, self.capacity.platform())
     }
 
     pub fn tools(&self) -> Tools {
-        let Self { config, catalog, keyring, egress, .. } = self.clone();
-        Tools { catalog, keyring, egress, limits: config.limits.clone(), failure_window: config.failures.window() }
+        let Self { config, catalog, store, keyring, egress, .. } = self.clone();
+        Tools {
+            catalog,
+            store,
+            keyring,
+            egress,
+            limits: config.limits.clone(),
+            failure_window: config.failures.window(),
+        }
     }
 
     pub(super) fn ops(&self) -> Ops {
-        let Self { stopping, limiter, dedup, apps, catalog, .. } = self.clone();
-        Ops { stopping, limiter, dedup, sockets: apps.sockets.clone(), catalog }
+        let Self { stopping, capacity, dedup, apps, catalog, .. } = self.clone();
+        Ops { stopping, capacity, dedup, sockets: apps.sockets.clone(), catalog }
     }
 
     /// Call it on the thread that will run the jobs.
-    pub(super) fn job_scheduler(&self) -> JobScheduler {
-        let Self { catalog, limiter, durable, jobs_running, draining, .. } = self.clone();
-        let runner = Arc::new(JobRunner { catalog, limiter, durable, dispatcher: self.dispatcher() });
-        JobScheduler { runner, running: jobs_running, draining }
+    pub(super) fn job_scheduler(&self) -> Arc<JobScheduler> {
+        let Self { catalog, limiter, durable, .. } = self.clone();
+        JobScheduler::new(JobRunner { catalog, limiter, durable, dispatcher: self.dispatcher() })
     }
 
     /// `None` where there is no relay.
@@ -153,8 +165,7 @@ impl Services {
         Some(Inbox {
             relay: self.apps.relay.clone()?,
             sockets: self.apps.sockets.clone(),
-            find_org: Box::new(move |id| catalog.org(id).map(|org| org.serial)),
-            in_flight: self.limiter.in_flight.clone(),
+            find_org: Box::new(move |id| catalog.org(id).map(|org| org.tenant.clone())),
             result_max_bytes: self.config.limits.result_max_bytes,
             serving: Default::default(),
         })
@@ -172,11 +183,10 @@ impl Services {
     }
 
     fn lookup(&self) -> Arc<CallLookup> {
-        Arc::new(CallLookup { dedup: self.dedup.clone(), durable: self.durable.clone() })
+        Arc::new(CallLookup { limiter: self.limiter.clone(), dedup: self.dedup.clone(), durable: self.durable.clone() })
     }
 
     fn bodies(&self) -> BodyReader {
-        let (max_bytes, timeout) = (self.config.limits.request_max_bytes, self.config.server.body_timeout_secs);
-        BodyReader { max_bytes, timeout, memory: self.limiter.memory.clone() }
+        BodyReader { max_bytes: self.config.limits.request_max_bytes, timeout: self.config.server.body_timeout_secs }
     }
 }

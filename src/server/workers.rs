@@ -6,7 +6,8 @@ use super::connection::Connections;
 use super::error::StartError;
 use super::listener::Accepted;
 use super::services::Services;
-use super::turnstile::POLLS_PER_TURN;
+use super::threads::spawn_thread;
+use crate::api::http::Control;
 use crate::base::offload;
 
 pub struct Workers {
@@ -16,19 +17,18 @@ pub struct Workers {
 }
 
 impl Workers {
-    /// Call it on the store's thread.
-    pub fn start(services: &Services) -> Result<Self, StartError> {
-        let (count, control) = (services.config.server.worker_count(), services.control());
+    pub fn start(services: &Services, control: &Control) -> Result<Self, StartError> {
+        let count = services.config.server.worker_count();
         let start = |index| {
             let (inbox, mut connections_in) = mpsc::unbounded_channel();
             let (services, control) = (services.clone(), control.clone());
-            spawn_thread(format!("worker-{index}"), async move {
+            spawn_thread(&format!("worker-{index}"), offload::STACK_BYTES)?.spawn(async move {
                 let doors = services.doors(control).await;
                 let connections = Connections::new(doors, &services.config.server, services.draining);
                 while let Some(accepted) = connections_in.recv().await {
                     connections.spawn(accepted);
                 }
-            })?;
+            });
             Ok(inbox)
         };
         Ok(Self { inboxes: (0..count).map(start).collect::<Result<_, StartError>>()?, next: 0 })
@@ -39,19 +39,4 @@ impl Workers {
         self.next = (self.next + 1) % self.inboxes.len();
         let _ = self.inboxes[self.next].send(accepted);
     }
-}
-
-pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread()
-        .thread_stack_size(offload::STACK_BYTES)
-        .event_interval(POLLS_PER_TURN)
-        .enable_all()
-        .build()
-}
-
-pub fn spawn_thread(name: String, work: impl Future<Output = ()> + Send + 'static) -> Result<(), StartError> {
-    let spawned = runtime().and_then(|runtime| {
-        std::thread::Builder::new().name(name).stack_size(offload::STACK_BYTES).spawn(move || runtime.block_on(work))
-    });
-    spawned.map(drop).map_err(|error| StartError(format!("cannot start a thread: {error}")))
 }

@@ -8,7 +8,7 @@ use governor::Quota;
 use super::catalog::{Catalog, Org};
 use crate::infra::limits::{Limit, Rate};
 use crate::infra::telemetry::audit;
-use crate::model::account::{DEFAULT_ORG, KeyRecord, Scope, hash_key};
+use crate::model::account::{DEFAULT_ORG, KeyRecord, OrgSerial, Scope, hash_key};
 use crate::model::refusal::{Code, Refusal};
 
 pub struct Access {
@@ -16,7 +16,7 @@ pub struct Access {
     /// It comes from the environment, and is never stored.
     admin_key: Option<Arc<KeyRecord>>,
     /// Counts control requests by key and organisation.
-    pub api_rate: Rate<(String, String)>,
+    pub api_rate: Rate<(String, OrgSerial)>,
 }
 
 /// Proof that a caller has the permission `P` in an organisation. Only [`Access::authorize`] makes one, and each
@@ -83,7 +83,7 @@ impl Access {
     }
 
     pub fn check_api_rate<P>(&self, principal: &Principal<P>) -> Result<(), Refusal> {
-        self.api_rate.check(&(principal.key.id.clone(), principal.org.id.clone()))
+        self.api_rate.check(&(principal.key.id.clone(), principal.org.serial))
     }
 
     pub fn has_admin_key(&self) -> bool {

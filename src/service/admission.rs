@@ -1,59 +1,82 @@
-//! The limits that a call passes before anything is done for it.
+//! The limits that a runtime's request passes before anything is done for it.
 
-use std::sync::Arc;
+use std::num::NonZeroU32;
 
 use governor::Quota;
 use tokio::time::Instant;
 
-use super::catalog::Org;
-use crate::base::budget::{Budget, Share};
-use crate::infra::config;
-use crate::infra::limits::{Limit, Rate, reserve_memory};
+use crate::base::budget::{Full, Share};
+use crate::infra::config::Config;
+use crate::infra::limits::{Limit, Rate, no_memory};
+use crate::infra::tenant::Tenant;
+use crate::model::account::OrgSerial;
 use crate::model::refusal::Refusal;
 
 pub struct Limiter {
-    pub in_flight: Arc<Budget>,
-    pub memory: Arc<Budget>,
-    /// Counts calls by organisation.
-    pub call_rate: Rate<String>,
+    call_rate: Rate<(OrgSerial, Action)>,
+    write_rate: Rate<(OrgSerial, Action)>,
+    socket_rate: Rate<OrgSerial>,
     result_max_bytes: usize,
+}
+
+/// Each is counted by itself, so that an organisation which has used up its calls can still cancel them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Action {
+    Call,
+    Cancel,
+    Retry,
 }
 
 /// A call's place among those in flight, and its memory. Both are given back when this is dropped.
 pub struct Admission {
+    /// When its deadline began.
     pub at: Instant,
     /// Covers the request, and an answer of up to `result_max_bytes`.
     pub memory: Share,
-    _slots: Option<[Share; 2]>,
+    _slot: Option<Share>,
 }
 
 impl Limiter {
-    pub fn new(limits: &config::Limits) -> Self {
+    pub fn new(Config { limits, app, .. }: &Config) -> Self {
+        // All of an organisation's apps connect again at once when a replica restarts.
+        let all_sockets = u32::try_from(app.org_sockets).ok().and_then(NonZeroU32::new).unwrap_or(NonZeroU32::MIN);
+        let socket_quota = |rate: NonZeroU32| Quota::per_second(rate).allow_burst(rate.max(all_sockets));
         Self {
-            in_flight: Budget::new(limits.in_flight),
-            memory: Budget::new(limits.buffered_bytes),
             call_rate: Rate::new(Limit::CallsPerSecond, limits.calls_per_second, Quota::per_second),
+            write_rate: Rate::new(Limit::RuntimeWritesPerSecond, limits.runtime_writes_per_second, Quota::per_second),
+            socket_rate: Rate::new(Limit::RuntimeWritesPerSecond, limits.runtime_writes_per_second, socket_quota),
             result_max_bytes: limits.result_max_bytes,
         }
     }
 
-    pub fn admit_call(&self, org: &Org, request_bytes: usize) -> Result<Admission, Refusal> {
-        self.call_rate.check(&org.id)?;
-        self.admit(org, request_bytes)
+    pub fn check_rate(&self, org: &Tenant, action: Action) -> Result<(), Refusal> {
+        self.call_rate.check(&(org.serial, action))?;
+        if action == Action::Call { Ok(()) } else { self.write_rate.check(&(org.serial, action)) }
     }
 
-    /// Without the call rate, for tests, which have a rate of their own.
-    pub fn admit(&self, org: &Org, request_bytes: usize) -> Result<Admission, Refusal> {
-        let slot = self.in_flight.take(1).ok_or_else(|| Limit::InFlight.reached(self.in_flight.limit()))?;
-        let org_slot = org.in_flight.take(1).ok_or_else(|| Limit::OrgInFlight.reached(org.in_flight.limit()))?;
-        Ok(Admission { _slots: Some([slot, org_slot]), ..self.admit_job(request_bytes)? })
+    pub fn admit(&self, org: &Tenant, request_bytes: usize, at: Instant) -> Result<Admission, Refusal> {
+        let slot = org.in_flight.take(1).map_err(|full| match full {
+            Full::Part(limit) => Limit::OrgInFlight.reached(limit),
+            Full::Whole(limit) => Limit::InFlight.reached(limit),
+        })?;
+        Ok(Admission { _slot: Some(slot), ..self.admit_job(org, request_bytes, at)? })
     }
 
     /// Takes only memory. Jobs have places of their own, so that they take no live call's.
-    pub fn admit_job(&self, request_bytes: usize) -> Result<Admission, Refusal> {
+    pub fn admit_job(&self, org: &Tenant, request_bytes: usize, at: Instant) -> Result<Admission, Refusal> {
         // The answer's room is reserved now, because once the request is sent the call can no longer be refused.
-        let mut memory = self.memory.empty_share();
-        reserve_memory(&mut memory, request_bytes + self.result_max_bytes)?;
-        Ok(Admission { at: Instant::now(), memory, _slots: None })
+        let memory = org.memory.take(request_bytes + self.result_max_bytes).map_err(no_memory)?;
+        Ok(Admission { at, memory, _slot: None })
+    }
+
+    pub fn admit_socket(&self, org: &Tenant) -> Result<Share, Refusal> {
+        let slot = org.app_sockets.take(1).map_err(|_| Limit::OrgSockets.reached(org.app_sockets.limit()))?;
+        self.socket_rate.check(&org.serial).map(|()| slot)
+    }
+
+    pub fn forget_idle(&self) {
+        self.call_rate.forget_idle();
+        self.write_rate.forget_idle();
+        self.socket_rate.forget_idle();
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::extract::ws::WebSocket;
+use hyper::upgrade::Upgraded;
 
 use super::access::{CanCall, Principal};
+use super::admission::Limiter;
 use super::catalog::{Catalog, Org};
 use crate::base::clock::Millis;
 use crate::dispatch::app::Apps;
-use crate::infra::limits::Limit;
 use crate::model::app_token::AppToken;
 use crate::model::id::RuntimeId;
 use crate::model::refusal::{Code, Refusal};
@@ -16,7 +16,8 @@ use crate::model::seal::Keyring;
 
 pub struct AppSessions {
     catalog: Arc<Catalog>,
-    pub apps: Arc<Apps>,
+    limiter: Arc<Limiter>,
+    apps: Arc<Apps>,
     keyring: Arc<Keyring>,
 }
 
@@ -28,9 +29,9 @@ pub struct AppSession {
 
 impl AppSessions {
     /// Without a sealing key, tokens are sealed with one that lasts as long as the process.
-    pub fn new(catalog: Arc<Catalog>, apps: Arc<Apps>, keyring: Arc<Keyring>) -> Self {
+    pub fn new(catalog: Arc<Catalog>, limiter: Arc<Limiter>, apps: Arc<Apps>, keyring: Arc<Keyring>) -> Self {
         let keyring = if keyring.current.is_some() { keyring } else { Arc::new(Keyring::ephemeral()) };
-        Self { catalog, apps, keyring }
+        Self { catalog, limiter, apps, keyring }
     }
 
     /// Gives the token, and when it expires.
@@ -51,12 +52,12 @@ impl AppSessions {
     pub fn serve(
         &self,
         AppSession { org, id }: AppSession,
-        opening: impl Future<Output = Option<WebSocket>> + Send + 'static,
+        opening: impl Future<Output = Option<Upgraded>> + Send + 'static,
     ) -> Result<(), Refusal> {
-        let slot = org.app_sockets.take(1).ok_or_else(|| Limit::OrgSockets.reached(org.app_sockets.limit()))?;
+        let slot = self.limiter.admit_socket(&org)?;
         let apps = Arc::clone(&self.apps);
         tokio::spawn(async move {
-            apps.serve(opening, &org.id, org.serial, &id).await;
+            apps.serve(opening, &org.tenant, &id, org.suspended_or_deleted()).await;
             drop(slot);
         });
         Ok(())

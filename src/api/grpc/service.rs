@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
+use bytes::Bytes;
 use http::{HeaderMap, Request};
 use hyper::body::Incoming;
 use prost::Message;
@@ -11,13 +12,13 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::proto;
-use super::unary::{decode, respond};
-use crate::api::auth;
+use super::unary::{decode, encode, respond};
 use crate::api::body::BodyReader;
 use crate::api::error::Rejection;
+use crate::api::{auth, body, unread};
 use crate::base::named::named_enum;
-use crate::base::offload;
 use crate::infra::telemetry::traces;
+use crate::infra::tenant::Tenant;
 use crate::model::call::{CallRef, CallRequest};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
@@ -50,59 +51,83 @@ type RpcRequest = Box<Request<Incoming>>;
 impl GrpcService {
     pub(super) async fn serve(&self, rpc: Rpc, request: RpcRequest) -> Result<Response, Status> {
         let deadline = timeout(request.headers())?.map(|timeout| Instant::now() + timeout);
-        Ok(match rpc {
-            Rpc::Call => respond(self.call(request, deadline).await?),
-            Rpc::GetCall => respond(Box::pin(self.get_call(request)).await?),
-            Rpc::CancelCall => respond(Box::pin(self.cancel_call(request)).await?),
-            Rpc::ListAgentTools => respond(Box::pin(self.list_agent_tools(request)).await?),
-        })
+        Ok(respond(match rpc {
+            Rpc::Call => self.call(request, deadline).await?,
+            Rpc::GetCall => Box::pin(self.get_call(request)).await?,
+            Rpc::CancelCall => Box::pin(self.cancel_call(request)).await?,
+            Rpc::ListAgentTools => Box::pin(self.list_agent_tools(request)).await?,
+        }))
     }
 
-    async fn call(&self, request: RpcRequest, deadline: Option<Instant>) -> Result<proto::CallResponse, Status> {
+    async fn call(&self, request: RpcRequest, deadline: Option<Instant>) -> Result<Bytes, Status> {
         let caller = auth::principal(&self.access, request.headers())?;
         let trace_parent = traces::parent(request.headers());
-        let message: proto::CallRequest = self.read(request).await?;
-        let size = message.arguments_json.len() + message.variables_json.len();
-        let mut call = offload::sized(size, move || CallRequest::try_from(message)?.parse(trace_parent)).await?;
+        let parse = |message: proto::CallRequest| CallRequest::try_from(message)?.parse(trace_parent);
+        let (mut call, received) = self.read(&caller.org, request, parse).await?;
         // A job's attempts come after this request, so its deadline is not theirs.
-        if let Some(left) = deadline.filter(|_| !call.background).map(|deadline| deadline - Instant::now()) {
+        if let Some(left) = deadline.filter(|_| !call.background).map(|deadline| deadline - received) {
             let timeout = left - (left / 10).min(MAX_MARGIN);
             call.timeout = Some(call.timeout.map_or(timeout, |own| own.min(timeout)));
         }
-        Ok(self.calls.call(&caller, call).await?.into())
+        let response = proto::CallResponse::from(self.calls.call(&caller, call, received).await?);
+        Ok(unread::owed(encode(&response), &caller.org.memory))
     }
 
-    async fn get_call(&self, request: RpcRequest) -> Result<proto::GetCallResponse, Status> {
+    async fn get_call(&self, request: RpcRequest) -> Result<Bytes, Status> {
         let caller = auth::principal(&self.access, request.headers())?;
-        let proto::GetCallRequest { call_id, session_id } = self.read(request).await?;
-        Ok(self.lookup.read(&caller, CallRef::parse(call_id, Some(session_id))?).await?.into())
+        let _memory = body::hold_request(&caller.org.memory)?;
+        let parse = |message: proto::GetCallRequest| CallRef::parse(message.call_id, Some(message.session_id));
+        let (call, _) = self.read(&caller.org, request, parse).await?;
+        Ok(if_room(&caller.org, &proto::GetCallResponse::from(self.lookup.read(&caller, call).await?))?)
     }
 
-    async fn cancel_call(&self, request: RpcRequest) -> Result<proto::CancelCallResponse, Status> {
+    async fn cancel_call(&self, request: RpcRequest) -> Result<Bytes, Status> {
         let caller = auth::principal(&self.access, request.headers())?;
-        let proto::CancelCallRequest { call_id, session_id } = self.read(request).await?;
-        self.lookup.cancel(&caller, &CallRef::parse(call_id.clone(), Some(session_id))?).await?;
-        Ok(proto::CancelCallResponse { call_id })
+        let _memory = body::hold_request(&caller.org.memory)?;
+        let parse = |message: proto::CancelCallRequest| CallRef::parse(message.call_id, Some(message.session_id));
+        let (call, _) = self.read(&caller.org, request, parse).await?;
+        self.lookup.cancel(&caller, &call).await?;
+        Ok(encode(&proto::CancelCallResponse { call_id: call.call_id.to_string() }))
     }
 
-    async fn list_agent_tools(&self, request: RpcRequest) -> Result<proto::ListAgentToolsResponse, Status> {
+    async fn list_agent_tools(&self, request: RpcRequest) -> Result<Bytes, Status> {
         let caller = auth::principal::<CanReadOrCall>(&self.access, request.headers())?;
         self.access.check_api_rate(&caller)?;
-        let proto::ListAgentToolsRequest { agent_id, format } = self.read(request).await?;
-        let tools = caller.org.offered_tools(&RuntimeId::parse("agent_id", agent_id)?);
-        let format = (!format.is_empty()).then(|| Format::parse(&format)).transpose()?;
-        let exported = format.map(|format| format.export(tools.iter().map(|tool| &tool.record.definition)));
-        Ok(proto::ListAgentToolsResponse {
-            tools: tools.iter().map(|tool| (&tool.record).into()).collect(),
-            tools_json: exported.map(|tools| tools.text().to_owned()).unwrap_or_default(),
-        })
+        let _memory = body::hold_request(&caller.org.memory)?;
+        let parse = |proto::ListAgentToolsRequest { agent_id, format }| {
+            let agent_id = RuntimeId::parse("agent_id", agent_id)?;
+            Ok((agent_id, (!format.is_empty()).then(|| Format::parse(&format)).transpose()?))
+        };
+        let (((agent_id, format), _), org) = (self.read(&caller.org, request, parse).await?, Arc::clone(&caller.org));
+        let listing = caller.org.lane.heavy(move || {
+            let tools = org.offered_tools(&agent_id);
+            let exported = format.map(|format| format.export(tools.iter().map(|tool| &tool.record.definition)));
+            let list = proto::ListAgentToolsResponse {
+                tools: tools.iter().map(|tool| (&tool.record).into()).collect(),
+                tools_json: exported.map(|tools| tools.text().to_owned()).unwrap_or_default(),
+            };
+            if_room(&org, &list)
+        });
+        Ok(listing.await?)
     }
 
-    /// The body's size and pace are checked as over HTTP.
-    async fn read<M: Message + Default>(&self, mut request: RpcRequest) -> Result<M, Status> {
-        let (bytes, _memory) = self.bodies.read(request.body_mut()).await.map_err(|Rejection(_, refusal)| refusal)?;
-        decode(&bytes)
+    /// The body's size and pace are checked as over HTTP, and it is counted until it has been parsed. Gives the time at
+    /// which it had arrived, too.
+    async fn read<M: Message + Default, T: Send + 'static>(
+        &self,
+        org: &Tenant,
+        mut request: RpcRequest,
+        parse: impl FnOnce(M) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<(T, Instant), Status> {
+        let reading = self.bodies.read(request.body_mut(), &org.memory).await;
+        let ((bytes, _memory), received) = (reading.map_err(|Rejection(_, refusal)| refusal)?, Instant::now());
+        let parsed = org.lane.sized(bytes.len(), move || Ok::<_, Status>(parse(decode(&bytes)?)?)).await?;
+        Ok((parsed, received))
     }
+}
+
+fn if_room(org: &Tenant, message: &impl Message) -> Result<Bytes, Refusal> {
+    unread::if_room(message.encoded_len(), &org.memory, || encode(message))
 }
 
 fn timeout(headers: &HeaderMap) -> Result<Option<Duration>, Refusal> {

@@ -25,15 +25,18 @@ pub fn decode<M: Message + Default>(body: &[u8]) -> Result<M, Status> {
     is_whole.then(|| M::decode(message).ok()).flatten().ok_or_else(malformed)
 }
 
-pub fn respond(message: impl Message) -> Response {
+pub fn encode(message: &impl Message) -> Bytes {
     let length = message.encoded_len();
     let mut body = Vec::with_capacity(PREFIX_BYTES + length);
     body.push(0);
     body.extend((length as u32).to_be_bytes());
     message.encode(&mut body).expect("a vector grows");
+    body.into()
+}
 
+pub fn respond(encoded: Bytes) -> Response {
     let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
-    let mut response = Response::new(Body::new(Full::new(Bytes::from(body)).with_trailers(ready(Some(Ok(trailers))))));
+    let mut response = Response::new(Body::new(Full::new(encoded).with_trailers(ready(Some(Ok(trailers))))));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     response
 }

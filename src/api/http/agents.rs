@@ -3,7 +3,7 @@
 use http::{StatusCode, Uri};
 
 use super::extract::{PathId, RequestBody, Service, query_value};
-use super::reply::{Reply, reply};
+use super::reply::{Reply, listing, write_reply};
 use crate::base::json::Raw;
 use crate::model::tool::export::Format;
 use crate::service::access::{CanReadOrCall, CanWrite, Principal};
@@ -29,13 +29,14 @@ enum AgentToolList {
     responses((status = 200, body = inline(AgentToolList))))]
 pub async fn agent_tools(agents: Service<Agents>, caller: Principal<CanReadOrCall>, id: PathId, uri: Uri) -> Reply {
     let agent_id = id.runtime_id("agent_id")?;
-    let list = match query_value(&uri, "format").as_deref().map(Format::parse).transpose()? {
-        Some(format) => AgentToolList::Exported {
+    let format = query_value(&uri, "format").as_deref().map(Format::parse).transpose()?;
+    let list = move |caller: &Principal<CanReadOrCall>| match format {
+        Some(format) => Ok(AgentToolList::Exported {
             tools: format.export(caller.org.offered_tools(&agent_id).iter().map(|tool| &tool.record.definition)),
-        },
-        None => AgentToolList::Plain(agents.tools(&caller, &agent_id)),
+        }),
+        None => Ok(AgentToolList::Plain(agents.tools(caller, &agent_id))),
     };
-    reply(StatusCode::OK, &list)
+    listing(caller, list).await
 }
 
 /// Replace an agent's tools
@@ -49,5 +50,6 @@ pub async fn set_agent_tools(
     id: PathId,
     body: RequestBody,
 ) -> Reply {
-    reply(StatusCode::OK, &agents.set_tools(&caller, &id.runtime_id("agent_id")?, body.json().await?).await?)
+    let tools = agents.set_tools(&caller, &id.runtime_id("agent_id")?, body.json().await?).await?;
+    write_reply(&caller.org, StatusCode::OK, &tools)
 }

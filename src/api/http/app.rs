@@ -1,9 +1,10 @@
 //! An app's token and its socket.
 
-use axum::extract::WebSocketUpgrade;
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use http::{StatusCode, Uri};
+use axum::body::Body;
+use axum::extract::Request;
+use http::StatusCode;
 use serde::Serialize;
+use tungstenite::handshake::server::create_response_with_body;
 use utoipa::ToSchema;
 
 use super::extract::{PathId, Runtime, Service, query_value};
@@ -30,23 +31,17 @@ pub async fn create_app_token(sessions: Service<AppSessions>, Runtime(caller): R
     reply(StatusCode::CREATED, &IssuedToken { token, expires_at: clock::rfc3339(expires_at) })
 }
 
-pub async fn open_socket(
-    sessions: Service<AppSessions>,
-    uri: Uri,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
-) -> Reply {
-    let session = sessions.authorize(&query_value(&uri, "token").unwrap_or_default())?;
-    let upgrade = upgrade.map_err(|_| Refusal::new(Code::Validation, "This route is a WebSocket over HTTP/1.1."))?;
-    let max_bytes = sessions.apps.max_frame_bytes;
-    let upgrade = upgrade.read_buffer_size(4096).max_message_size(max_bytes).max_frame_size(max_bytes);
+pub async fn open_socket(sessions: Service<AppSessions>, mut request: Request) -> Reply {
+    let session = sessions.authorize(&query_value(request.uri(), "token").unwrap_or_default())?;
+    let accepted = create_response_with_body(&request, Body::empty)
+        .map_err(|_| Refusal::new(Code::Validation, "This route is a WebSocket over HTTP/1.1."))?;
 
     // The handshake is answered only once calls can find the session.
-    let (session_taken, may_open) = tokio::sync::oneshot::channel();
-    let (opened, socket) = tokio::sync::oneshot::channel();
+    let ((session_taken, may_open), upgrade) = (tokio::sync::oneshot::channel(), hyper::upgrade::on(&mut request));
     sessions.serve(session, async {
         session_taken.send(()).ok()?;
-        socket.await.ok()
+        upgrade.await.ok()
     })?;
     may_open.await.map_err(|_| Refusal::internal())?;
-    Ok(upgrade.on_upgrade(async |socket| drop(opened.send(socket))))
+    Ok(accepted)
 }

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use http::{Request, StatusCode, Uri};
 use hyper::body::Incoming;
 use serde::Serialize;
+use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::extract::{PathId, Runtime, Service, query_number, query_value};
-use super::reply::{Page, Reply, reply};
+use super::reply::{Page, Reply, read_reply, reply};
 use crate::api::auth;
 use crate::api::body::BodyReader;
 use crate::api::error::{ErrorBody, json_response};
-use crate::base::{json, offload};
+use crate::api::unread;
+use crate::base::json;
 use crate::infra::telemetry::traces;
 use crate::model::call::{CallRef, CallRequest};
 use crate::model::refusal::Refusal;
@@ -34,15 +36,17 @@ pub async fn create_call(
 ) -> Reply {
     let caller = auth::principal(access, request.headers())?;
     let trace_parent = traces::parent(request.headers());
-    let (bytes, memory) = bodies.read(request.body_mut()).await?;
+    let (bytes, memory) = bodies.read(request.body_mut(), &caller.org.memory).await?;
+    let received = Instant::now();
     // These two are dropped early, so that a call that waits for its endpoint does not hold them.
     drop(request);
-    let call = offload::sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse(trace_parent)).await?;
+    let call =
+        caller.org.lane.sized(bytes.len(), move || json::decode::<CallRequest>(&bytes)?.parse(trace_parent)).await?;
     drop(memory);
-    match calls.call(&caller, call).await? {
+    match calls.call(&caller, call, received).await? {
         CallResponse::Finished(finished) => {
             let size = finished.report.result.as_ref().map_or(0, |result| result.text().len()) + 256;
-            Ok(json_response(StatusCode::OK, json::to_bytes(&finished, size)))
+            Ok(json_response(StatusCode::OK, unread::owed(json::to_bytes(&finished, size), &caller.org.memory)))
         }
         CallResponse::Queued(queued) => reply(StatusCode::ACCEPTED, &queued),
     }
@@ -59,7 +63,7 @@ struct Cancelling<'a> {
 #[utoipa::path(get, path = "/v1/calls/{call_id}", tag = "Calls", params(("session_id" = Option<String>, Query)),
     responses((status = 200, body = CallStatus), (status = 409, body = ErrorBody, description = "Its result cannot be opened.")))]
 pub async fn read_call(lookup: Service<CallLookup>, Runtime(caller): Runtime, id: PathId, uri: Uri) -> Reply {
-    reply(StatusCode::OK, &lookup.read(&caller, call_ref(id, &uri)?).await?)
+    read_reply(&caller.org, &lookup.read(&caller, call_ref(id, &uri)?).await?)
 }
 
 /// Cancel a call
@@ -86,7 +90,7 @@ pub async fn list_dead_calls(lookup: Service<CallLookup>, caller: Principal<CanC
     }
     let (cursor, limit) = (query_value(&uri, "cursor"), query_number(&uri, "limit", 50, 100)?);
     let (data, next_cursor) = lookup.dead_jobs(&caller, cursor.as_deref(), limit).await?;
-    reply(StatusCode::OK, &Page { data, next_cursor })
+    read_reply(&caller.org, &Page { data, next_cursor })
 }
 
 /// Queue a dead background call again

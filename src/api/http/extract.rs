@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Request, State};
 use bytes::Bytes;
@@ -10,10 +10,13 @@ use http::request::Parts;
 use serde::de::DeserializeOwned;
 
 use crate::api::auth;
-use crate::api::body::BodyReader;
+use crate::api::body::{BodyReader, hold_request};
 use crate::api::error::{Rejection, RequestId};
 use crate::base::budget::Share;
-use crate::base::{json, offload};
+use crate::base::json;
+use crate::infra::store::Store;
+use crate::infra::tenant::Tenant;
+use crate::model::account::Scope;
 use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
 use crate::service::access::{Access, CanCall, Permission, Principal};
@@ -37,11 +40,38 @@ pub struct ControlState {
     pub catalog: Arc<Catalog>,
     pub limits: Arc<PlatformLimits>,
     pub lookup: Arc<CallLookup>,
+    pub store: Store,
     pub test_calls: Arc<TestCalls>,
     pub tools: Arc<Tools>,
 }
 
 pub type Service<T> = State<Arc<T>>;
+
+/// Whom a request is charged to, once its principal is known. Whoever serves the request holds this until its end.
+#[derive(Clone)]
+pub struct Payer {
+    /// Pays for admins, who must be able to act on an organisation that has used up its own memory.
+    platform: Arc<Tenant>,
+    tenant: Arc<OnceLock<(Arc<Tenant>, Share)>>,
+}
+
+impl Payer {
+    pub fn new(platform: &Arc<Tenant>) -> Self {
+        Self { platform: Arc::clone(platform), tenant: Arc::default() }
+    }
+
+    fn charge<P: Permission>(parts: &Parts, principal: &Principal<P>) -> Result<(), Refusal> {
+        if let Some(payer) = parts.extensions.get::<Self>().filter(|_| P::SCOPES != [Scope::Admin]) {
+            let memory = hold_request(&principal.org.memory)?;
+            let _ = payer.tenant.set((Arc::clone(&principal.org.tenant), memory));
+        }
+        Ok(())
+    }
+
+    fn tenant(&self) -> &Arc<Tenant> {
+        self.tenant.get().map_or(&self.platform, |(tenant, _)| tenant)
+    }
+}
 
 /// Taking a principal counts the request against the control API's rate limit.
 impl<P: Permission> FromRequestParts<ControlState> for Principal<P> {
@@ -50,6 +80,7 @@ impl<P: Permission> FromRequestParts<ControlState> for Principal<P> {
     async fn from_request_parts(parts: &mut Parts, state: &ControlState) -> Result<Self, Refusal> {
         let mut principal = auth::principal(&state.access, &parts.headers)?;
         state.access.check_api_rate(&principal)?;
+        Payer::charge(parts, &principal)?;
         principal.request_id = parts.extensions.remove().map(|RequestId(id)| id);
         Ok(principal)
     }
@@ -62,13 +93,15 @@ impl FromRequestParts<ControlState> for Runtime {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &ControlState) -> Result<Self, Refusal> {
-        auth::principal(&state.access, &parts.headers).map(Self)
+        let principal = auth::principal(&state.access, &parts.headers)?;
+        Payer::charge(parts, &principal).map(|()| Self(principal))
     }
 }
 
 pub struct RequestBody {
     bytes: Bytes,
-    /// The body counts against the gateway's memory until its handler ends.
+    tenant: Arc<Tenant>,
+    /// The body is counted until its handler ends.
     _memory: Share,
 }
 
@@ -76,7 +109,9 @@ impl FromRequest<ControlState> for RequestBody {
     type Rejection = Rejection;
 
     async fn from_request(request: Request, state: &ControlState) -> Result<Self, Rejection> {
-        state.bodies.read(request.into_body()).await.map(|(bytes, _memory)| Self { bytes: bytes.into(), _memory })
+        let tenant = Arc::clone(request.extensions().get::<Payer>().ok_or_else(Refusal::internal)?.tenant());
+        let (bytes, _memory) = state.bodies.read(request.into_body(), &tenant.memory).await?;
+        Ok(Self { bytes: bytes.into(), tenant, _memory })
     }
 }
 
@@ -92,7 +127,7 @@ impl RequestBody {
 
     pub async fn decode<T: Send + 'static>(&self, decode: fn(&[u8]) -> Result<T, Refusal>) -> Result<T, Refusal> {
         let bytes = self.bytes.clone();
-        offload::sized(bytes.len(), move || decode(&bytes)).await
+        self.tenant.lane.sized(bytes.len(), move || decode(&bytes)).await
     }
 }
 

@@ -21,20 +21,20 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use prometheus::IntCounter;
 use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
+use self::extract::Payer;
 pub use self::extract::{ControlState, PathId};
 use super::body::BodyReader;
 use super::error::{self, RequestId};
 use crate::infra::telemetry::metrics::METRICS;
+use crate::infra::tenant::Tenant;
 use crate::model::refusal::Refusal;
 use crate::service::access::Access;
 use crate::service::calls::pipeline::Calls;
 
 const CALLS: &str = "/v1/calls";
-
-/// Frees the catalog's lock from a write whose connection went silent. The slowest test ends well before.
-const CONTROL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(90);
 
 /// The API as one worker serves it.
 pub struct HttpDoor {
@@ -47,13 +47,13 @@ pub struct HttpDoor {
     control: Control,
 }
 
-/// All other routes. They run on the store's thread, where a caller who hangs up cannot stop a write halfway
-/// and a large listing delays no call.
+/// All other routes. They run on the control thread, where they delay no call.
 #[derive(Clone)]
 pub struct Control {
     state: ControlState,
     router: Router,
     runtime: Handle,
+    platform: Arc<Tenant>,
 }
 
 impl HttpDoor {
@@ -90,20 +90,21 @@ impl HttpDoor {
 }
 
 impl Control {
-    /// Call it on the store's runtime.
-    pub fn new(state: ControlState) -> Self {
-        Self { router: routes::control(state.clone()), state, runtime: Handle::current() }
+    /// Call it on the control thread's runtime.
+    pub fn new(state: ControlState, platform: Arc<Tenant>) -> Self {
+        Self { router: routes::control(state.clone()), state, runtime: Handle::current(), platform }
     }
 
     async fn serve(&self, mut request: Request<Body>) -> Response {
-        let request_id = RequestId::generate();
+        let (request_id, payer) = (RequestId::generate(), Payer::new(&self.platform));
         request.extensions_mut().insert(request_id.clone());
-        let router = self.router.clone();
-        let serving =
-            self.runtime.spawn(async { tokio::time::timeout(CONTROL_TIMEOUT, router.oneshot(request)).await });
-        let mut response = match serving.await {
-            Ok(Ok(Ok(response))) => response,
-            Ok(Err(_)) => Refusal::store_unavailable().into_response(),
+        request.extensions_mut().insert(payer.clone());
+        let (router, is_read) = (self.router.clone(), request.method().is_safe());
+        let serving = self.runtime.spawn(async move { (router.oneshot(request).await, payer).0 });
+        // A read is dropped when its caller hangs up, but a write must not stop halfway.
+        let served = if is_read { AbortOnDropHandle::new(serving).await } else { serving.await };
+        let mut response = match served {
+            Ok(Ok(response)) => response,
             Err(_) => Refusal::internal().into_response(),
         };
         response.extensions_mut().insert(request_id);

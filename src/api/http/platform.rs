@@ -1,9 +1,11 @@
 //! `/v1/orgs`, `/v1/keys` and `/v1/platform`.
 
+use axum::extract::State;
 use http::StatusCode;
 
 use super::extract::{PathId, RequestBody, Service};
 use super::reply::{Page, Reply, no_content, reply};
+use crate::infra::store::Store;
 use crate::service::access::{AnyKey, IsAdmin, Principal};
 use crate::service::catalog::Catalog;
 use crate::service::control::keys::{self, KeyInfo, KeyWithSecret, NewKey};
@@ -54,8 +56,13 @@ pub async fn patch_org(catalog: Service<Catalog>, admin: Principal<IsAdmin>, id:
 ///
 /// With all that it owns. 409 for `default`. Scope `admin`.
 #[utoipa::path(delete, path = "/v1/orgs/{org_id}", tag = "Platform", responses((status = 204)))]
-pub async fn delete_org(catalog: Service<Catalog>, admin: Principal<IsAdmin>, id: PathId) -> Reply {
-    orgs::delete(&catalog, &admin, &id).await?;
+pub async fn delete_org(
+    catalog: Service<Catalog>,
+    State(store): State<Store>,
+    admin: Principal<IsAdmin>,
+    id: PathId,
+) -> Reply {
+    orgs::delete(&catalog, &store, &admin, &id).await?;
     no_content()
 }
 

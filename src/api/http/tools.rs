@@ -4,7 +4,7 @@ use http::{StatusCode, Uri};
 
 use super::extract::{PathId, RequestBody, Service, query_number};
 use super::openapi::{NewTool, ToolPatch};
-use super::reply::{Page, Reply, no_content, reply};
+use super::reply::{Page, Reply, listing, no_content, read_reply, write_reply};
 use crate::api::error::{ErrorBody, Rejection};
 use crate::model::refusal::Code;
 use crate::service::access::{CanRead, CanWrite, Principal};
@@ -19,7 +19,7 @@ use crate::service::history::call_log::{CallLog, ROWS_PER_TOOL, ToolCall};
 /// The whole library, newest first, in one page. Scope `agent`.
 #[utoipa::path(get, path = "/v1/tools", tag = "Tools", responses((status = 200, body = inline(ToolList))))]
 pub async fn list_tools(tools: Service<Tools>, caller: Principal<CanRead>) -> Reply {
-    reply(StatusCode::OK, &tools.list(&caller))
+    listing(caller, move |caller| Ok(tools.list(caller))).await
 }
 
 /// Create a tool
@@ -28,7 +28,7 @@ pub async fn list_tools(tools: Service<Tools>, caller: Principal<CanRead>) -> Re
 /// The answer holds the signing secret, this once. 409 if the name is taken or the library is full. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools", tag = "Tools", request_body = NewTool, responses((status = 201, body = ToolWithSecret)))]
 pub async fn create_tool(tools: Service<Tools>, caller: Principal<CanWrite>, body: RequestBody) -> Reply {
-    reply(StatusCode::CREATED, &tools.create(&caller, body.decode(decode_new_tool).await?).await?)
+    write_reply(&caller.org, StatusCode::CREATED, &tools.create(&caller, body.decode(decode_new_tool).await?).await?)
 }
 
 /// Read a tool
@@ -37,7 +37,7 @@ pub async fn create_tool(tools: Service<Tools>, caller: Principal<CanWrite>, bod
 #[utoipa::path(get, path = "/v1/tools/{tool_id}", tag = "Tools",
     responses((status = 200, body = ToolInfo), (status = 409, body = ErrorBody, description = "This replica cannot read it.")))]
 pub async fn read_tool(tools: Service<Tools>, caller: Principal<CanRead>, id: PathId) -> Reply {
-    reply(StatusCode::OK, &tools.read(&caller, &id)?)
+    listing(caller, move |caller| tools.read(caller, &id)).await
 }
 
 /// Change a tool
@@ -45,7 +45,7 @@ pub async fn read_tool(tools: Service<Tools>, caller: Principal<CanRead>, id: Pa
 /// 409 if `expected_version` is stale or the name is taken. Scope `agent:write`.
 #[utoipa::path(patch, path = "/v1/tools/{tool_id}", tag = "Tools", request_body = ToolPatch, responses((status = 200, body = ToolInfo)))]
 pub async fn patch_tool(tools: Service<Tools>, caller: Principal<CanWrite>, id: PathId, body: RequestBody) -> Reply {
-    reply(StatusCode::OK, &tools.patch(&caller, &id, body.json().await?).await?)
+    write_reply(&caller.org, StatusCode::OK, &tools.patch(&caller, &id, body.json().await?).await?)
 }
 
 /// Delete a tool
@@ -63,7 +63,7 @@ pub async fn delete_tool(tools: Service<Tools>, caller: Principal<CanWrite>, id:
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/secret", tag = "Tools", request_body = Option<Rotation>,
     responses((status = 200, body = ToolWithSecret)))]
 pub async fn rotate_secret(tools: Service<Tools>, caller: Principal<CanWrite>, id: PathId, body: RequestBody) -> Reply {
-    reply(StatusCode::OK, &tools.rotate(&caller, &id, body.optional_json().await?).await?)
+    write_reply(&caller.org, StatusCode::OK, &tools.rotate(&caller, &id, body.optional_json().await?).await?)
 }
 
 /// A tool's recent calls
@@ -79,7 +79,7 @@ pub async fn tool_calls(log: Service<CallLog>, caller: Principal<CanRead>, id: P
         Err(refusal) if refusal.code == Code::StoreUnavailable && log.is_enabled() => {
             Err(Rejection(StatusCode::BAD_GATEWAY, refusal))
         }
-        calls => Page::reply(calls?),
+        calls => read_reply(&caller.org, &Page { data: calls?, next_cursor: None }),
     }
 }
 
@@ -89,7 +89,7 @@ pub async fn tool_calls(log: Service<CallLog>, caller: Principal<CanRead>, id: P
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/test", tag = "Tests", request_body = Option<TestRequest>,
     responses((status = 200, body = TestResult)))]
 pub async fn test_tool(tests: Service<TestCalls>, caller: Principal<CanWrite>, id: PathId, body: RequestBody) -> Reply {
-    reply(StatusCode::OK, &tests.test_saved(&caller, &id, body.optional_json().await?).await?)
+    write_reply(&caller.org, StatusCode::OK, &tests.test_saved(&caller, &id, body.optional_json().await?).await?)
 }
 
 /// Test a tool before saving it
@@ -100,6 +100,6 @@ pub async fn test_draft(tests: Service<TestCalls>, caller: Principal<CanWrite>, 
     let tested = async { tests.test_draft(&caller, body.decode(Draft::decode).await?).await };
     match tested.await.map_err(Rejection::from) {
         Err(Rejection(StatusCode::UNPROCESSABLE_ENTITY, refusal)) => Err(Rejection(StatusCode::BAD_REQUEST, refusal)),
-        tested => reply(StatusCode::OK, &tested?),
+        tested => write_reply(&caller.org, StatusCode::OK, &tested?),
     }
 }

@@ -1,19 +1,19 @@
 //! What an MCP client can ask of one agent's tools.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorCode, Implementation,
     InputRequiredResult, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
-    Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::base::json::{self, Raw};
-use crate::base::offload;
 use crate::model::call::{CallRequest, TraceParent};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::{Cause, Code, Refusal};
@@ -33,6 +33,9 @@ pub struct McpRequest {
     pub variables: Option<Raw>,
     pub arguments: Option<Raw>,
     pub trace_parent: Option<Box<TraceParent>>,
+    pub received: Instant,
+    /// Set if the answer is a list of tools, which the door then fills in.
+    pub listed: AtomicBool,
 }
 
 pub struct McpServer(pub Arc<McpRequest>);
@@ -48,12 +51,8 @@ impl ServerHandler for McpServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.0.caller.org.offered_tools(&self.0.agent_id);
-        let listed = tools.iter().map(|tool| &tool.record.definition).map(|tool| {
-            let schema = rmcp::model::object(json::to_value(tool.parameters.document().root()));
-            Tool::new(tool.name.clone(), tool.description.clone(), schema)
-        });
-        Ok(ListToolsResult::with_all_items(listed.collect()).with_cache_scope(CacheScope::Private))
+        self.0.listed.store(true, Relaxed);
+        Ok(ListToolsResult::with_all_items(Vec::new()).with_cache_scope(CacheScope::Private))
     }
 
     async fn call_tool(
@@ -101,10 +100,10 @@ impl McpRequest {
             confirmation_token,
             ..CallRequest::default()
         };
-        let size = self.arguments.as_ref().map_or(0, |arguments| arguments.text().len());
+        let size = self.arguments.iter().chain(&self.variables).map(|json| json.text().len()).sum();
         let trace_parent = self.trace_parent.clone();
-        let call = offload::sized(size, || request.parse(trace_parent)).await?;
-        match self.calls.call(&self.caller, call).await? {
+        let call = self.caller.org.lane.sized(size, || request.parse(trace_parent)).await?;
+        match self.calls.call(&self.caller, call, self.received).await? {
             CallResponse::Finished(finished) => Ok(finished),
             CallResponse::Queued(_) => unreachable!("this door never sets `background`"),
         }

@@ -74,6 +74,18 @@ impl<'a> Node<'a> {
         &self.text[self.spans[0].start as usize..self.spans[0].end as usize]
     }
 
+    /// Its text, with that of one of its descendants replaced.
+    pub fn text_replacing(self, inner: Self, json: &str) -> String {
+        let (own, inner) = (self.spans[0], inner.spans[0]);
+        let part = |start: u32, end: u32| &self.text[start as usize..end as usize];
+        [part(own.start, inner.start), json, part(inner.end, own.end)].concat()
+    }
+
+    /// How many values and keys it is made of, itself included.
+    pub fn node_count(self) -> usize {
+        self.spans.len()
+    }
+
     pub fn kind(self) -> Kind {
         match self.text.as_bytes()[self.spans[0].start as usize] {
             b'n' => Kind::Null,

@@ -75,6 +75,26 @@ pub fn to_bytes(value: &impl Serialize, capacity: usize) -> bytes::Bytes {
     to_vec(value, capacity).into()
 }
 
+/// The length that [`to_bytes`] would give, found without holding the text.
+pub fn encoded_len(value: &impl Serialize) -> usize {
+    let mut serializer = serde_json::Serializer::with_formatter(Counter(0), BytesAreJson);
+    value.serialize(&mut serializer).expect("our types have string keys only");
+    serializer.into_inner().0
+}
+
+struct Counter(usize);
+
+impl std::io::Write for Counter {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 fn to_vec(value: &(impl Serialize + ?Sized), capacity: usize) -> Vec<u8> {
     let mut serializer = serde_json::Serializer::with_formatter(Vec::with_capacity(capacity), BytesAreJson);
     value.serialize(&mut serializer).expect("our types have string keys only");

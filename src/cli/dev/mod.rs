@@ -46,7 +46,7 @@ pub async fn serve(file: ConfigFile) -> Result<(), CommandError> {
 }
 
 fn adapted(mut config: Config) -> Result<Config, ConfigError> {
-    if config.store != Config::default().store {
+    if config.store.url != Config::default().store.url {
         return Err(ConfigError(format!("store.url: --dev keeps its own store in {FOLDER}; remove the setting")));
     }
     for (key, address) in [("server.listen", config.server.listen), ("server.ops_listen", config.server.ops_listen)] {

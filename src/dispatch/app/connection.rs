@@ -9,6 +9,7 @@ use tokio::sync::{Notify, SetOnce, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::frames::{Closing, ToApp};
+use crate::base::budget::Share;
 use crate::base::json;
 use crate::dispatch::answer::Answer;
 use crate::model::call::Invocation;
@@ -30,6 +31,7 @@ pub struct AppConnection {
 pub(super) enum Outgoing {
     Call(String),
     Cancel(String),
+    Pong(Vec<u8>),
 }
 
 struct Waiting {
@@ -37,8 +39,11 @@ struct Waiting {
     frame: Option<String>,
     action_only: bool,
     in_doubt: Arc<AtomicBool>,
-    reply: oneshot::Sender<Answer>,
+    reply: oneshot::Sender<AppAnswer>,
 }
+
+/// With the memory that it takes until it has been shaped.
+pub type AppAnswer = (Answer, Option<Share>);
 
 pub struct AppCall<'a> {
     pub invocation: &'a Invocation,
@@ -65,7 +70,7 @@ impl AppConnection {
         )
     }
 
-    pub async fn call(&self, call: AppCall<'_>) -> Answer {
+    pub async fn call(&self, call: AppCall<'_>) -> AppAnswer {
         let AppCall { invocation: Invocation { call_id, tool, arguments, .. }, action_only, .. } = call;
         let frame = Some(json::to_string(&ToApp::ToolCall { call_id, tool, arguments, action_only }));
         let (reply, replied) = oneshot::channel();
@@ -77,7 +82,7 @@ impl AppConnection {
             Some(is_repeat)
         });
         if is_repeat == Some(true) {
-            return Failure::still_running().into();
+            return (Failure::still_running().into(), None);
         }
         let withdrawal = Withdrawal(self, call_id);
         self.queue(Outgoing::Call(call_id.to_string()));
@@ -85,12 +90,13 @@ impl AppConnection {
         drop(withdrawal);
 
         let in_doubt = call.in_doubt.load(Relaxed);
-        match replied {
-            Ok(Ok(answer)) => answer,
-            Ok(Err(_)) if !in_doubt => not_connected().into(),
-            Ok(Err(_)) => disconnected().into(),
-            Err(_) => late(in_doubt).into(),
-        }
+        let failure = match replied {
+            Ok(Ok(answer)) => return answer,
+            Ok(Err(_)) if !in_doubt => not_connected(),
+            Ok(Err(_)) => disconnected(),
+            Err(_) => late(in_doubt),
+        };
+        (failure.into(), None)
     }
 
     /// Ends every waiting call at once.
@@ -105,6 +111,7 @@ impl AppConnection {
 
     pub(super) fn take_frame(&self, outgoing: &Outgoing) -> Option<String> {
         match outgoing {
+            Outgoing::Pong(_) => None,
             Outgoing::Cancel(call_id) => Some(json::to_string(&ToApp::ToolCancel { call_id })),
             Outgoing::Call(call_id) => self.with_waiting(|calls| {
                 let call = calls.get_mut(call_id)?;
@@ -116,16 +123,16 @@ impl AppConnection {
 
     pub(super) fn written(&self, outgoing: &Outgoing) {
         if let Outgoing::Call(call_id) = outgoing {
-            self.end(call_id, |call| call.action_only).map(|reply| reply.send(Answer::Json(None)));
+            self.end(call_id, |call| call.action_only).map(|reply| reply.send((Answer::Json(None), None)));
         }
     }
 
     /// Whether a call was waiting for it.
-    pub(super) fn deliver(&self, call_id: &str, answer: Answer) -> bool {
-        self.end(call_id, |call| !call.action_only).map(|reply| reply.send(answer)).is_some()
+    pub(super) fn deliver(&self, call_id: &str, answer: Answer, memory: Share) -> bool {
+        self.end(call_id, |call| !call.action_only).map(|reply| reply.send((answer, Some(memory)))).is_some()
     }
 
-    fn end(&self, call_id: &str, applies: fn(&Waiting) -> bool) -> Option<oneshot::Sender<Answer>> {
+    fn end(&self, call_id: &str, applies: fn(&Waiting) -> bool) -> Option<oneshot::Sender<AppAnswer>> {
         self.with_waiting(|calls| {
             calls.get(call_id).filter(|call| call.frame.is_none() && applies(call))?;
             calls.remove(call_id).map(|call| call.reply)
@@ -136,7 +143,7 @@ impl AppConnection {
         work(self.waiting.lock().as_mut()?)
     }
 
-    fn queue(&self, outgoing: Outgoing) {
+    pub(super) fn queue(&self, outgoing: Outgoing) {
         if self.outbox.try_send(outgoing).is_err() {
             self.close(Closing::too_slow());
         }

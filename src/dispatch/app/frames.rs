@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::budget::Full;
 use crate::base::json::{self, DecodeError, Raw, quoted_within};
 use crate::dispatch::answer::Answer;
+use crate::infra::limits::no_memory;
 use crate::model::failure::Failure;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::refusal::Refusal;
@@ -60,6 +62,7 @@ impl Closing {
     pub const NOT_JSON: u16 = 1007;
     pub const POLICY: u16 = 1008;
     pub const TOO_BIG: u16 = 1009;
+    pub const TRY_AGAIN_LATER: u16 = 1013;
 
     pub fn new(code: u16, reason: &str) -> Self {
         Self { code, reason: reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].to_owned() }
@@ -75,6 +78,22 @@ impl Closing {
 
     pub fn replaced() -> Self {
         Self::new(4000, "A newer socket took over this session.")
+    }
+
+    pub fn barred() -> Self {
+        Self::new(Self::POLICY, "The organisation was suspended or deleted.")
+    }
+
+    pub fn broken() -> Self {
+        Self::new(Self::POLICY, "The frame breaks the WebSocket protocol.")
+    }
+
+    pub fn too_big(max_bytes: usize) -> Self {
+        Self::new(Self::TOO_BIG, &format!("The frame is over response_max_bytes = {max_bytes}."))
+    }
+
+    pub fn no_memory(full: Full) -> Self {
+        Self::new(Self::TRY_AGAIN_LATER, &no_memory(full).message)
     }
 
     pub fn too_slow() -> Self {

@@ -5,22 +5,22 @@ pub mod frames;
 pub mod relay;
 mod socket;
 mod sockets;
+mod wire;
 
 use std::sync::Arc;
 
-use axum::extract::ws::WebSocket;
-use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
+use hyper::upgrade::Upgraded;
 use tokio_util::sync::CancellationToken;
 
 pub use self::connection::AppCall;
-use self::connection::AppConnection;
+use self::connection::{AppAnswer, AppConnection};
 use self::frames::Closing;
 use self::relay::{LeaseKeeper, Relay};
 pub use self::sockets::Sockets;
 use super::answer::Answer;
 use crate::infra::config;
-use crate::model::account::OrgSerial;
+use crate::infra::tenant::Tenant;
 use crate::model::id::RuntimeId;
 use crate::model::tool::ToolRecord;
 
@@ -35,43 +35,44 @@ pub struct Apps {
 }
 
 impl Apps {
-    pub(super) async fn send(&self, org: OrgSerial, tool: &ToolRecord, call: AppCall<'_>) -> Answer {
-        let connection = call.invocation.session_id.as_ref().and_then(|session| self.sockets.get(org, session));
+    pub(super) async fn send(&self, org: &Arc<Tenant>, tool: &ToolRecord, call: AppCall<'_>) -> AppAnswer {
+        let connection = call.invocation.session_id.as_ref().and_then(|session| self.sockets.get(org.serial, session));
         match (connection, &self.relay) {
             (Some(connection), _) => connection.call(call).await,
-            (None, Some(relay)) => Answer::Final(relay.call(tool, call).await),
-            (None, None) => connection::not_connected().into(),
+            (None, Some(relay)) => (Answer::Final(relay.call(org, tool, call).await), None),
+            (None, None) => (connection::not_connected().into(), None),
         }
     }
 
-    /// Serves a session's socket until it closes. `opening` is first polled once calls can find the session,
-    /// so that an app which sees its socket open can be called at once.
+    /// Serves a session's socket until it closes, or its organisation is `barred`. `opening` is first polled once calls
+    /// can find the session, so that an app which sees its socket open can be called at once.
     pub async fn serve(
         &self,
-        opening: impl Future<Output = Option<WebSocket>>,
-        org_id: &str,
-        org: OrgSerial,
+        opening: impl Future<Output = Option<Upgraded>>,
+        org: &Arc<Tenant>,
         session_id: &RuntimeId,
+        barred: impl Future<Output = ()>,
     ) {
         let (connection, outbox) = AppConnection::new();
-        self.sockets.attach(org, session_id, &connection);
+        self.sockets.attach(org.serial, session_id, &connection);
         let mut lease =
-            OptionFuture::from(self.relay.as_ref().map(|relay| LeaseKeeper::take(relay, org_id, session_id))).await;
-        let mut socket = opening.await.map(StreamExt::split);
+            OptionFuture::from(self.relay.as_ref().map(|relay| LeaseKeeper::take(relay, org, session_id))).await;
+        let mut socket = opening.await.map(|socket| wire::split(socket, self.max_frame_bytes, &org.memory));
         let ping_every = self.settings.ping_every_secs.get();
         let why = match &mut socket {
             None => Closing::gone(),
-            Some((sink, stream)) => tokio::select! {
+            Some((reader, writer)) => tokio::select! {
+                () = barred => Closing::barred(),
                 why = connection.closing.wait() => why.clone(),
                 Some(()) = OptionFuture::from(lease.as_mut().map(|lease| lease.lost(&connection.contested))) => {
                     Closing::replaced()
                 }
-                why = socket::read(stream, &connection, ping_every, self.max_frame_bytes) => why,
-                why = socket::write(sink, outbox, &connection, ping_every) => why,
+                why = socket::read(reader, &connection, &org.lane, ping_every) => why,
+                why = socket::write(writer, outbox, &connection, ping_every) => why,
                 () = socket::drained(&connection, &self.draining) => Closing::stopping(),
             },
         };
-        self.sockets.detach(org, session_id, &connection);
+        self.sockets.detach(org.serial, session_id, &connection);
         connection.close(why.clone());
         tokio::join!(
             OptionFuture::from(socket.map(|socket| socket::close(socket, why))),

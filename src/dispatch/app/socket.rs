@@ -3,59 +3,48 @@
 use std::num::NonZero;
 use std::time::Duration;
 
-use axum::extract::ws::{CloseFrame, Message, WebSocket};
-use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, StreamExt};
 use governor::{Quota, RateLimiter};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tungstenite::protocol::frame::coding::{Data, OpCode};
+use tungstenite::protocol::frame::{CloseFrame, Frame};
 
 use super::connection::{AppConnection, Outgoing};
 use super::frames::{self, Closing};
-use crate::base::offload;
+use super::wire::{Incoming, Reader, Writer};
+use crate::base::offload::Lane;
 
 /// Frames that answer no waiting call, such as pings and late results.
 const STRAY_FRAMES: Quota = Quota::per_second(NonZero::new(100).unwrap()).allow_burst(NonZero::new(200).unwrap());
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub async fn close((mut sink, mut stream): (SplitSink<WebSocket, Message>, SplitStream<WebSocket>), why: Closing) {
+pub async fn close((reader, mut writer): (Reader, Writer), why: Closing) {
     let goodbye = async {
-        sink.send(Message::Close(Some(CloseFrame { code: why.code, reason: why.reason.into() }))).await?;
-        // Closing with unread input would reset the connection, and could take the reason with it.
-        while stream.next().await.transpose()?.is_some() {}
-        // The rest of an oversized frame cannot be read, so the app is only given time to read the reason.
-        if why.code == Closing::TOO_BIG {
-            std::future::pending::<()>().await;
-        }
-        Ok::<_, axum::Error>(())
+        writer.send(Frame::close(Some(CloseFrame { code: why.code.into(), reason: why.reason.into() }))).await?;
+        writer.shut_down().await
     };
-    let _ = timeout(CLOSE_TIMEOUT, goodbye).await;
-    let _ = timeout(CLOSE_TIMEOUT, sink.close()).await;
+    // Closing with unread input would reset the connection, and could take the reason with it.
+    let _ = timeout(CLOSE_TIMEOUT, async { tokio::join!(goodbye, reader.discard_rest()) }).await;
 }
 
-pub async fn read(
-    stream: &mut SplitStream<WebSocket>,
-    connection: &AppConnection,
-    ping_every: Duration,
-    max_bytes: usize,
-) -> Closing {
+pub async fn read(reader: &mut Reader, connection: &AppConnection, lane: &Lane, ping_every: Duration) -> Closing {
     let stray_frames = RateLimiter::direct(STRAY_FRAMES);
     loop {
-        let Ok(message) = timeout(ping_every * 2, stream.next()).await else {
-            return Closing::too_slow();
-        };
-        let answered_a_call = match message {
-            Some(Ok(Message::Text(text))) => {
-                match offload::sized(text.len(), move || frames::decode_result(text.as_bytes())).await {
-                    Ok((call_id, answer)) => connection.deliver(&call_id, answer),
+        let answered_a_call = match timeout(ping_every * 2, reader.next()).await {
+            Ok(Ok(Incoming::Text(text, memory))) => {
+                match lane.sized(text.len(), move || frames::decode_result(&text)).await {
+                    Ok((call_id, answer)) => connection.deliver(&call_id, answer, memory),
                     Err(why) => return why,
                 }
             }
-            Some(Ok(Message::Ping(_) | Message::Pong(_))) => false,
-            Some(Ok(Message::Binary(_))) => return Closing::new(Closing::NOT_TEXT, "Frames must be JSON text."),
-            Some(Err(error)) => return broken(error, max_bytes),
-            Some(Ok(Message::Close(_))) | None => return Closing::gone(),
+            Ok(Ok(Incoming::Ping(payload))) => {
+                connection.queue(Outgoing::Pong(payload));
+                false
+            }
+            Ok(Ok(Incoming::Pong)) => false,
+            Ok(Err(why)) => return why,
+            Err(_) => return Closing::too_slow(),
         };
         if !answered_a_call && stray_frames.check().is_err() {
             return Closing::new(Closing::POLICY, "The app sent over 100 frames a second that answer no call.");
@@ -64,21 +53,22 @@ pub async fn read(
 }
 
 pub async fn write(
-    sink: &mut SplitSink<WebSocket, Message>,
+    writer: &mut Writer,
     mut outbox: mpsc::Receiver<Outgoing>,
     connection: &AppConnection,
     ping_every: Duration,
 ) -> Closing {
     let mut pings = interval_at(Instant::now() + ping_every, ping_every);
     loop {
-        let (message, outgoing) = tokio::select! {
-            _ = pings.tick() => (Message::Ping(Default::default()), None),
-            Some(outgoing) = outbox.recv() => match connection.take_frame(&outgoing) {
-                Some(frame) => (Message::text(frame), Some(outgoing)),
-                None => continue,
+        let (frame, outgoing) = tokio::select! {
+            _ = pings.tick() => (Frame::ping(Vec::new()), None),
+            Some(outgoing) = outbox.recv() => match (connection.take_frame(&outgoing), outgoing) {
+                (_, Outgoing::Pong(payload)) => (Frame::pong(payload), None),
+                (Some(text), outgoing) => (Frame::message(text, OpCode::Data(Data::Text), true), Some(outgoing)),
+                (None, _) => continue,
             },
         };
-        match timeout(ping_every, sink.send(message)).await {
+        match timeout(ping_every, writer.send(frame)).await {
             Ok(Ok(())) => outgoing.iter().for_each(|outgoing| connection.written(outgoing)),
             Ok(Err(_)) => return Closing::gone(),
             Err(_) => return Closing::too_slow(),
@@ -90,15 +80,5 @@ pub async fn drained(connection: &AppConnection, draining: &CancellationToken) {
     draining.cancelled().await;
     while !connection.is_idle() {
         sleep(Duration::from_millis(20)).await;
-    }
-}
-
-fn broken(error: axum::Error, max_bytes: usize) -> Closing {
-    match error.into_inner().downcast_ref() {
-        Some(tungstenite::Error::Capacity(_)) => {
-            Closing::new(Closing::TOO_BIG, &format!("The frame is over response_max_bytes = {max_bytes}."))
-        }
-        Some(tungstenite::Error::Utf8(_)) => Closing::new(Closing::NOT_JSON, "The frame is not UTF-8."),
-        _ => Closing::new(Closing::POLICY, "The frame breaks the WebSocket protocol."),
     }
 }

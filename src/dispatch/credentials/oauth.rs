@@ -132,7 +132,8 @@ impl OAuth {
         };
         // A flag of its own, because reaching the token endpoint does not mean that the tool may have the call.
         let in_doubt = &AtomicBool::new(false);
-        let limits = ReadLimits { text_bytes: MAX_ANSWER_BYTES, memory: exchange.limits.memory, ..exchange.limits };
+        let (memory, own_delay) = (&mut *exchange.limits.memory, &mut *exchange.limits.own_delay);
+        let limits = ReadLimits { text_bytes: MAX_ANSWER_BYTES, memory, own_delay, ..exchange.limits };
         Exchange { in_doubt, limits, ..*exchange }.fetch(&mut request).await.map_err(request_failed)
     }
 }
@@ -157,7 +158,8 @@ fn request_failed(report: Report) -> Failure {
         Outcome::Timeout => late(),
         Outcome::Blocked => Failure::not_sent(Outcome::Blocked, "The tool's token_url is not allowed"),
         other => Failure {
-            connection_failed: report.failure.is_some_and(|failure| failure.connection_failed),
+            connection_failed: report.failure.as_ref().is_some_and(|failure| failure.connection_failed),
+            own_fault: report.failure.is_some_and(|failure| failure.own_fault),
             ..failed(format_args!("failed ({})", other.name()))
         },
     }

@@ -1,5 +1,6 @@
 //! One HTTP request and its answer, under the attempt's deadline. Webhooks and token endpoints both use it.
 
+pub mod inflate;
 mod media;
 pub mod read;
 

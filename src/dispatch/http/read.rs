@@ -1,19 +1,18 @@
 //! Reads an answer's body as text: decompressed, decoded, and no further than is needed.
 
 use std::io;
-use std::pin::{Pin, pin};
 
-use async_compression::tokio::bufread::{DeflateDecoder, GzipDecoder, ZlibDecoder};
 use bytes::Bytes;
-use encoding_rs::Encoding;
-use futures_util::{Stream, StreamExt};
+use encoding_rs::{Decoder, Encoding};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
-use tokio::io::{AsyncBufReadExt, AsyncRead};
-use tokio_util::io::{ReaderStream, StreamReader};
 
+use super::inflate::{Inflater, STEP_INPUT, Step};
 use crate::base::budget::Share;
 use crate::base::json::quoted;
+use crate::base::offload::{Cost, Lane};
+use crate::dispatch::own_delay::OwnDelay;
 
 /// Bytes are decoded this many at a time, so that reading overshoots its limit by little.
 const STEP: usize = 16 << 10;
@@ -26,6 +25,8 @@ pub struct ReadLimits<'a> {
     /// `memory` already covers this much text, and grows for more.
     pub reserved: usize,
     pub memory: &'a mut Share,
+    pub lane: &'a Lane,
+    pub own_delay: &'a mut OwnDelay,
 }
 
 pub struct BodyText {
@@ -50,17 +51,30 @@ pub enum ReadError {
     NoMemory,
 }
 
+/// The text so far.
+struct Collector {
+    decoder: Decoder,
+    read: BodyText,
+}
+
 pub async fn read_text(
     headers: &HeaderMap,
     charset: &'static Encoding,
-    body: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
+    mut body: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
     limits: &mut ReadLimits<'_>,
 ) -> Result<BodyText, ReadError> {
-    match content_encoding(headers) {
-        None => collect(body, charset, limits).await,
-        // Boxed, so that a plain answer does not carry a decompressor's state.
-        Some(encoding) => Box::pin(decompress(encoding, body, charset, limits)).await,
+    let read = BodyText { text: String::new(), bytes_read: 0, complete: false };
+    let mut text = Collector { decoder: charset.new_decoder(), read };
+    if let Some(encoding) = content_encoding(headers) {
+        // Boxed, so that a plain answer does not carry this state.
+        return Box::pin(decompress(encoding, body, text, limits)).await;
     }
+    while let Some(chunk) = body.next().await {
+        if !text.add(&chunk?, limits)? {
+            return Ok(text.read);
+        }
+    }
+    Ok(text.finish(limits))
 }
 
 fn content_encoding(headers: &HeaderMap) -> Option<String> {
@@ -74,73 +88,73 @@ fn content_encoding(headers: &HeaderMap) -> Option<String> {
 async fn decompress(
     encoding: String,
     body: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
-    charset: &'static Encoding,
+    mut text: Collector,
     limits: &mut ReadLimits<'_>,
 ) -> Result<BodyText, ReadError> {
+    let mut body = body.try_filter(|chunk| std::future::ready(!chunk.is_empty()));
+    let Some(mut chunk) = body.try_next().await? else { return Ok(text.finish(limits)) };
+    let mut inflater = Inflater::new(&encoding, chunk[0]).ok_or(ReadError::UnknownEncoding(encoding))?;
     let mut allowance = limits.body_bytes;
-    let mut wire = StreamReader::new(body.map(move |chunk| {
-        let chunk = chunk?;
-        allowance = allowance.checked_sub(chunk.len()).ok_or(io::ErrorKind::FileTooLarge)?;
-        io::Result::Ok(chunk)
-    }));
-    let first_byte = wire.fill_buf().await?.first().copied();
-    let decoder: Pin<Box<dyn AsyncRead + Send>> = match (encoding.as_str(), first_byte) {
-        (_, None) => Box::pin(tokio::io::empty()),
-        ("gzip" | "x-gzip", _) => {
-            let mut decoder = GzipDecoder::new(wire);
-            decoder.multiple_members(true);
-            Box::pin(decoder)
+    loop {
+        let input = chunk.split_to(chunk.len().min(STEP_INPUT));
+        allowance = allowance.checked_sub(input.len()).ok_or(ReadError::TooLong)?;
+        inflater.feed(input);
+        loop {
+            let step;
+            (step, inflater) = match limits.lane.inline(STEP_INPUT, Cost::Uneven).map(|_inline| inflater.step()) {
+                Some(step) => (step, inflater),
+                None => limits.own_delay.heavy(limits.lane, move || (inflater.step(), inflater)).await,
+            };
+            match step? {
+                Step::NeedsInput => break,
+                Step::Output(output) if !text.add(&output, limits)? => return Ok(text.read),
+                // Decompressing what has already arrived never waits, so other calls are given their turn.
+                Step::Output(_) => tokio::task::yield_now().await,
+                Step::End => return Ok(text.finish(limits)),
+            }
         }
-        // Servers send `deflate` both with zlib's header, whose low nibble is 8, and without.
-        ("deflate", Some(byte)) if byte & 0x0f == 8 => Box::pin(ZlibDecoder::new(wire)),
-        ("deflate", _) => Box::pin(DeflateDecoder::new(wire)),
-        _ => return Err(ReadError::UnknownEncoding(encoding)),
-    };
-    // Decompressing what is already buffered never waits, so give other calls their turn.
-    let yielding = |chunk| async {
-        tokio::task::yield_now().await;
-        chunk
-    };
-    collect(pin!(ReaderStream::with_capacity(decoder, STEP).then(yielding)), charset, limits).await
-}
-
-async fn collect(
-    mut body: impl Stream<Item = io::Result<Bytes>> + Unpin,
-    charset: &'static Encoding,
-    limits: &mut ReadLimits<'_>,
-) -> Result<BodyText, ReadError> {
-    let mut decoder = charset.new_decoder();
-    let mut decode = |bytes: &[u8], text: &mut String, last| {
-        text.reserve(decoder.max_utf8_buffer_length(bytes.len()).expect("a step cannot overflow"));
-        let _ = decoder.decode_to_string(bytes, text, last);
-    };
-    let mut read = BodyText { text: String::new(), bytes_read: 0, complete: false };
-    while let Some(chunk) = body.next().await {
-        for step in chunk?.chunks(STEP) {
-            let allowed = &step[..step.len().min(limits.body_bytes - read.bytes_read)];
-            decode(allowed, &mut read.text, false);
-            read.bytes_read += allowed.len();
-            if read.text.len() > limits.text_bytes || allowed.len() < step.len() {
-                return Ok(read);
-            }
-            if read.text.len() > limits.reserved {
-                if !limits.memory.grow_if_plenty(read.text.len() - limits.reserved) {
-                    return Err(ReadError::NoMemory);
-                }
-                limits.reserved = read.text.len();
-            }
+        if chunk.is_empty() {
+            chunk = body.try_next().await?.unwrap_or_default();
+        } else {
+            tokio::task::yield_now().await;
         }
     }
-    decode(&[], &mut read.text, true);
-    read.complete = read.text.len() <= limits.text_bytes;
-    Ok(read)
+}
+
+impl Collector {
+    /// False once no more is needed.
+    fn add(&mut self, chunk: &[u8], limits: &mut ReadLimits) -> Result<bool, ReadError> {
+        for step in chunk.chunks(STEP) {
+            let allowed = &step[..step.len().min(limits.body_bytes - self.read.bytes_read)];
+            self.decode(allowed, false);
+            self.read.bytes_read += allowed.len();
+            let length = self.read.text.len();
+            if length > limits.text_bytes || allowed.len() < step.len() {
+                return Ok(false);
+            }
+            if length > limits.reserved {
+                limits.memory.grow_if_plenty(length - limits.reserved).map_err(|_| ReadError::NoMemory)?;
+                limits.reserved = length;
+            }
+        }
+        Ok(true)
+    }
+
+    fn finish(mut self, limits: &ReadLimits) -> BodyText {
+        self.decode(&[], true);
+        BodyText { complete: self.read.text.len() <= limits.text_bytes, ..self.read }
+    }
+
+    fn decode(&mut self, bytes: &[u8], last: bool) {
+        self.read.text.reserve(self.decoder.max_utf8_buffer_length(bytes.len()).expect("a step cannot overflow"));
+        let _ = self.decoder.decode_to_string(bytes, &mut self.read.text, last);
+    }
 }
 
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::ConnectionAborted | io::ErrorKind::UnexpectedEof => Self::CutShort,
-            io::ErrorKind::FileTooLarge => Self::TooLong,
             _ => Self::Corrupt,
         }
     }

@@ -9,7 +9,7 @@ pub use fields::Fields;
 
 use super::answer::{Answer, HttpAnswer};
 use crate::base::json::{Document, Raw, SyntaxError};
-use crate::base::offload;
+use crate::base::offload::Lane;
 use crate::model::failure::Failure;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::Report;
@@ -62,9 +62,9 @@ impl Shaping {
         if self.needs_whole_answer() { response_max_bytes } else { self.max_bytes }
     }
 
-    pub async fn report(&self, answer: Answer) -> Report {
+    pub async fn report(&self, lane: &Lane, answer: Answer) -> Report {
         let shaping = self.clone();
-        offload::sized(answer.size(), move || shaping.report_here(answer)).await
+        lane.sized(answer.size(), move || shaping.report_here(answer)).await
     }
 
     /// The same, on this thread however long the answer is.

@@ -1,6 +1,7 @@
 //! Fills a [`Template`] with one call's values, each of which stays the one value that it is.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use bytes::Bytes;
@@ -32,18 +33,23 @@ pub struct Filled {
 /// A name and its value as JSON text.
 type Pair<'a> = (Cow<'a, str>, &'a str);
 
+/// The members that the template names. They are found in one pass, however many places they go to.
 struct Values<'a> {
-    arguments: Node<'a>,
-    variables: Node<'a>,
+    arguments: HashMap<Cow<'a, str>, Node<'a>>,
+    variables: HashMap<Cow<'a, str>, Node<'a>>,
 }
 
 /// Adds to `headers`. The error is a clause for the model.
 pub fn fill(template: &Template, invocation: &Invocation, headers: &mut HeaderMap) -> Result<Filled, String> {
     let (arguments, variables) = (invocation.arguments.document(), invocation.variables.document());
-    let values = Values { arguments: arguments.root(), variables: variables.root() };
+    let is_sent = |name: &str| name == CALLER_NUMBER || template.placed_variables.contains(name);
+    let values = Values {
+        arguments: arguments.root().entries().filter(|(name, _)| template.placed_arguments.contains(&**name)).collect(),
+        variables: variables.root().entries().filter(|(name, _)| is_sent(name)).collect(),
+    };
     let (mut query, mut body) = (values.fields(&template.map.query)?, values.fields(&template.map.body)?);
     let in_query = template.map.method.takes_arguments_in_query();
-    let loose = values.arguments.entries().filter(|(name, _)| {
+    let loose = arguments.root().entries().filter(|(name, _)| {
         !template.placed_arguments.contains(name.as_ref()) && !template.taken_names.collide_with(name)
     });
     if in_query { &mut query } else { &mut body }.extend(loose.map(|(name, value)| (name, value.text())));
@@ -55,10 +61,15 @@ pub fn fill(template: &Template, invocation: &Invocation, headers: &mut HeaderMa
     fill_headers(template, &values, headers)?;
     headers.extend(invocation.session_id.iter().map(|id| (CONVERSATION_ID, id.parse().expect("visible ASCII"))));
     let method = template.map.method.name().parse().expect("one of five methods");
-    Ok(Filled { method, target: target(template, &values, &query)?, body })
+    Ok(Filled { method, target: target(template, &values, &query, max_bytes)?, body })
 }
 
-fn target(template: &Template, values: &Values, query: &[Pair]) -> Result<PathAndQuery, String> {
+fn target(template: &Template, values: &Values, query: &[Pair], max_read: usize) -> Result<PathAndQuery, String> {
+    let too_long = || format!("The arguments make an address longer than {MAX_TARGET_BYTES} bytes; send less");
+    // Nulls write nothing, so the address's own limit would not stop one long list of them from being read many times.
+    if query.iter().map(|(_, value)| value.len()).sum::<usize>() > max_read {
+        return Err(too_long());
+    }
     let mut target = String::new();
     for part in &template.path {
         if target.len() > MAX_TARGET_BYTES {
@@ -66,14 +77,14 @@ fn target(template: &Template, values: &Values, query: &[Pair]) -> Result<PathAn
         }
         match part {
             PathPart::Literal(text) => target.push_str(text),
-            PathPart::Value(source) => match values.scalar(source)? {
+            &PathPart::Value(index) => match values.scalar(&template.map.path[index])? {
                 Some(text) if !matches!(text.as_str(), "" | "." | "..") => {
                     target.extend(utf8_percent_encode(&text, ESCAPED))
                 }
                 _ => {
                     return Err(format!(
                         "{} is part of the address, so it must be given, and not be empty, . or ..",
-                        subject(source)
+                        subject(&template.map.path[index])
                     ));
                 }
             },
@@ -84,7 +95,7 @@ fn target(template: &Template, values: &Values, query: &[Pair]) -> Result<PathAn
         target.extend(["?", &query]);
     }
     let fitting = target.parse().ok().filter(|_| target.len() <= MAX_TARGET_BYTES);
-    fitting.ok_or_else(|| format!("The arguments make an address longer than {MAX_TARGET_BYTES} bytes; send less"))
+    fitting.ok_or_else(too_long)
 }
 
 fn encode_body(
@@ -134,14 +145,16 @@ impl<'a> Values<'a> {
     fn json(&self, source: &'a Source) -> Result<Option<&'a str>, String> {
         match source {
             Source::Constant(value) => Ok(Some(value.text())),
-            Source::Argument(name) => Ok(self.arguments.get(name).map(Node::text)),
-            Source::Variable(name) => match self.variables.get(name).filter(|value| value.kind() != Kind::Null) {
-                Some(value) => Ok(Some(value.text())),
-                None => Err(format!(
-                    "{} is missing, and only the runtime can give it, so this tool cannot be used now",
-                    subject(source)
-                )),
-            },
+            Source::Argument(name) => Ok(self.arguments.get(name.as_str()).map(|value| value.text())),
+            Source::Variable(name) => {
+                match self.variables.get(name.as_str()).filter(|value| value.kind() != Kind::Null) {
+                    Some(value) => Ok(Some(value.text())),
+                    None => Err(format!(
+                        "{} is missing, and only the runtime can give it, so this tool cannot be used now",
+                        subject(source)
+                    )),
+                }
+            }
         }
     }
 

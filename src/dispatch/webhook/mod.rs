@@ -5,21 +5,26 @@ pub mod sign;
 mod taken_names;
 mod template;
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use tokio::time::timeout_at;
 
-use self::mapped::Filled;
 pub use self::mapped::{CALLED_NUMBER, CALLER_NUMBER};
 use self::sign::Signer;
 pub use self::template::{Template, placeholders};
 use super::answer::Answer;
 use super::credentials::Credential;
 use super::http::{Exchange, JSON, common_headers};
+use crate::base::offload::{Cost, INLINE_BYTES, Lane};
 use crate::base::{clock, json};
 use crate::infra::egress::{Outbound, ToolUrl};
 use crate::model::call::{CallKey, Invocation};
 use crate::model::failure::Failure;
 use crate::model::id;
+use crate::model::outcome::{Outcome, Reach};
 use crate::model::refusal::Refusal;
 use crate::model::seal::{Keyring, SealError};
 use crate::model::tool::headers::{self, Headers, Sending};
@@ -37,6 +42,12 @@ pub struct Endpoint {
     /// Without one, the envelope is sent.
     template: Option<Box<Template>>,
     signer: Option<Signer>,
+}
+
+/// A signed request that is not yet addressed.
+pub struct Built {
+    filled: mapped::Filled,
+    headers: HeaderMap,
 }
 
 impl Endpoint {
@@ -58,22 +69,47 @@ impl Endpoint {
         Self { url, own_headers, template: template.map(Box::new), signer: None }
     }
 
-    pub(super) async fn send(&self, exchange: &mut Exchange<'_>, credential: &Credential, key: CallKey) -> Answer {
-        let mut request = match self.request(exchange.org_id, exchange.invocation, key) {
-            Ok(request) => request,
-            Err(fault) => return Failure::invalid_arguments(fault).into(),
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        exchange: &mut Exchange<'_>,
+        credential: &Credential,
+        key: CallKey,
+    ) -> Answer {
+        let (invocation, lane) = (exchange.invocation, exchange.limits.lane);
+        let built = match lane.inline(invocation.size(), self.cost()).map(|_inline| self.build(invocation, key)) {
+            Some(built) => built.map_err(Failure::invalid_arguments),
+            None => Box::pin(self.build_elsewhere(exchange, key)).await,
+        };
+        let mut request = match built {
+            Ok(built) => self.address(exchange.org_id, built),
+            Err(failure) => return failure.into(),
+        };
+        // A mapping can make a large body of a small call.
+        let body_bytes = request.body.as_ref().map_or(0, Bytes::len);
+        let Ok(_memory) = (body_bytes > INLINE_BYTES).then(|| exchange.limits.memory.another(body_bytes)).transpose()
+        else {
+            let clause = "The request could not be held, because the gateway is short of memory";
+            return Failure { own_fault: true, ..Failure::not_sent(Outcome::Unreachable, clause) }.into();
         };
         credential.send(exchange, &mut request).await.map_or_else(Answer::Final, Answer::Http)
     }
 
-    /// Whether [`Self::request`] would succeed.
-    pub(super) fn check(&self, invocation: &Invocation) -> Result<(), String> {
-        let Some(template) = &self.template else { return Ok(()) };
-        mapped::fill(template, invocation, &mut HeaderMap::new()).map(drop)
+    /// Whether [`Self::build`] would succeed.
+    pub(super) async fn check(self: &Arc<Self>, lane: &Lane, invocation: &Invocation) -> Result<(), String> {
+        let fill = |this: &Self, invocation: &Invocation| {
+            this.template
+                .iter()
+                .try_for_each(|template| mapped::fill(template, invocation, &mut HeaderMap::new()).map(drop))
+        };
+        if let Some(_inline) = lane.inline(if self.template.is_some() { invocation.size() } else { 0 }, self.cost()) {
+            return fill(self, invocation);
+        }
+        let (this, invocation) = (Arc::clone(self), invocation.clone());
+        lane.heavy(move || fill(&this, &invocation)).await
     }
 
     /// The error is a clause for the model, on why its arguments cannot be placed.
-    pub fn request<'a>(&'a self, org: &'a str, invocation: &Invocation, key: CallKey) -> Result<Outbound<'a>, String> {
+    pub fn build(&self, invocation: &Invocation, key: CallKey) -> Result<Built, String> {
         let mut headers = common_headers();
         headers.insert(IDEMPOTENCY_KEY, id::unique_header(key.to_hex()));
         if invocation.test {
@@ -82,31 +118,46 @@ impl Endpoint {
         for (name, value) in &self.own_headers {
             headers.insert(name, value.clone());
         }
-        let Filled { method, target, body } = match &self.template {
+        let filled = match &self.template {
             Some(template) => mapped::fill(template, invocation, &mut headers)?,
             None => {
                 headers.insert(CONTENT_TYPE, JSON);
                 let envelope = json::to_bytes(invocation, invocation.size() + 256);
-                Filled { method: Method::POST, target: self.url.target.clone(), body: Some(envelope) }
+                mapped::Filled { method: Method::POST, target: self.url.target.clone(), body: Some(envelope) }
             }
         };
-        let mut request = Outbound { org, origin: &self.url.origin, identity: None, method, target, headers, body };
-        self.sign(&mut request);
-        Ok(request)
+        self.sign(&filled, &mut headers);
+        Ok(Built { filled, headers })
     }
 
-    fn sign(&self, request: &mut Outbound) {
+    pub fn address<'a>(&'a self, org: &'a str, Built { filled, headers }: Built) -> Outbound<'a> {
+        let mapped::Filled { method, target, body } = filled;
+        Outbound { org, origin: &self.url.origin, identity: None, method, target, headers, body }
+    }
+
+    async fn build_elsewhere(self: &Arc<Self>, exchange: &mut Exchange<'_>, key: CallKey) -> Result<Built, Failure> {
+        let (this, invocation) = (Arc::clone(self), exchange.invocation.clone());
+        let building = exchange.limits.own_delay.heavy(exchange.limits.lane, move || this.build(&invocation, key));
+        let built = timeout_at(exchange.deadline, building).await.map_err(|_| Failure::too_busy(Reach::NotSent))?;
+        built.map_err(Failure::invalid_arguments)
+    }
+
+    fn cost(&self) -> Cost {
+        if self.template.is_some() { Cost::Uneven } else { Cost::Linear }
+    }
+
+    fn sign(&self, request: &mapped::Filled, headers: &mut HeaderMap) {
         let Some(signer) = &self.signer else { return };
         let body = request.body.as_deref().unwrap_or_default();
         let now = clock::now();
-        request.headers.insert(SIGNATURE, signer.sign(now, &[body]));
+        headers.insert(SIGNATURE, signer.sign(now, &[body]));
         if self.template.is_some() {
             let line = format!("{} {}\n", request.method, request.target);
-            request.headers.insert(REQUEST_SIGNATURE, signer.sign(now, &[line.as_bytes(), body]));
+            headers.insert(REQUEST_SIGNATURE, signer.sign(now, &[line.as_bytes(), body]));
         }
         if let Some(standard) = &signer.standard_webhooks {
-            let id = request.headers[IDEMPOTENCY_KEY].clone();
-            request.headers.extend(standard.headers(now, id, body));
+            let id = headers[IDEMPOTENCY_KEY].clone();
+            headers.extend(standard.headers(now, id, body));
         }
     }
 }

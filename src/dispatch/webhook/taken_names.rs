@@ -3,21 +3,22 @@
 //! Frameworks differ on which names are the same: some ignore case, PHP reads `a.b` and `a[b` as
 //! `a_b`, and many let `a[]` or `a[b]` overwrite `a`. Names that any of them would confuse collide.
 
-use std::collections::BTreeSet;
-use std::ops::Bound::{Included, Unbounded};
-
-pub struct TakenNames(BTreeSet<String>);
+/// Sorted, and without any name that another encloses. So only a name's two neighbours can collide with it.
+pub struct TakenNames(Vec<String>);
 
 impl TakenNames {
     pub fn new<'a>(names: impl Iterator<Item = &'a String>) -> Self {
-        Self(names.flat_map(|name| readings(name)).collect())
+        let mut names: Vec<_> = names.flat_map(|name| readings(name)).collect();
+        names.sort_unstable();
+        names.dedup_by(|later, kept| later.starts_with(kept.as_str()));
+        Self(names)
     }
 
     pub fn collide_with(&self, name: &str) -> bool {
         readings(name).iter().any(|name| {
-            let next = self.0.range::<str, _>((Included(name.as_str()), Unbounded)).next();
-            let encloses_one = next.is_some_and(|taken| taken.starts_with(name));
-            encloses_one || name.match_indices('[').any(|(end, _)| self.0.contains(&name[..=end]))
+            let (before, after) = self.0.split_at(self.0.partition_point(|taken| taken < name));
+            before.last().is_some_and(|taken| name.starts_with(taken))
+                || after.first().is_some_and(|taken| taken.starts_with(name))
         })
     }
 }

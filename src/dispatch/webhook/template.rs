@@ -20,12 +20,14 @@ pub struct Template {
     pub(super) query: String,
     pub(super) headers: Vec<(HeaderName, Source)>,
     pub(super) placed_arguments: HashSet<String>,
+    pub(super) placed_variables: HashSet<String>,
     pub(super) taken_names: TakenNames,
 }
 
 pub(super) enum PathPart {
     Literal(String),
-    Value(Source),
+    /// The position of its source in the mapping's `path`. A URL can repeat a placeholder whose source is long.
+    Value(usize),
 }
 
 impl Template {
@@ -59,16 +61,21 @@ impl Template {
             };
             return Err(FieldError::new(place, problem));
         }
-        let arguments = map.mappings().filter_map(|(_, _, source)| match source {
-            Source::Argument(name) => Some(name.clone()),
-            Source::Variable(_) | Source::Constant(_) => None,
-        });
+        let (mut placed_arguments, mut placed_variables) = (HashSet::new(), HashSet::new());
+        for (_, _, source) in map.mappings() {
+            match source {
+                Source::Argument(name) => _ = placed_arguments.insert(name.clone()),
+                Source::Variable(name) => _ = placed_variables.insert(name.clone()),
+                Source::Constant(_) => {}
+            }
+        }
         let names = map.mappings().map(|(_, name, _)| name).chain(&in_url);
         Ok(Self {
             path: path_parts(map, url.target.path(), written)?,
             query: query.to_owned(),
             headers: header_sources(map)?,
-            placed_arguments: arguments.collect(),
+            placed_arguments,
+            placed_variables,
             taken_names: TakenNames::new(names),
             map: map.clone(),
         })
@@ -110,7 +117,7 @@ fn path_parts(map: &RequestMap, path: &str, written: &str) -> Result<Vec<PathPar
                 format!("cannot fill {{{name}}}, which follows an unfinished % escape"),
             ));
         }
-        parts.push(PathPart::Value(map.path.get(name.as_ref()).ok_or_else(unsourced)?.clone()));
+        parts.push(PathPart::Value(map.path.get_index_of(name.as_ref()).ok_or_else(unsourced)?));
         parts.push(PathPart::Literal(rest.to_owned()));
         found.push(name);
     }

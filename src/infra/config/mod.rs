@@ -60,6 +60,7 @@ sections! {
     }
     store: Store {
         url: String = "sqlite://data/toolgate.db".into(),
+        max_connections: usize = 8,
     }
     egress: Egress {
         allow: Vec<Cidr> = vec![],
@@ -84,6 +85,7 @@ sections! {
     }
     limits: Limits {
         org_tools: usize = 100,
+        org_agents: usize = 10_000,
         agent_tools: usize = 20,
         result_max_bytes: usize = 16_384,
         request_max_bytes: usize = 1 << 20,
@@ -91,9 +93,13 @@ sections! {
         tests_per_minute: usize = 10,
         api_requests_per_minute: u32 = 6000,
         calls_per_second: u32 = 0,
+        runtime_writes_per_second: u32 = 1000,
         in_flight: usize = 10_000,
         org_in_flight: usize = 1000,
         buffered_bytes: usize = 512 << 20,
+        org_buffered_bytes: usize = 128 << 20,
+        schema_bytes: usize = 256 << 20,
+        org_schema_bytes: usize = 64 << 20,
         replay_max_bytes: usize = 64 << 20,
     }
     breaker: Breaker {

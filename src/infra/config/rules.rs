@@ -35,6 +35,10 @@ fn check_ranges(config: &Config) -> Result<(), Fault> {
         ("limits.in_flight", limits.in_flight, 1..=GIB),
         ("limits.org_in_flight", limits.org_in_flight, 1..=GIB),
         ("limits.buffered_bytes", limits.buffered_bytes, 1..=1024 * GIB),
+        ("limits.org_buffered_bytes", limits.org_buffered_bytes, 1..=1024 * GIB),
+        ("limits.schema_bytes", limits.schema_bytes, 1..=1024 * GIB),
+        ("limits.org_schema_bytes", limits.org_schema_bytes, 1..=1024 * GIB),
+        ("store.max_connections", config.store.max_connections, 3..=10_000),
     ];
     if let Some((key, value, range)) = counts.iter().find(|(_, value, range)| !range.contains(value)) {
         return Err((key, format!("must be from {} to {}, not {value}", range.start(), range.end())));

@@ -1,9 +1,9 @@
 //! Organisations and keys. Reading them never fails on a row's contents, since that would hold back every revocation.
 
 use hex::FromHex;
-use sqlx::{query, query_as};
+use sqlx::{Result, query, query_as};
 
-use super::{Connection, Result};
+use super::Connection;
 use crate::base::clock::Millis;
 use crate::base::json;
 use crate::model::account::{KeyHash, KeyRecord, OrgRecord, Scope};
@@ -19,6 +19,15 @@ pub async fn all_orgs(db: &mut Connection) -> Result<Vec<OrgRecord>> {
 pub async fn org(db: &mut Connection, id: &str) -> Result<Option<OrgRecord>> {
     let select = query_as("SELECT id, name, admin_emails, suspended, created_at FROM orgs WHERE id = $1");
     Ok(select.bind(id).fetch_optional(db).await?.map(org_from))
+}
+
+/// With `hold`, which is for PostgreSQL, the organisation cannot be deleted until the transaction ends.
+pub async fn incarnation_exists(db: &mut Connection, id: &str, created_at: Millis, hold: bool) -> Result<bool> {
+    let select = match hold {
+        true => "SELECT created_at FROM orgs WHERE id = $1 AND created_at = $2 FOR KEY SHARE",
+        false => "SELECT created_at FROM orgs WHERE id = $1 AND created_at = $2",
+    };
+    Ok(!query(select).bind(id).bind(created_at).fetch_all(db).await?.is_empty())
 }
 
 pub async fn insert_org(db: &mut Connection, org: &OrgRecord) -> Result<()> {

@@ -1,8 +1,8 @@
 //! Which replica has each session's socket. Used on PostgreSQL only.
 
-use sqlx::{query, query_as, query_scalar};
+use sqlx::{Result, query, query_as, query_scalar};
 
-use super::{Connection, Result};
+use super::Connection;
 use crate::base::clock::{self, Millis};
 
 /// A replica that has sent no heartbeat for this long counts as dead.

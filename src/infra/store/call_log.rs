@@ -1,8 +1,8 @@
 //! The rows of the call log.
 
-use sqlx::{Row, query, query_as};
+use sqlx::{Result, Row, query, query_as};
 
-use super::{Connection, Result, rows};
+use super::{Connection, rows};
 
 #[derive(Default)]
 pub struct LoggedCall {

@@ -1,9 +1,9 @@
 //! The calls that outlast a process: jobs, claims and early cancels.
 
 use sqlx::any::AnyRow;
-use sqlx::{Row, query};
+use sqlx::{Result, Row, query};
 
-use super::{Connection, Result};
+use super::Connection;
 use crate::base::clock::{self, Millis};
 use crate::base::json;
 use crate::model::call::CallState;
@@ -23,19 +23,34 @@ pub(super) use call_columns;
 /// A row of an unknown kind or state is no error of the query's, since that would fail every write in the same commit.
 pub type CallRow = std::result::Result<StoredCall, Refusal>;
 
-pub async fn get(db: &mut Connection, id: &str) -> Result<Option<CallRow>> {
+/// Whether a read brings a call's request, which can be a megabyte.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Request {
+    With,
+    Without,
+}
+
+pub async fn get(db: &mut Connection, id: &str, request: Request) -> Result<Option<CallRow>> {
     let select = query(concat!(
         "SELECT ",
         call_columns!(),
-        ", sealed_request FROM calls WHERE id = $1 AND (expires_at IS NULL OR expires_at > $2)"
+        ", CASE WHEN $3 = 1 THEN sealed_request END AS sealed_request
+         FROM calls WHERE id = $1 AND (expires_at IS NULL OR expires_at > $2)"
     ));
-    select.bind(id).bind(clock::now()).try_map(call_from).fetch_optional(db).await
+    let select = select.bind(id).bind(clock::now()).bind(i64::from(request == Request::With));
+    select.try_map(call_from).fetch_optional(db).await
+}
+
+pub async fn is_cancelled(db: &mut Connection, id: &str) -> Result<bool> {
+    let select = query("SELECT cancelled FROM calls WHERE id = $1 AND cancelled <> 0");
+    Ok(select.bind(id).fetch_optional(db).await?.is_some())
 }
 
 pub enum Insertion {
     Done,
+    /// By this row, without its request.
     Taken(Box<CallRow>),
-    /// The organisation was deleted, or the holder of the id went away just now.
+    /// The holder of the id went away just now.
     Missed,
 }
 
@@ -43,7 +58,7 @@ pub async fn insert(db: &mut Connection, call: &StoredCall) -> Result<Insertion>
     if insert_if_free(db, call).await? {
         return Ok(Insertion::Done);
     }
-    if let Some(holder) = get(db, &call.id).await? {
+    if let Some(holder) = get(db, &call.id, Request::Without).await? {
         return Ok(Insertion::Taken(Box::new(holder)));
     }
     query("DELETE FROM calls WHERE id = $1 AND expires_at <= $2")
@@ -54,12 +69,11 @@ pub async fn insert(db: &mut Connection, call: &StoredCall) -> Result<Insertion>
     Ok(if insert_if_free(db, call).await? { Insertion::Done } else { Insertion::Missed })
 }
 
-/// Selects from `orgs`, because a broken reference would fail every write in the same commit.
 async fn insert_if_free(db: &mut Connection, call: &StoredCall) -> Result<bool> {
     let insert = query(
         "INSERT INTO calls (id, org_id, session_id, call_id, tool_id, kind, state, changed_at, due_at, expires_at,
                             timeout_ms, at_most_once, cancelled, sealed_request)
-         SELECT $1, id, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14 FROM orgs WHERE id = $2
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
          ON CONFLICT DO NOTHING",
     );
     let insert = insert.bind(&call.id).bind(&call.org_id).bind(call.session_id.clone()).bind(&call.call_id);
@@ -107,7 +121,7 @@ pub async fn flag_cancelled(db: &mut Connection, id: &str, until: Option<Millis>
 /// Deletes a batch, so that other writes get their turn. False once none is left.
 pub async fn expire_some(db: &mut Connection) -> Result<bool> {
     let delete =
-        "DELETE FROM calls WHERE expires_at <= $1 AND id IN (SELECT id FROM calls WHERE expires_at <= $1 LIMIT 500)";
+        "DELETE FROM calls WHERE expires_at <= $1 AND id IN (SELECT id FROM calls WHERE expires_at <= $1 LIMIT 100)";
     Ok(query(delete).bind(clock::now()).execute(db).await?.rows_affected() > 0)
 }
 

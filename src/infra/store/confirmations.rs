@@ -1,8 +1,8 @@
 //! Unspent `ask_first` tokens.
 
-use sqlx::{query, query_scalar};
+use sqlx::{Result, query, query_scalar};
 
-use super::{Connection, Result};
+use super::Connection;
 use crate::base::clock::{self, Millis};
 
 pub async fn insert(db: &mut Connection, id: &str, expires_at: Millis) -> Result<()> {

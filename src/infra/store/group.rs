@@ -1,37 +1,59 @@
-//! Small durable writes from any thread. SQLite has one writer and syncs once per commit, so there
-//! the writes that wait together share a commit. PostgreSQL groups its commits by itself.
+//! Small durable writes on SQLite. It has one writer and syncs once per commit, so the writes that wait together share
+//! a commit. PostgreSQL groups its commits by itself.
+
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
-use tokio::sync::mpsc;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::{Connection, Result, Store, within_timeout};
+use crate::base::fair::{LaneId, Lanes};
 
-const MAX_GROUP: usize = 256;
+/// A group takes no more writes after this, so that large ones cannot make everyone's commit slow.
+const GROUP_TIME: Duration = Duration::from_millis(20);
 
 /// Writes, and returns what to do once that is committed.
-pub(super) type QueuedWrite = Box<dyn for<'a> FnOnce(&'a mut Connection) -> BoxFuture<'a, Result<OnCommit>> + Send>;
-pub(super) type OnCommit = Box<dyn FnOnce() + Send>;
+pub type QueuedWrite = Box<dyn for<'a> FnOnce(&'a mut Connection) -> BoxFuture<'a, Result<OnCommit>> + Send>;
+pub type OnCommit = Box<dyn FnOnce() + Send>;
 
-/// The queue is bounded by the requests and jobs in flight, each of which waits for its write.
-pub(super) async fn commit_in_groups(store: Store, mut writes: mpsc::UnboundedReceiver<QueuedWrite>) {
-    let mut group = Vec::new();
-    while writes.recv_many(&mut group, MAX_GROUP).await > 0 {
-        commit(store.clone(), std::mem::take(&mut group)).await;
-    }
+/// It is bounded by the requests and jobs in flight, each of which waits for its write.
+#[derive(Default)]
+pub struct WriteQueue {
+    waiting: Mutex<Lanes<QueuedWrite>>,
+    arrived: Notify,
 }
 
-pub(super) async fn commit(store: Store, group: Vec<QueuedWrite>) {
-    let committing = async {
-        let mut db = store.begin().await?;
-        let mut on_commit = Vec::with_capacity(group.len());
-        for write in group {
-            on_commit.push(write(&mut db).await?);
+impl WriteQueue {
+    pub fn push(&self, lane: LaneId, write: QueuedWrite) {
+        self.waiting.lock().push(lane, write, |_| false);
+        self.arrived.notify_one();
+    }
+
+    pub async fn commit_forever(&self, store: &Store) {
+        loop {
+            self.arrived.notified().await;
+            while !self.waiting.lock().is_empty() {
+                if let Err(error) = self.commit_group(store).await {
+                    tracing::warn!(%error, "cannot write to the store");
+                }
+            }
+        }
+    }
+
+    async fn commit_group(&self, store: &Store) -> Result<()> {
+        // If no transaction can begin, all the writes that are waiting have failed.
+        let mut db = store.begin().await.inspect_err(|_| drop(std::mem::take(&mut *self.waiting.lock())))?;
+        let (began, mut on_commit) = (Instant::now(), Vec::new());
+        while began.elapsed() < GROUP_TIME || on_commit.is_empty() {
+            let Some((lane, write)) = self.waiting.lock().start(|_| true) else { break };
+            let started = Instant::now();
+            let written = within_timeout(write(&mut db)).await;
+            self.waiting.lock().finish(lane, started.elapsed());
+            on_commit.push(written?);
         }
         db.commit().await?;
-        Result::Ok(on_commit)
-    };
-    match within_timeout(committing).await {
-        Ok(on_commit) => on_commit.into_iter().for_each(|reply| reply()),
-        Err(error) => tracing::warn!(%error, "cannot write to the store"),
+        on_commit.into_iter().for_each(|reply| reply());
+        Ok(())
     }
 }

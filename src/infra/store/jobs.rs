@@ -1,11 +1,14 @@
 //! The queue of background jobs. Locks are taken on a job's row first, then on its backlog's.
 
-use sqlx::{AssertSqlSafe, query, query_as};
+use sqlx::{AssertSqlSafe, Result, query, query_as, query_scalar};
 
+use super::Connection;
 use super::calls::{self, Insertion, call_columns, call_from};
-use super::{Connection, Result};
 use crate::base::clock::{self, Millis};
 use crate::model::call::stored::StoredCall;
+
+/// The difference between two replicas' clocks that is not worth correcting.
+pub const CLOCK_SKEW: Millis = 2000;
 
 /// An organisation with jobs that have not ended: its id, how many, and when the first is due.
 pub type Backlog = (String, i64, Option<Millis>);
@@ -28,13 +31,21 @@ pub async fn backlogs(db: &mut Connection) -> Result<Vec<Backlog>> {
     query_as(select).fetch_all(db).await
 }
 
-/// Takes up to `count` due jobs, each for its timeout and `grace`. One that was running has lost its
-/// process, and so may have been sent. A row of a kind or state that only a newer release knows is left to it.
-pub async fn lease(db: &mut Connection, org_id: &str, count: i64, grace: Millis) -> Result<Vec<StoredCall>> {
+/// What one organisation may lease.
+pub struct Wanted {
+    pub count: i64,
+    pub grace: Millis,
+    /// Whether to take over jobs whose lease has run out. Those have lost their process, and so may have been sent.
+    pub orphans: bool,
+}
+
+/// Takes due jobs, each for its timeout and the grace. A row of a kind or state that only a newer release knows is
+/// left to it.
+pub async fn lease(db: &mut Connection, org_id: &str, now: Millis, wanted: Wanted) -> Result<Vec<StoredCall>> {
     let skip_locked = if db.backend_name() == "PostgreSQL" { "FOR UPDATE SKIP LOCKED" } else { "" };
     let update = format!(
         "WITH due AS MATERIALIZED (
-             SELECT id FROM calls WHERE org_id = $1 AND due_at <= $2 AND kind = 'job' AND state IN ('queued', 'running')
+             SELECT id FROM calls WHERE org_id = $1 AND due_at <= $2 AND kind = 'job' AND state IN ('queued', $5)
              ORDER BY due_at LIMIT $3 {skip_locked})
          UPDATE calls SET sent = CASE WHEN state = 'running' THEN 1 ELSE sent END, state = 'running',
                           in_doubt = CASE WHEN state = 'running' THEN 1 ELSE in_doubt END,
@@ -42,7 +53,8 @@ pub async fn lease(db: &mut Connection, org_id: &str, count: i64, grace: Millis)
          WHERE id IN (SELECT id FROM due) RETURNING {}, sealed_request",
         call_columns!()
     );
-    let update = query(AssertSqlSafe(update)).bind(org_id).bind(clock::now()).bind(count).bind(grace);
+    let update = query(AssertSqlSafe(update)).bind(org_id).bind(now).bind(wanted.count).bind(wanted.grace);
+    let update = update.bind(if wanted.orphans { "running" } else { "queued" });
     Ok(update.try_map(call_from).fetch_all(db).await?.into_iter().flatten().collect())
 }
 
@@ -52,6 +64,45 @@ pub async fn promote_orphans(db: &mut Connection) -> Result<()> {
                                              WHERE queue.org_id = calls.org_id AND due_at IS NOT NULL) - 1
                   WHERE state = 'running' AND due_at IS NOT NULL AND due_at <= $1";
     query(update).bind(clock::now()).execute(db).await.map(drop)
+}
+
+/// Whether a job was scheduled by a clock that was further on than `$1`, with `$2` as the grace of a lease.
+macro_rules! is_from_the_future {
+    () => {
+        "due_at > $1 AND kind = 'job' AND (state = 'queued' AND (lease = 0 OR changed_at > $1)
+                                        OR state = 'running' AND due_at > $1 + timeout_ms + $2)"
+    };
+}
+
+/// Each organisation with jobs, and whether its first one would wait too long because the clock went back.
+pub async fn first_jobs_from_the_future(db: &mut Connection, grace: Millis) -> Result<Vec<(String, bool)>> {
+    let select = concat!(
+        "SELECT org_id, (SELECT CASE WHEN ",
+        is_from_the_future!(),
+        " THEN due_at END FROM calls WHERE calls.org_id = backlogs.org_id AND due_at IS NOT NULL ORDER BY due_at LIMIT 1)
+         FROM backlogs WHERE jobs > 0"
+    );
+    let rows: Vec<(String, Option<Millis>)> =
+        query_as(select).bind(clock::now() + CLOCK_SKEW).bind(grace).fetch_all(db).await?;
+    Ok(rows.into_iter().map(|(org_id, due_at)| (org_id, due_at.is_some())).collect())
+}
+
+/// Some of an organisation's jobs that would.
+pub async fn from_the_future(db: &mut Connection, org_id: &str, grace: Millis) -> Result<Vec<String>> {
+    let select = concat!("SELECT id FROM calls WHERE org_id = $3 AND ", is_from_the_future!(), " LIMIT 50");
+    query_scalar(select).bind(clock::now() + CLOCK_SKEW).bind(grace).bind(org_id).fetch_all(db).await
+}
+
+/// Starts such a job's pause, or its lease, again from now.
+pub async fn reschedule(db: &mut Connection, id: &str, grace: Millis) -> Result<()> {
+    let update = concat!(
+        "UPDATE calls SET changed_at = $4, due_at = $4 + CASE WHEN state = 'running' THEN timeout_ms + $2
+                                                             WHEN lease = 0 THEN 0 ELSE due_at - changed_at END
+         WHERE id = $3 AND ",
+        is_from_the_future!()
+    );
+    let now = clock::now();
+    query(update).bind(now + CLOCK_SKEW).bind(grace).bind(id).bind(now).execute(db).await.map(drop)
 }
 
 pub async fn settle(db: &mut Connection, job: &StoredCall) -> Result<()> {

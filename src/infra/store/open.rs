@@ -3,19 +3,22 @@
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::any::AnyConnectOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AnyPool, ConnectOptions, Connection as _, SqlStr};
+use sqlx::{ConnectOptions, Connection as _, SqlStr, raw_sql};
+use tokio::runtime::Handle;
 
-use super::{Connection, Engine, Store, group};
+use super::pool::{Pool, SQLITE_SETTINGS};
+use super::{Connection, Engine, Error, Shared, Store, postgres, within_timeout};
+use crate::base::fair::LaneId;
+use crate::infra::config;
 
-const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
-const POSTGRES_CONNECTIONS: u32 = 10;
-const SQLITE_READERS: u32 = 2;
-const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+const SQLITE_READERS: usize = 3;
+/// One connection is for the catalog's sync, and one listens for notifications.
+const POSTGRES_SET_APART: usize = 2;
 
 /// In order, from version 1. `sqlx::migrate!` would find them, but only by compiling sqlx a second time.
 const MIGRATIONS: &[(&str, &str)] = &[
@@ -29,7 +32,9 @@ const MIGRATIONS: &[(&str, &str)] = &[
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("cannot open the store: {0}")]
-    Connect(#[from] sqlx::Error),
+    Connect(#[from] Error),
+    #[error("cannot open the store: PgBouncer needs `ignore_startup_parameters = extra_float_digits` in its settings")]
+    Pooler,
     #[error("cannot open the store at {}: {}", .0.display(), .1)]
     File(PathBuf, std::io::Error),
     #[error("another toolgate is serving from {}; for several replicas, use PostgreSQL", .0.display())]
@@ -40,32 +45,33 @@ pub enum OpenError {
     Migrate(MigrateError),
 }
 
-pub async fn open(url: &str) -> Result<Store, OpenError> {
-    sqlx::any::install_default_drivers();
-    let runtime = tokio::runtime::Handle::current();
-    let (writes, queued_writes) = tokio::sync::mpsc::unbounded_channel();
-    let store = match sqlite_path(url)? {
+/// `runtime` is to run the store's own tasks.
+pub async fn open(settings: &config::Store, runtime: Handle) -> Result<Store, OpenError> {
+    let (engine, options, listen_url) = match sqlite_path(&settings.url)? {
         Some(path) => {
             create_private(&path).map_err(|error| OpenError::File(path.clone(), error))?;
-            let options = migrated(url, SQLITE_SETTINGS).await?;
-            let pool = |size| pool(&options, size, SQLITE_SETTINGS);
-            Store { engine: Engine::Sqlite, writer: pool(1), reader: pool(SQLITE_READERS), runtime, writes }
+            (Engine::Sqlite, options(&settings.url)?, None)
         }
         None => {
-            // A replica that freezes mid-write must not hold the others' lock for ever.
-            let settings = "SET idle_in_transaction_session_timeout = '15s'";
-            let pool = pool(&migrated(url, settings).await?, POSTGRES_CONNECTIONS, settings);
-            Store { engine: Engine::Postgres, writer: pool.clone(), reader: pool, runtime, writes }
+            let (options, listen_url) = postgres_options(&settings.url).await?;
+            (Engine::Postgres, options, listen_url)
         }
     };
-    tokio::spawn(group::commit_in_groups(store.clone(), queued_writes));
+    migrate(engine, &options).await?;
+    let pool = |size| Pool::new(engine, &options, size);
+    let writer = pool(if engine == Engine::Sqlite { 1 } else { settings.max_connections - POSTGRES_SET_APART });
+    let reader = if engine == Engine::Sqlite { pool(SQLITE_READERS) } else { Arc::clone(&writer) };
+    let shared = Shared { engine, writer, reader, sync: pool(1), runtime, writes: Default::default(), listen_url };
+    let store = Store { shared: Arc::new(shared), lane: LaneId::unique(), tenant: None };
+    let committer = store.in_own_lane();
+    store.shared.runtime.spawn(async move { committer.shared.writes.commit_forever(&committer).await });
     Ok(store)
 }
 
 /// For the commands that must not make an empty store out of a mistyped path.
-pub async fn open_existing(url: &str) -> Result<Store, OpenError> {
-    sqlite_path(url)?.as_deref().map(require_file).transpose()?;
-    open(url).await
+pub async fn open_existing(settings: &config::Store) -> Result<Store, OpenError> {
+    sqlite_path(&settings.url)?.as_deref().map(require_file).transpose()?;
+    open(settings, Handle::current()).await
 }
 
 /// Keeps other gateways off an SQLite store for as long as the file is open. It is a file of its own,
@@ -86,17 +92,48 @@ pub(super) fn sqlite_path(url: &str) -> Result<Option<PathBuf>, sqlx::Error> {
     Ok(options.map(|options| options.get_filename().to_owned()))
 }
 
-/// Migrates over a connection of its own, whose failure names its cause where a pool would only time out.
-async fn migrated(url: &str, settings: &'static str) -> Result<AnyConnectOptions, OpenError> {
-    let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
-    let mut connection = super::within_timeout(Connection::connect_with(&options)).await?;
-    sqlx::raw_sql(settings).execute(&mut connection).await?;
-    migrator().run(&mut connection).await.map_err(|error| match error {
-        MigrateError::VersionMissing(version) => OpenError::Newer(version),
-        other => OpenError::Migrate(other),
-    })?;
-    connection.close().await?;
-    Ok(options)
+/// With the URL on which to listen for notifications, if they can arrive.
+pub(super) async fn postgres_options(url: &str) -> Result<(AnyConnectOptions, Option<String>), OpenError> {
+    let url = postgres::parse_url(url)?;
+    // This comes first, so that a server which is down is reported as that, and not taken for a pooler.
+    within_timeout(connect(&options(url.as_str())?).await?.close()).await?;
+    if postgres::is_direct(&url).await {
+        return Ok((options(url.as_str())?, Some(url.into())));
+    }
+    tracing::info!("the store is behind a pooler; statements are not cached, and app calls are polled for");
+    Ok((options(postgres::behind_pooler(&url).as_str())?, None))
+}
+
+pub(super) async fn connect(options: &AnyConnectOptions) -> Result<Connection, OpenError> {
+    within_timeout(Connection::connect_with(options)).await.map_err(|error| match error {
+        Error::Sql(error) if postgres::is_refused_parameter(&error) => OpenError::Pooler,
+        error => error.into(),
+    })
+}
+
+/// Call it in a transaction, so that a pooler keeps the migrator and its lock on one server connection.
+pub(super) async fn migrate_postgres(db: &mut Connection) -> Result<(), OpenError> {
+    // The migrator's own lock ends before the commit, when another replica could not yet see the tables.
+    raw_sql("SELECT 1 FROM pg_advisory_xact_lock(hashtext('toolgate migrations'))").execute(&mut *db).await?;
+    Ok(migrator().run(db).await?)
+}
+
+fn options(url: &str) -> sqlx::Result<AnyConnectOptions> {
+    sqlx::any::install_default_drivers();
+    Ok(url.parse::<AnyConnectOptions>()?.disable_statement_logging())
+}
+
+async fn migrate(engine: Engine, options: &AnyConnectOptions) -> Result<(), OpenError> {
+    let mut connection = connect(options).await?;
+    if engine == Engine::Sqlite {
+        raw_sql(SQLITE_SETTINGS).execute(&mut connection).await?;
+        migrator().run(&mut connection).await?;
+    } else {
+        let mut db = connection.begin().await?;
+        migrate_postgres(&mut db).await?;
+        db.commit().await?;
+    }
+    Ok(connection.close().await?)
 }
 
 fn migrator() -> Migrator {
@@ -104,16 +141,6 @@ fn migrator() -> Migrator {
         Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
     };
     Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect())
-}
-
-fn pool(options: &AnyConnectOptions, size: u32, settings: &'static str) -> AnyPool {
-    AnyPoolOptions::new()
-        .max_connections(size)
-        .acquire_timeout(ACQUIRE_TIMEOUT)
-        .after_connect(move |connection, _| {
-            Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
-        })
-        .connect_lazy_with(options.clone())
 }
 
 pub(super) fn require_file(path: &Path) -> Result<(), OpenError> {
@@ -125,4 +152,19 @@ fn create_private(path: &Path) -> std::io::Result<File> {
         fs::create_dir_all(folder)?;
     }
     OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+}
+
+impl From<sqlx::Error> for OpenError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Connect(error.into())
+    }
+}
+
+impl From<MigrateError> for OpenError {
+    fn from(error: MigrateError) -> Self {
+        match error {
+            MigrateError::VersionMissing(version) => Self::Newer(version),
+            other => Self::Migrate(other),
+        }
+    }
 }

@@ -3,15 +3,18 @@
 use std::time::Duration;
 
 use sqlx::postgres::PgListener;
-use sqlx::{query, query_as};
+use sqlx::{AssertSqlSafe, Result, query, query_as, raw_sql};
 use tokio::sync::Notify;
 
-use super::{Connection, Result};
+use super::Connection;
 use crate::base::clock::{self, Millis};
 use crate::model::seal::Sealed;
 
 /// Longer than any call.
 const KEPT: Millis = 60_000;
+const QUIET: Duration = Duration::from_secs(5);
+/// A letter can hold a megabyte.
+pub const LETTERS_AT_ONCE: usize = 32;
 
 pub struct Letter {
     pub id: String,
@@ -26,9 +29,12 @@ pub async fn post(db: &mut Connection, replica: &str, letter: &Letter) -> Result
 
 /// Oldest first.
 pub async fn take(db: &mut Connection, replica: &str) -> Result<Vec<Letter>> {
-    let delete = "WITH taken AS (DELETE FROM relay WHERE replica = $1 RETURNING id, sealed, expires_at)
+    let delete = "WITH taken AS (
+                      DELETE FROM relay WHERE id IN (SELECT id FROM relay WHERE replica = $1 ORDER BY expires_at LIMIT $3)
+                      RETURNING id, sealed, expires_at)
                   SELECT id, sealed FROM taken WHERE expires_at > $2 ORDER BY expires_at";
-    let rows: Vec<_> = query_as(delete).bind(replica).bind(clock::now()).fetch_all(db).await?;
+    let delete = query_as(delete).bind(replica).bind(clock::now()).bind(LETTERS_AT_ONCE as i64);
+    let rows: Vec<_> = delete.fetch_all(db).await?;
     Ok(rows.into_iter().map(|(id, sealed)| Letter { id, sealed }).collect())
 }
 
@@ -49,11 +55,15 @@ pub async fn listen_forever(url: &str, replica: &str, arrived: &Notify) {
     }
 }
 
-async fn listen(url: &str, replica: &str, arrived: &Notify) -> Result<()> {
+async fn listen(url: &str, replica: &str, arrived: &Notify) -> super::Result<()> {
     let mut listener = super::within_timeout(PgListener::connect(url)).await?;
-    listener.listen(replica).await?;
     loop {
-        listener.recv().await?;
-        arrived.notify_one();
+        // Saying it again changes nothing, but shows whether a quiet connection still answers.
+        let listen = AssertSqlSafe(format!("LISTEN \"{replica}\""));
+        super::within_timeout(raw_sql(listen).execute(&mut listener)).await?;
+        while let Ok(received) = tokio::time::timeout(QUIET, listener.try_recv()).await {
+            received?.ok_or(sqlx::Error::WorkerCrashed)?;
+            arrived.notify_one();
+        }
     }
 }

@@ -8,7 +8,7 @@ use sqlx::{Any, AssertSqlSafe};
 pub const CHUNK: usize = 20;
 
 /// `sql` with its `{rows}` replaced by `($n, …), (…)`, numbered after its `fixed` parameters.
-pub fn query<'a>(sql: &'static str, fixed: usize, rows: usize, columns: usize) -> Query<'a, Any, AnyArguments> {
+pub fn query<'a>(sql: &str, fixed: usize, rows: usize, columns: usize) -> Query<'a, Any, AnyArguments> {
     let row = |row: usize| {
         let placeholders: Vec<_> = (1..=columns).map(|column| format!("${}", fixed + row * columns + column)).collect();
         format!("({})", placeholders.join(", "))

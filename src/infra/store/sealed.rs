@@ -26,14 +26,14 @@ pub struct Resealed {
 /// Of the values that another key than `key_id` sealed.
 pub async fn count(db: &mut Connection, column: Column, key_id: &str) -> Result<i64> {
     let select = column.sql("SELECT COUNT(*) FROM {table} WHERE {column} NOT LIKE $1");
-    query_scalar(select).bind(format!("{key_id}.%")).fetch_one(db).await
+    Ok(query_scalar(select).bind(format!("{key_id}.%")).fetch_one(db).await?)
 }
 
 /// The next of those values, each after its row's id.
 pub async fn page(db: &mut Connection, column: Column, key_id: &str, after_id: &str) -> Result<Vec<(String, Sealed)>> {
     let select =
         column.sql("SELECT id, {column} FROM {table} WHERE {column} NOT LIKE $1 AND id > $2 ORDER BY id LIMIT 100");
-    query_as(select).bind(format!("{key_id}.%")).bind(after_id).fetch_all(db).await
+    Ok(query_as(select).bind(format!("{key_id}.%")).bind(after_id).fetch_all(db).await?)
 }
 
 /// Skips a value that changed since it was read. Returns how many it replaced.

@@ -1,9 +1,9 @@
-//! Tools, and which agents have them.
+//! Tools.
 
 use sqlx::any::AnyRow;
-use sqlx::{Row, query, query_as, query_scalar};
+use sqlx::{Result, Row, query, query_scalar};
 
-use super::{Connection, Result};
+use super::Connection;
 use crate::base::json;
 use crate::model::tool::{FailureStats, ToolRecord, UnreadableTool, flat};
 
@@ -21,7 +21,7 @@ macro_rules! select_tools {
 
 /// A page of every organisation's tools, in the order of their ids.
 pub async fn page(db: &mut Connection, after_id: &str) -> Result<Vec<ToolRow>> {
-    select_tools!("WHERE id > $1 ORDER BY id LIMIT 1000").bind(after_id).try_map(tool_from).fetch_all(db).await
+    select_tools!("WHERE id > $1 ORDER BY id LIMIT 200").bind(after_id).try_map(tool_from).fetch_all(db).await
 }
 
 pub async fn tool(db: &mut Connection, org_id: &str, id: &str) -> Result<Option<ToolRow>> {
@@ -73,35 +73,6 @@ pub async fn save_failures(db: &mut Connection, id: &str, failures: &FailureStat
 pub async fn delete(db: &mut Connection, org_id: &str, id: &str) -> Result<bool> {
     let delete = query("DELETE FROM tools WHERE id = $1 AND org_id = $2");
     Ok(delete.bind(id).bind(org_id).execute(db).await?.rows_affected() > 0)
-}
-
-pub async fn ids(db: &mut Connection, org_id: &str) -> Result<Vec<String>> {
-    query_scalar("SELECT id FROM tools WHERE org_id = $1").bind(org_id).fetch_all(db).await
-}
-
-pub async fn set_agent_tools(db: &mut Connection, org_id: &str, agent_id: &str, tool_ids: Vec<String>) -> Result<()> {
-    query("DELETE FROM agent_tools WHERE org_id = $1 AND agent_id = $2")
-        .bind(org_id)
-        .bind(agent_id)
-        .execute(&mut *db)
-        .await?;
-    for (position, tool_id) in (0_i64..).zip(tool_ids) {
-        let insert = query("INSERT INTO agent_tools (org_id, agent_id, tool_id, position) VALUES ($1, $2, $3, $4)");
-        insert.bind(org_id).bind(agent_id).bind(tool_id).bind(position).execute(&mut *db).await?;
-    }
-    Ok(())
-}
-
-/// Organisation, agent and tool, with each agent's rows together and in order.
-pub async fn all_agent_tools(db: &mut Connection) -> Result<Vec<(String, String, String)>> {
-    query_as("SELECT org_id, agent_id, tool_id FROM agent_tools ORDER BY org_id, agent_id, position")
-        .fetch_all(db)
-        .await
-}
-
-pub async fn agent_tools(db: &mut Connection, org_id: &str, agent_id: &str) -> Result<Vec<String>> {
-    let select = query_scalar("SELECT tool_id FROM agent_tools WHERE org_id = $1 AND agent_id = $2 ORDER BY position");
-    select.bind(org_id).bind(agent_id).fetch_all(db).await
 }
 
 fn tool_from(row: AnyRow) -> Result<ToolRow> {

@@ -101,6 +101,13 @@ impl CallRequest {
     }
 }
 
+impl ParsedCall {
+    /// The bytes in it that its sender can make many.
+    pub fn size(&self) -> usize {
+        self.invocation.size() + self.invocation.tool.len() + self.confirmation_token.as_ref().map_or(0, String::len)
+    }
+}
+
 /// For the doors that carry variables as text.
 pub fn variables_from_text(field: &str, text: &str) -> Result<Option<Raw>, Refusal> {
     let given = (!matches!(text.trim(), "" | "null")).then(|| Raw::parse(text)).transpose();

@@ -16,7 +16,7 @@ use crate::model::tool::Delivery;
 
 pub const CLAIM_KEPT: Millis = 24 * 3_600_000;
 /// How long after its deadline a claim's holder may still be saving the result.
-const CLAIM_GRACE: Millis = 5000;
+pub const CLAIM_GRACE: Millis = 5000;
 const MAX_ATTEMPTS_KEPT: usize = 50;
 
 named_enum! {

@@ -1,9 +1,12 @@
 //! The `json_schema` dialect: JSON Schema 2020-12 or draft-07, offline and at a bounded cost.
 
+use std::borrow::Cow;
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 
-use super::metered::{self, Metered, OutOfSteps};
+use super::metered::{self, Metered, OutOfSteps, Prices, Stop};
+use super::pattern_cost::{self, MatchCost};
 use crate::base::json::{self, FieldError, Kind, Node, quoted, quoted_within};
 
 const MAX_SUBSCHEMAS: usize = 2000;
@@ -12,55 +15,82 @@ const MAX_PATTERNS: usize = 64;
 /// size limit comes with the steps that a byte of text then costs.
 const PATTERN_SIZES: [(usize, usize); 2] = [(16 << 10, 4), (512 << 10, 64)];
 const STEPS_TO_COMPILE: usize = 2_000_000;
+/// These two apply on save only, because the first release stored schemas without them.
+const MAX_PATTERN_STEPS: usize = 10_000_000;
+const MAX_PATH_BYTES: usize = 1 << 20;
 /// Wording an error keeps a copy of what failed each branch, so it gets less than the verdict.
 const STEPS_TO_EXPLAIN: usize = 200_000;
 
 pub struct FullSchema {
     validator: Validator<Metered>,
-    steps_per_string_byte: usize,
+    prices: Prices,
+    pub has_patterns: bool,
 }
 
 #[derive(Default)]
-struct Census {
+struct Census<'a> {
     subschemas: usize,
-    patterns: usize,
+    patterns: Vec<Cow<'a, str>>,
+    /// The `true` and `false` in `allOf`, `anyOf` and `oneOf`.
+    boolean_branches: usize,
+    /// Of all values together. The library keeps the whole path of each keyword.
+    path_bytes: usize,
 }
 
 impl FullSchema {
+    /// Refuses, without compiling it, a schema whose compiling would cost far more than its size.
+    pub fn check_cost(schema: Node) -> Result<(), FieldError> {
+        let mut census = Census::default();
+        census.take(schema, 0)?;
+        if census.path_bytes > MAX_PATH_BYTES {
+            let problem =
+                format!("is too costly to compile: the paths to its values add up to over {MAX_PATH_BYTES} bytes");
+            return Err(FieldError::new("", problem + "; use shorter keys, or nest less deeply"));
+        }
+        if pattern_cost::steps_to_compile(census.plain_patterns(), MAX_PATTERN_STEPS) > MAX_PATTERN_STEPS {
+            let problem = format!("has patterns that take over {MAX_PATTERN_STEPS} steps to compile");
+            return Err(FieldError::new("", problem + r"; use fewer classes such as \p{L}, above all under (?i)"));
+        }
+        Ok(())
+    }
+
     pub fn compile(schema: Node) -> Result<Self, FieldError> {
         if schema.get("type").and_then(Node::as_str).as_deref() != Some("object") {
             return Err(FieldError::new("type", "must be \"object\""));
         }
         let mut census = Census::default();
-        census.take(schema)?;
+        census.take(schema, 0)?;
         let (draft, mut value) = (draft(schema)?, json::to_value(schema));
-        census.patterns += super::lookahead::expand(&mut value);
-        if census.subschemas > MAX_SUBSCHEMAS || census.patterns > MAX_PATTERNS {
+        let patterns = census.patterns.len() + super::lookahead::expand(&mut value);
+        if census.subschemas > MAX_SUBSCHEMAS || patterns > MAX_PATTERNS {
             let limits = format!("must hold at most {MAX_SUBSCHEMAS} subschemas and {MAX_PATTERNS} patterns");
-            return Err(FieldError::new("", format!("{limits}, not {} and {}", census.subschemas, census.patterns)));
+            return Err(FieldError::new("", format!("{limits}, not {} and {patterns}", census.subschemas)));
         }
+        let match_cost = MatchCost::of(census.plain_patterns());
 
-        let build = |(size, steps): (usize, usize)| {
-            let patterns = PatternOptions::regex().size_limit(size).dfa_size_limit(size);
+        let build = |(size, string_byte): (usize, usize)| {
+            let limits = PatternOptions::regex().size_limit(size).dfa_size_limit(size);
             let options = jsonschema::options_for().with_draft(draft);
-            let options = options.with_pattern_options(patterns).should_validate_formats(true);
-            let steps_per_string_byte = if census.patterns == 0 { 1 } else { steps };
+            let options = options.with_pattern_options(limits).should_validate_formats(true);
             // Offline, so that nothing is ever fetched, whatever the schema refers to.
             let building = || options.offline().build(&value).map_err(|error| unusable(&error, schema));
-            let built = metered::within(STEPS_TO_COMPILE, 1, building);
+            let plain = Prices { string_byte: 1, ..Prices::default() };
+            let built = metered::within(STEPS_TO_COMPILE, plain, &Stop::Never, building);
             let validator = built.map_err(|OutOfSteps| FieldError::new("", "is too costly to compile"))??;
-            Ok(Self { validator, steps_per_string_byte })
+            let string_byte = if patterns == 0 { 1 } else { string_byte };
+            let prices = Prices { look: census.boolean_branches / 8, string_byte, patterns: match_cost };
+            Ok(Self { validator, prices, has_patterns: patterns > 0 })
         };
         let [small, large] = PATTERN_SIZES;
-        build(small).or_else(|error| if census.patterns == 0 { Err(error) } else { build(large) })
+        build(small).or_else(|error| if patterns == 0 { Err(error) } else { build(large) })
     }
 
-    pub fn check(&self, arguments: Node, steps: usize) -> Result<Result<(), FieldError>, OutOfSteps> {
-        if metered::within(steps, self.steps_per_string_byte, || self.validator.is_valid(arguments))? {
+    pub fn check(&self, arguments: Node, steps: usize, stop: &Stop) -> Result<Result<(), FieldError>, OutOfSteps> {
+        if metered::within(steps, self.prices, stop, || self.validator.is_valid(arguments))? {
             return Ok(Ok(()));
         }
         let explain = || self.validator.validate(arguments).map_err(|error| explained(&error, arguments));
-        match metered::within(steps.min(STEPS_TO_EXPLAIN), self.steps_per_string_byte, explain) {
+        match metered::within(steps.min(STEPS_TO_EXPLAIN), self.prices, stop, explain) {
             Ok(Err(error)) => Ok(Err(error)),
             Err(OutOfSteps) if steps < STEPS_TO_EXPLAIN => Err(OutOfSteps),
             _ => Ok(Err(FieldError::new("", "do not fit the tool's schema"))),
@@ -68,26 +98,37 @@ impl FullSchema {
     }
 }
 
-impl Census {
+impl<'a> Census<'a> {
+    fn plain_patterns(&self) -> impl Iterator<Item = String> {
+        self.patterns.iter().flat_map(|pattern| super::lookahead::plain_patterns(pattern))
+    }
+
     /// Looks inside constants too, since a `$ref` can make a schema of any object.
-    fn take(&mut self, node: Node) -> Result<(), FieldError> {
+    fn take(&mut self, node: Node<'a>, path_bytes: usize) -> Result<(), FieldError> {
+        if matches!(node.kind(), Kind::Object | Kind::Boolean) {
+            self.path_bytes += path_bytes * (1 + node.members().count());
+        }
         if node.kind() == Kind::Array {
-            return node
-                .items()
-                .enumerate()
-                .try_for_each(|(at, item)| self.take(item).map_err(|error| error.under(&format!("[{at}]"))));
+            let mut take =
+                |(at, item)| self.take(item, path_bytes + 4).map_err(|error| error.under(&format!("[{at}]")));
+            return node.items().enumerate().try_for_each(&mut take);
         }
         self.subschemas += usize::from(node.kind() == Kind::Object);
+        // An `$id` is repeated in every path below it.
+        let path_bytes = path_bytes + node.get("$id").map_or(0, |id| id.text().len());
         for (key, value) in node.entries() {
             match (key.as_ref(), value.as_str()) {
                 ("$ref" | "$dynamicRef", Some(target)) if !target.starts_with('#') => {
                     return Err(FieldError::new(key, "must start with #: nothing is fetched"));
                 }
-                ("pattern", Some(_)) => self.patterns += 1,
-                ("patternProperties", None) => self.patterns += value.members().count(),
+                ("pattern", Some(pattern)) => self.patterns.push(pattern),
+                ("patternProperties", None) => self.patterns.extend(value.entries().map(|(pattern, _)| pattern)),
+                ("allOf" | "anyOf" | "oneOf", None) => {
+                    self.boolean_branches += value.items().filter(|branch| branch.kind() == Kind::Boolean).count();
+                }
                 _ => {}
             }
-            self.take(value).map_err(|error| error.under(&key))?;
+            self.take(value, path_bytes + 1 + key.len()).map_err(|error| error.under(&key))?;
         }
         Ok(())
     }

@@ -22,6 +22,13 @@ pub fn expand(schema: &mut Value) -> usize {
     below + added
 }
 
+/// What the regex engine is given for this pattern.
+pub fn plain_patterns(pattern: &str) -> Vec<String> {
+    let Some((conditions, rest)) = split(pattern) else { return vec![pattern.to_owned()] };
+    let inside = |condition: &Value| condition.get("not").unwrap_or(condition)["pattern"].as_str().map(str::to_owned);
+    conditions.iter().filter_map(inside).chain([rest]).collect()
+}
+
 /// A schema for each leading lookahead, and the pattern without them.
 fn split(pattern: &str) -> Option<(Vec<Value>, String)> {
     let mut rest = pattern.strip_prefix('^')?;

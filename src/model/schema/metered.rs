@@ -2,22 +2,49 @@
 //!
 //! A small schema can ask for unbounded work, and the crate has no limit of its own. Its visitor
 //! methods cannot fail either, so running out unwinds the stack to [`within`].
+//!
+//! Steps give the same verdict on every machine, but only estimate the cost. So time and memory are watched too.
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::panic::{self, AssertUnwindSafe};
+use std::time::{Duration, Instant};
 
 use jsonschema::JsonType;
 use jsonschema::json::{self as foreign, NodeIdentity};
 use serde_json::{Number, Value};
+use tokio_util::sync::CancellationToken;
 
+use super::pattern_cost::MatchCost;
+use crate::base::heap;
 use crate::base::json::{self, Kind, Node, Raw};
 
 /// An eighth of a thread's stack.
 const MAX_STACK_BYTES: usize = crate::base::offload::STACK_BYTES / 8;
 
+const MAX_HEAP_BYTES: usize = 64 << 20;
+const CHARGES_PER_WATCH: usize = 32;
+
 pub struct Metered;
+
+/// What one schema's looks cost.
+#[derive(Clone, Copy, Default)]
+pub struct Prices {
+    /// Beyond one step. It pays for subschemas that are evaluated without a look, such as `false`.
+    pub look: usize,
+    pub string_byte: usize,
+    pub patterns: MatchCost,
+}
+
+/// When to give up with steps to spare.
+#[derive(Clone, Default)]
+pub enum Stop {
+    #[default]
+    Never,
+    After(Duration),
+    When(CancellationToken),
+}
 
 pub struct OutOfSteps;
 
@@ -28,30 +55,58 @@ pub struct Members<'a> {
     index: OnceCell<HashMap<Cow<'a, str>, Node<'a>>>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Meter {
     steps: usize,
-    steps_per_string_byte: usize,
+    prices: Prices,
+    stop: Stop,
     stack_base: usize,
+    charges: usize,
+    /// Set at the first watch, which a small check never gets to.
+    watched_since: Option<(Instant, heap::Mark)>,
 }
 
 thread_local! {
-    static METER: Cell<Meter> = Cell::default();
+    static METER: RefCell<Meter> = RefCell::default();
 }
 
-pub fn within<T>(steps: usize, steps_per_string_byte: usize, work: impl FnOnce() -> T) -> Result<T, OutOfSteps> {
-    METER.set(Meter { steps, steps_per_string_byte, stack_base: stack_position() });
+pub fn within<T>(steps: usize, prices: Prices, stop: &Stop, work: impl FnOnce() -> T) -> Result<T, OutOfSteps> {
+    METER.set(Meter { steps, prices, stop: stop.clone(), stack_base: stack_position(), ..Meter::default() });
     panic::catch_unwind(AssertUnwindSafe(work))
         .map_err(|payload| if payload.is::<OutOfSteps>() { OutOfSteps } else { panic::resume_unwind(payload) })
 }
 
 fn charge(cost: usize) {
-    let meter = METER.get();
-    match meter.steps.checked_sub(cost + 1) {
-        Some(steps) if meter.stack_base.abs_diff(stack_position()) < MAX_STACK_BYTES => {
-            METER.set(Meter { steps, ..meter })
-        }
-        _ => panic::resume_unwind(Box::new(OutOfSteps)),
+    pay(|_| cost);
+}
+
+/// For a string or a key, which patterns may be matched against.
+fn charge_text(bytes: usize) {
+    pay(|prices| (bytes * prices.string_byte).max(prices.patterns.steps(bytes)));
+}
+
+fn pay(cost: impl FnOnce(&Prices) -> usize) {
+    if !METER.with_borrow_mut(|meter| meter.pay(cost(&meter.prices))) {
+        panic::resume_unwind(Box::new(OutOfSteps));
+    }
+}
+
+impl Meter {
+    fn pay(&mut self, cost: usize) -> bool {
+        let Some(left) = self.steps.checked_sub(cost.saturating_add(1 + self.prices.look)) else { return false };
+        (self.steps, self.charges) = (left, self.charges + 1);
+        self.stack_base.abs_diff(stack_position()) < MAX_STACK_BYTES
+            && (!self.charges.is_multiple_of(CHARGES_PER_WATCH) || self.may_go_on())
+    }
+
+    fn may_go_on(&mut self) -> bool {
+        let (since, heap) = *self.watched_since.get_or_insert_with(|| (Instant::now(), heap::Mark::now()));
+        let is_stopped = match &self.stop {
+            Stop::Never => false,
+            Stop::After(time) => since.elapsed() > *time,
+            Stop::When(token) => token.is_cancelled(),
+        };
+        !is_stopped && heap.growth() < MAX_HEAP_BYTES
     }
 }
 
@@ -62,6 +117,12 @@ fn stack_position() -> usize {
 
 fn charged<'a, T: 'a>(items: impl Iterator<Item = T> + 'a) -> Box<dyn Iterator<Item = T> + 'a> {
     Box::new(items.inspect(|_| charge(0)))
+}
+
+/// A key with escapes had to be decoded into a string of its own.
+#[expect(clippy::ptr_arg, reason = "whether it is owned is the point")]
+fn reading_steps(key: &Cow<str>) -> usize {
+    if matches!(key, Cow::Owned(_)) { key.len() + 8 } else { key.len() / 8 }
 }
 
 fn of_kind(node: Node<'_>, kind: Kind) -> Option<Node<'_>> {
@@ -104,7 +165,7 @@ impl<'a> foreign::Node<'a, Metered> for Node<'a> {
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        charge(of_kind(*self, Kind::String)?.text().len() * METER.get().steps_per_string_byte);
+        charge_text(of_kind(*self, Kind::String)?.text().len());
         Node::as_str(*self)
     }
 
@@ -149,19 +210,19 @@ impl<'a> foreign::Object<'a, Metered> for Members<'a> {
     }
 
     fn get(&self, key: &String) -> Option<Node<'a>> {
+        charge(key.len() / 8);
         let mut entries = self.object.entries().inspect(|(name, _)| {
-            charge(name.len() / 8);
+            charge(reading_steps(name));
             self.bytes_scanned.update(|bytes| bytes + name.len() + 1);
         });
         if self.bytes_scanned.get() <= self.object.text().len() * 4 {
             return entries.find(|(name, _)| name == key).map(|(_, value)| value);
         }
-        charge(key.len() / 8);
         self.index.get_or_init(|| entries.collect()).get(key.as_str()).copied()
     }
 
     fn members(&self) -> Self::MembersIter {
-        Box::new(self.object.entries().inspect(|(name, _)| charge(name.len() * METER.get().steps_per_string_byte)))
+        Box::new(self.object.entries().inspect(|(name, _)| charge_text(name.len())))
     }
 }
 

@@ -20,7 +20,7 @@ const CALL_CONTROL: [&str; 8] = [
     "skip_turn",
 ];
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ToolName(String);
 

@@ -5,19 +5,21 @@ use std::time::Duration;
 
 use super::response::{CallResponse, Finished, Queued};
 use super::running::{Running, Waiter};
-use crate::base::{clock, offload};
+use crate::base::clock;
 use crate::dispatch::prepared::PreparedTool;
+use crate::infra::limits::no_memory;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::telemetry::traces;
 use crate::model::call::stored::{CallKind, StoredCall, StoredRequest};
 use crate::model::call::{CallKey, CallState, Fingerprint, ParsedCall};
 use crate::model::failure::Failure;
-use crate::model::refusal::Refusal;
+use crate::model::outcome::Reach;
+use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
 use crate::model::seal::Keyring;
 use crate::model::tool::{Delivery, ID_PREFIX, ToolKind, ToolRecord};
 use crate::service::admission::Admission;
-use crate::service::catalog::{Org, Tool, ToolEntry};
+use crate::service::catalog::{Compiler, Org, Tool, ToolEntry};
 
 pub struct Call {
     pub org: Arc<Org>,
@@ -62,10 +64,18 @@ impl Call {
         (Self { org, request, admission, key, fingerprint, running, span, tool }, waiter)
     }
 
-    pub async fn check(&mut self) -> Result<Checked, Rejected> {
-        let ParsedCall { invocation, arguments_fault, timeout, background, .. } = &mut *self.request;
-        let tool = self.tool.as_ref().ok_or_else(|| Failure::unknown_tool(&invocation.tool))?.readable()?;
-        let (prepared, definition) = (tool.prepared.clone()?, &tool.record.definition);
+    pub async fn check(&mut self, compiler: &Arc<Compiler>) -> Result<Checked, Rejected> {
+        let name = &self.request.invocation.tool;
+        let tool = Arc::clone(self.tool.as_ref().ok_or_else(|| Failure::unknown_tool(name))?.readable()?);
+        let definition = &tool.record.definition;
+        let timeout = self.request.timeout.map_or(definition.timeout(), |asked| asked.min(definition.timeout()));
+        // A job's own timeout is for its attempts.
+        let patience = if self.request.background { definition.timeout() } else { timeout };
+        let prepared = match tool.prepared() {
+            Some(prepared) => prepared?,
+            None => Box::pin(self.wait_for(compiler.prepare(&self.org, &tool), patience)).await??,
+        };
+        let ParsedCall { invocation, arguments_fault, background, .. } = &mut *self.request;
         match definition.kind {
             ToolKind::Webhook(_) => {}
             ToolKind::App { .. } if *background => {
@@ -79,22 +89,33 @@ impl Call {
         if invocation.tool.starts_with(ID_PREFIX) {
             invocation.tool.clone_from(&definition.name);
         }
-        let quick_verdict =
-            arguments_fault.take().map(Err).or_else(|| prepared.parameters.check_quickly(&invocation.arguments));
-        let verdict = match quick_verdict {
+        let (fault, org, invocation) = (arguments_fault.take(), &self.org, &self.request.invocation);
+        let verdict = match fault.map(Err).or_else(|| Compiler::check_quickly(org, &tool, &invocation.arguments)) {
             Some(verdict) => verdict,
             None => {
-                let (prepared, arguments) = (Arc::clone(&prepared), invocation.arguments.clone());
-                Box::pin(offload::heavy(move || prepared.parameters.check(arguments.document().root()))).await
+                Box::pin(self.wait_for(compiler.check(org, &tool, invocation.arguments.clone()), patience)).await??
             }
         };
         verdict.map_err(Failure::invalid_arguments)?;
         // A job is sent after its caller has gone, so this is the last chance to tell the model.
-        if *background {
-            prepared.check_sendable(invocation).map_err(Failure::invalid_arguments)?;
+        if self.request.background {
+            let sendable = Box::pin(self.wait_for(prepared.check_sendable(&org.lane, invocation), patience)).await?;
+            sendable.map_err(Failure::invalid_arguments)?;
         }
-        let timeout = timeout.map_or(definition.timeout(), |asked| asked.min(definition.timeout()));
-        Ok(Checked { tool: Arc::clone(tool), prepared, timeout })
+        Ok(Checked { tool, prepared, timeout })
+    }
+
+    /// Gives up on queued work at the call's deadline, or as soon as nobody wants the call.
+    async fn wait_for<T>(&self, work: impl Future<Output = T>, timeout: Duration) -> Result<T, Rejected> {
+        tokio::select! {
+            biased;
+            output = work => Ok(output),
+            () = self.running.signal.unwanted() => Err(Failure::cancelled(false).into()),
+            () = tokio::time::sleep_until(self.admission.at + timeout) => Err(match self.request.background {
+                true => Refusal::new(Code::Overloaded, "The call could not be checked in time; try again shortly.").into(),
+                false => Failure::too_busy(Reach::NotSent).into(),
+            }),
+        }
     }
 
     pub fn tool_record(&self) -> Option<&ToolRecord> {
@@ -102,7 +123,10 @@ impl Call {
     }
 
     /// The job or the claim with which this call takes its id in the store.
-    pub fn to_row(&self, checked: &Checked, keyring: &Keyring) -> Result<StoredCall, Refusal> {
+    pub async fn make_row(&mut self, checked: &Checked, keyring: &Arc<Keyring>) -> Result<StoredCall, Refusal> {
+        let sealed_bytes = if self.request.background { self.request.invocation.size() } else { 0 };
+        // A job's request is held twice more while it waits for the store: as a copy, and sealed.
+        self.admission.memory.grow(sealed_bytes * 2).map_err(no_memory)?;
         let (ParsedCall { invocation, background, timeout, trace_parent, .. }, tool) =
             (&*self.request, &checked.tool.record);
         let kind = if *background { CallKind::Job } else { CallKind::Claim };
@@ -118,8 +142,8 @@ impl Call {
             asked_timeout_ms: timeout.map(clock::millis),
             trace_parent: trace_parent.clone(),
         };
-        row.set_request(&request, keyring)?;
-        Ok(row)
+        let keyring = Arc::clone(keyring);
+        Ok(self.org.lane.sized(sealed_bytes, move || row.set_request(&request, &keyring).map(|()| row)).await?)
     }
 
     pub fn finished(&self, report: Report) -> Finished {

@@ -1,9 +1,12 @@
 //! `ask_first`: single-use tokens, each bound to one call's content and one version of its tool.
 
+use std::sync::Arc;
+
 use sha2::{Digest, Sha256};
 
 use crate::base::clock::{self, Millis};
 use crate::infra::store::{self, Store, confirmations};
+use crate::infra::tenant::Tenant;
 use crate::model::call::ParsedCall;
 use crate::model::id;
 use crate::model::tool::ToolRecord;
@@ -25,7 +28,12 @@ pub struct SpentToken {
 
 impl Confirmations {
     /// Spends the call's token if it has a valid one, and otherwise issues one.
-    pub(super) async fn check(&self, tool: &ToolRecord, call: &ParsedCall) -> store::Result<Confirmation> {
+    pub(super) async fn check(
+        &self,
+        org: &Arc<Tenant>,
+        tool: &ToolRecord,
+        call: &ParsedCall,
+    ) -> store::Result<Confirmation> {
         // Only this hash is stored, so the store shows neither a token nor a way to guess at arguments.
         let row_id = |token: &str| {
             let bound = Sha256::new()
@@ -36,7 +44,8 @@ impl Confirmations {
         };
         let fresh = id::generate("tgc_");
         let (given_id, fresh_id) = (call.confirmation_token.as_deref().map(row_id), row_id(&fresh));
-        let spend_or_issue = self.0.write(move |db| {
+        let store = self.0.of(org);
+        let spend_or_issue = store.write(move |db| {
             Box::pin(async move {
                 if let Some(id) = given_id
                     && let Some(expires_at) = confirmations::take(db, &id).await?
@@ -51,7 +60,8 @@ impl Confirmations {
     }
 
     /// For a call that sent nothing. If the store fails here, the person is only asked again.
-    pub(super) async fn give_back(&self, SpentToken { id, expires_at }: SpentToken) {
-        let _ = self.0.write(move |db| Box::pin(async move { confirmations::insert(db, &id, expires_at).await })).await;
+    pub(super) async fn give_back(&self, org: &Arc<Tenant>, SpentToken { id, expires_at }: SpentToken) {
+        let store = self.0.of(org);
+        let _ = store.write(move |db| Box::pin(async move { confirmations::insert(db, &id, expires_at).await })).await;
     }
 }

@@ -8,10 +8,11 @@ use tokio::sync::Notify;
 use crate::base::clock::{self, Millis};
 use crate::dispatch::abort::AbortSignal;
 use crate::infra::config;
-use crate::infra::limits::Limit;
-use crate::infra::store::calls::{self, Insertion};
-use crate::infra::store::{self, Store, accounts, jobs};
-use crate::model::call::stored::{CLAIM_KEPT, CallKind, StoredCall};
+use crate::infra::limits::{Limit, no_memory};
+use crate::infra::store::calls::{self, Insertion, Request};
+use crate::infra::store::{self, Store, jobs};
+use crate::infra::tenant::Tenant;
+use crate::model::call::stored::{CLAIM_KEPT, CallKind, StoredCall, StoredRequest};
 use crate::model::call::{CallKey, CallRef, CallState};
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
@@ -32,40 +33,54 @@ impl DurableCalls {
         Self { store, keyring, settings, jobs_changed: Notify::new() }
     }
 
-    pub(super) async fn read(&self, key: CallKey) -> Result<Option<StoredCall>, Refusal> {
-        self.read_row(key.to_hex()).await
+    /// The row without its request.
+    pub(super) async fn read(&self, org: &Arc<Tenant>, key: CallKey) -> Result<Option<StoredCall>, Refusal> {
+        self.read_row(org, key, Request::Without).await
+    }
+
+    /// What is sealed in the row, without the invocation.
+    pub(super) async fn read_request(&self, org: &Arc<Tenant>, key: CallKey) -> Result<Option<StoredRequest>, Refusal> {
+        let Some(mut row) = self.read_row(org, key, Request::With).await? else { return Ok(None) };
+        if row.kind == CallKind::Cancel {
+            return Ok(None);
+        }
+        let _memory = org.memory.take(row.sealed_request.as_ref().map_or(0, String::len)).map_err(no_memory)?;
+        Ok(Some(StoredRequest { invocation: None, ..self.take_request(org, &mut row).await? }))
+    }
+
+    /// Opens a row's request, and leaves the row without it.
+    pub(super) async fn take_request(&self, org: &Tenant, row: &mut StoredCall) -> Result<StoredRequest, Refusal> {
+        let sealed_request = row.sealed_request.take();
+        let bytes = sealed_request.as_ref().map_or(0, String::len);
+        let (row, keyring) = (StoredCall { sealed_request, ..row.clone() }, Arc::clone(&self.keyring));
+        Ok(org.lane.sized(bytes, move || row.request(&keyring)).await?)
     }
 
     /// Takes a call's id, with a claim or a job.
-    pub(super) async fn insert(&self, row: StoredCall) -> Result<Insertion, Refusal> {
+    pub(super) async fn insert(&self, org: &Arc<Tenant>, row: StoredCall) -> Result<Insertion, Refusal> {
+        let store = self.store.of(org);
         if row.kind == CallKind::Claim {
-            return Ok(self.store.write(move |db| Box::pin(async move { calls::insert(db, &row).await })).await?);
+            return Ok(store.write(move |db| Box::pin(async move { calls::insert(db, &row).await })).await?);
         }
         let limit = self.settings.org_backlog;
         let queued =
-            self.store.write(move |db| Box::pin(async move { jobs::enqueue(db, &row, limit.into()).await })).await?;
+            store.write(move |db| Box::pin(async move { jobs::enqueue(db, &row, limit.into()).await })).await?;
         self.jobs_changed.notify_one();
         queued.ok_or_else(|| Limit::OrgBacklog.reached(limit))
-    }
-
-    /// The refusal for a call whose every insert came to nothing.
-    pub(super) async fn why_missed(&self, org_id: &str) -> Refusal {
-        let org_id = org_id.to_owned();
-        match self.store.query(move |db| Box::pin(async move { accounts::org(db, &org_id).await })).await {
-            Ok(None) => Refusal::not_found("organisation"),
-            Ok(Some(_)) | Err(_) => Refusal::store_unavailable(),
-        }
     }
 
     /// Runs an attempt, and passes a cancel from any replica on to its signal.
     pub(super) async fn watch_for_cancel(
         &self,
-        row: &StoredCall,
+        org: &Arc<Tenant>,
+        row_id: &str,
         signal: &AbortSignal,
         attempt: impl Future<Output = Report>,
     ) -> Report {
-        let is_cancelled =
-            async || self.read_row(row.id.clone()).await.is_ok_and(|row| row.is_some_and(|row| row.cancelled));
+        let is_cancelled = async || {
+            let (store, id) = (self.store.of(org), row_id.to_owned());
+            store.query(move |db| Box::pin(async move { calls::is_cancelled(db, &id).await })).await.unwrap_or(false)
+        };
         let watching = async {
             loop {
                 tokio::time::sleep(CANCEL_POLL).await;
@@ -81,24 +96,24 @@ impl DurableCalls {
     }
 
     /// Saves a claim's result, or frees its id if nothing was sent. If that fails, the claim later reads as interrupted.
-    pub(super) async fn settle_claim(&self, mut claim: StoredCall, report: &Report) {
+    pub(super) async fn settle_claim(&self, org: &Arc<Tenant>, mut claim: StoredCall, report: &Report) {
         claim.add_attempt(report);
         if claim.end(CallState::Done, report, CLAIM_KEPT, &self.keyring).is_err() {
             return;
         }
+        let store = self.store.of(org);
         let _ = match claim.sent {
-            true => {
-                self.store.write(move |db| Box::pin(async move { calls::settle(db, &claim).await.map(drop) })).await
-            }
-            false => self.store.write(move |db| Box::pin(async move { calls::release(db, &claim.id).await })).await,
+            true => store.write(move |db| Box::pin(async move { calls::settle(db, &claim).await.map(drop) })).await,
+            false => store.write(move |db| Box::pin(async move { calls::release(db, &claim.id).await })).await,
         };
     }
 
     /// Flags a stored call as cancelled, or else stores a cancel for the call to meet.
-    pub(super) async fn cancel(&self, org_id: &str, call: &CallRef) -> Result<(), Refusal> {
-        let cancel = StoredCall::new(CallKind::Cancel, org_id, call.session_id.as_deref(), &call.call_id);
+    pub(super) async fn cancel(&self, org: &Arc<Tenant>, call: &CallRef) -> Result<(), Refusal> {
+        let cancel = StoredCall::new(CallKind::Cancel, &org.id, call.session_id.as_deref(), &call.call_id);
+        let store = self.store.of(org);
         let kept_until = clock::now() + self.settings.kept();
-        let saved = self.store.write(move |db| {
+        let saved = store.write(move |db| {
             Box::pin(async move {
                 let insertion = calls::insert(db, &cancel).await?;
                 if matches!(&insertion, Insertion::Taken(holder) if holder.is_ok()) {
@@ -118,26 +133,25 @@ impl DurableCalls {
     /// Newest first, from before the given time and id.
     pub(super) async fn dead_jobs(
         &self,
-        org_id: &str,
+        org: &Arc<Tenant>,
         (at, id): (Millis, String),
         limit: u32,
     ) -> store::Result<Vec<StoredCall>> {
-        let org_id = org_id.to_owned();
-        self.store
-            .query(move |db| Box::pin(async move { jobs::dead(db, &org_id, (at, &id), limit.into()).await }))
-            .await
+        let (store, org_id) = (self.store.of(org), org.id.clone());
+        store.query(move |db| Box::pin(async move { jobs::dead(db, &org_id, (at, &id), limit.into()).await })).await
     }
 
-    pub(super) async fn revive(&self, job: StoredCall) -> Result<(), Refusal> {
-        let limit = self.settings.org_backlog;
-        if !self.store.write(move |db| Box::pin(async move { jobs::revive(db, &job, limit.into()).await })).await? {
+    pub(super) async fn revive(&self, org: &Arc<Tenant>, job: StoredCall) -> Result<(), Refusal> {
+        let (store, limit) = (self.store.of(org), self.settings.org_backlog);
+        if !store.write(move |db| Box::pin(async move { jobs::revive(db, &job, limit.into()).await })).await? {
             return Err(Limit::OrgBacklog.reached(limit));
         }
         self.jobs_changed.notify_one();
         Ok(())
     }
 
-    async fn read_row(&self, id: String) -> Result<Option<StoredCall>, Refusal> {
-        self.store.query(move |db| Box::pin(async move { calls::get(db, &id).await })).await?.transpose()
+    async fn read_row(&self, org: &Arc<Tenant>, key: CallKey, request: Request) -> Result<Option<StoredCall>, Refusal> {
+        let store = self.store.of(org);
+        store.query(move |db| Box::pin(async move { calls::get(db, &key.to_hex(), request).await })).await?.transpose()
     }
 }

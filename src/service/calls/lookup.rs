@@ -6,14 +6,17 @@ use super::dedup::{Dedup, Known};
 use super::durable::DurableCalls;
 use super::response::{CallStatus, DeadJob, Queued};
 use crate::base::clock::{self, Millis};
+use crate::infra::limits::no_memory;
 use crate::model::call::stored::{AttemptInfo, CallKind, StoredCall};
 use crate::model::call::{CallRef, CallState};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
 use crate::service::access::{CanCall, Principal};
+use crate::service::admission::{Action, Limiter};
 
 pub struct CallLookup {
+    pub limiter: Arc<Limiter>,
     pub dedup: Arc<Dedup>,
     pub durable: Arc<DurableCalls>,
 }
@@ -24,7 +27,10 @@ impl CallLookup {
         let (state, attempts, report) = match self.dedup.get(caller.org.serial, key) {
             Some(Known::Running(_)) => (CallState::Running, vec![], None),
             Some(Known::Done(report, at)) => (CallState::Done, vec![AttemptInfo::new(&report, at)], Some(report)),
-            known => match (self.durable.read(key).await?, known.and_then(|known| known.fallback_report())) {
+            known => match (
+                self.durable.read(&caller.org.tenant, key).await?,
+                known.and_then(|known| known.fallback_report()),
+            ) {
                 (Some(row), _) => return status_of(&row, row.report(&self.durable.keyring)?),
                 (None, Some(report)) => (CallState::Done, vec![], Some(report.into())),
                 (None, None) => return Err(Refusal::not_found("call in this session")),
@@ -34,10 +40,11 @@ impl CallLookup {
     }
 
     pub async fn cancel(&self, caller: &Principal<CanCall>, call: &CallRef) -> Result<(), Refusal> {
+        self.limiter.check_rate(&caller.org, Action::Cancel)?;
         match self.dedup.cancel(caller.org.serial, call.key(&caller.org.id)) {
             Some(Known::Done(..)) => Ok(()),
             Some(Known::Running(running)) if !running.durable => Ok(()),
-            _ => self.durable.cancel(&caller.org.id, call).await,
+            _ => self.durable.cancel(&caller.org.tenant, call).await,
         }
     }
 
@@ -54,13 +61,19 @@ impl CallLookup {
                 parse_cursor(cursor).ok_or_else(|| Refusal::invalid("cursor", "must be a page's next_cursor"))?
             }
         };
-        let mut jobs = self.durable.dead_jobs(&caller.org.id, before, limit + 1).await?;
+        let mut jobs = self.durable.dead_jobs(&caller.org.tenant, before, limit + 1).await?;
         let has_more = jobs.len() > limit as usize;
         jobs.truncate(limit as usize);
         let next = jobs.last().filter(|_| has_more).map(|last| format!("{}_{}", last.changed_at, last.id));
-        let listed = |job: StoredCall| {
+        let size = |job: &StoredCall| {
+            job.sealed_result.as_ref().map_or(0, String::len)
+                + job.attempts.iter().map(|attempt| attempt.text().len()).sum::<usize>()
+        };
+        let (bytes, keyring) = (jobs.iter().map(size).sum(), Arc::clone(&self.durable.keyring));
+        let _memory = caller.org.memory.take_oversized(bytes).map_err(no_memory)?;
+        let listed = move |job: StoredCall| {
             // One result that cannot be opened must not hide the other jobs.
-            let call = status_of(&job, job.report(&self.durable.keyring).unwrap_or_default())?;
+            let call = status_of(&job, job.report(&keyring).unwrap_or_default())?;
             Ok(DeadJob {
                 call,
                 session_id: job.session_id,
@@ -68,12 +81,15 @@ impl CallLookup {
                 ended_at: clock::rfc3339(job.changed_at),
             })
         };
-        Ok((jobs.into_iter().map(listed).collect::<Result<_, Refusal>>()?, next))
+        let opening = move || jobs.into_iter().map(listed).collect::<Result<_, Refusal>>();
+        Ok((caller.org.lane.sized(bytes, opening).await?, next))
     }
 
     pub async fn retry(&self, caller: &Principal<CanCall>, call: CallRef) -> Result<Queued, Refusal> {
-        let job = self.durable.read(call.key(&caller.org.id)).await?;
-        let mut job = job.ok_or_else(|| Refusal::not_found("background call in this session"))?;
+        let (org, key) = (&caller.org.tenant, call.key(&caller.org.id));
+        self.limiter.check_rate(org, Action::Retry)?;
+        let unknown = || Refusal::not_found("background call in this session");
+        let mut job = self.durable.read(org, key).await?.ok_or_else(unknown)?;
         let conflict = |why: &str| Refusal::new(Code::Conflict, format!("The call cannot be retried: {why}."));
         if job.state != CallState::Dead {
             return Err(conflict(&format!("it is {}, not dead", job.state.name())));
@@ -83,8 +99,9 @@ impl CallLookup {
         if job.is_spent(definition.delivery) {
             return Err(conflict("its delivery is at_most_once, and it may have been sent"));
         }
-        job.timeout_ms = clock::millis(job.request(&self.durable.keyring)?.timeout(definition.timeout()));
-        self.durable.revive(job).await?;
+        let request = self.durable.read_request(org, key).await?.ok_or_else(unknown)?;
+        job.timeout_ms = clock::millis(request.timeout(definition.timeout()));
+        self.durable.revive(org, job).await?;
         Ok(Queued { call_id: call.call_id, state: CallState::Queued, replayed: false })
     }
 }

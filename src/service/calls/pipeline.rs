@@ -5,6 +5,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::call::{Call, Checked, Rejected};
@@ -22,7 +23,8 @@ use crate::model::outcome::Outcome;
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
 use crate::service::access::{CanCall, Principal};
-use crate::service::admission::Limiter;
+use crate::service::admission::{Action, Limiter};
+use crate::service::catalog::Compiler;
 
 /// An insert is tried again only if another request took the same id and gave it up.
 const MAX_INSERTS: usize = 10;
@@ -30,6 +32,7 @@ const MAX_INSERTS: usize = 10;
 /// Each worker has its own, around its own dispatcher.
 pub struct Calls {
     pub limiter: Arc<Limiter>,
+    pub compiler: Arc<Compiler>,
     pub dedup: Arc<Dedup>,
     pub confirmations: Confirmations,
     pub durable: Arc<DurableCalls>,
@@ -37,12 +40,15 @@ pub struct Calls {
 }
 
 impl Calls {
+    /// The deadline runs from `received`, when the door had the whole request.
     pub async fn call(
         self: &Arc<Self>,
         caller: &Principal<CanCall>,
         request: Box<ParsedCall>,
+        received: Instant,
     ) -> Result<CallResponse, Refusal> {
-        let admission = self.limiter.admit_call(&caller.org, request.invocation.size())?;
+        self.limiter.check_rate(&caller.org, Action::Call)?;
+        let admission = self.limiter.admit(&caller.org, request.size(), received)?;
         let (mut call, _waiter) = Call::new(Arc::clone(&caller.org), request, admission);
         let guard = match repeats::arrive(&self.dedup, &self.durable, &call).await? {
             Arrival::Repeat(repeat) => return Ok(self.answer_repeat(&call, repeat)),
@@ -62,7 +68,7 @@ impl Calls {
     }
 
     async fn run(&self, call: &mut Call) -> Result<CallResponse, Refusal> {
-        let checked = call.check().await;
+        let checked = call.check(&self.compiler).await;
         // A durable call usually learns that it is a repeat when it tries to take its id. One that fails its check or
         // needs confirming never gets that far, yet a repeat is owed its first result, so the store is asked now.
         let may_end_early = checked.as_ref().map_or(true, Checked::asks_first);
@@ -81,7 +87,7 @@ impl Calls {
     }
 
     async fn confirm_and_deliver(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
-        let spent = match self.confirmations.check(&checked.tool.record, &call.request).await? {
+        let spent = match self.confirmations.check(&call.org.tenant, &checked.tool.record, &call.request).await? {
             Confirmation::Given(spent) => spent,
             Confirmation::Needed(token) => {
                 let ask = "This tool runs only after the person agrees; tell them what it will do and ask them first";
@@ -91,7 +97,7 @@ impl Calls {
         };
         let response = self.deliver(call, checked).await;
         if response.as_ref().map_or(true, CallResponse::sent_nothing) {
-            self.confirmations.give_back(spent).await;
+            self.confirmations.give_back(&call.org.tenant, spent).await;
         }
         response
     }
@@ -107,31 +113,32 @@ impl Calls {
     /// A job or an `at_most_once` call first takes its id in the store, so that no other replica runs it too.
     async fn deliver_durably(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
         for _ in 0..MAX_INSERTS {
-            let row = call.to_row(checked, &self.durable.keyring)?;
-            match self.durable.insert(row.clone()).await? {
-                Insertion::Done if call.request.background => return Ok(call.queued(CallState::Queued, false)),
-                Insertion::Done => {
+            let row = call.make_row(checked, &self.durable.keyring).await?;
+            let (tenant, claim) = (Arc::clone(&call.org.tenant), (!call.request.background).then(|| row.clone()));
+            match (self.durable.insert(&tenant, row).await?, claim) {
+                (Insertion::Done, None) => return Ok(call.queued(CallState::Queued, false)),
+                (Insertion::Done, Some(claim)) => {
                     let running = Arc::clone(&call.running);
-                    let report =
-                        self.durable.watch_for_cancel(&row, &running.signal, self.attempt(call, checked)).await;
-                    self.durable.settle_claim(row, &report).await;
+                    let attempt = self.attempt(call, checked);
+                    let report = self.durable.watch_for_cancel(&tenant, &claim.id, &running.signal, attempt).await;
+                    self.durable.settle_claim(&tenant, claim, &report).await;
                     return Ok(call.finished(report).into());
                 }
-                Insertion::Taken(holder) => {
+                (Insertion::Taken(holder), _) => {
                     if let Some(repeat) = repeats::of_row(&self.durable, call, (*holder)?).await? {
                         return Ok(self.answer_repeat(call, repeat));
                     }
                 }
-                Insertion::Missed => {}
+                (Insertion::Missed, _) => {}
             }
         }
-        Err(self.durable.why_missed(&call.org.id).await)
+        Err(Refusal::store_unavailable())
     }
 
     fn attempt<'a>(&'a self, call: &'a mut Call, checked: &'a Checked) -> impl Future<Output = Report> {
         self.dispatcher.attempt(Attempt {
             purpose: Purpose::Live,
-            org_serial: call.org.serial,
+            tenant: &call.org.tenant,
             tool: &checked.tool.record,
             prepared: &checked.prepared,
             invocation: &call.request.invocation,

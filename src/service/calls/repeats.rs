@@ -1,14 +1,14 @@
 //! Finds out whether a call repeats an earlier one, in this replica's memory or in the store.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::call::Call;
 use super::dedup::{Dedup, DedupGuard, Entered, Known};
 use super::durable::DurableCalls;
 use crate::base::clock;
 use crate::model::call::CallState;
-use crate::model::call::stored::{CallKind, StoredCall};
+use crate::model::call::stored::{CLAIM_GRACE, CallKind, StoredCall};
 use crate::model::failure::Failure;
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
@@ -64,7 +64,7 @@ async fn recall(
         known => known.fallback_report(),
     };
     if (call.running.durable || fallback.is_none())
-        && let Some(row) = durable.read(call.key).await?
+        && let Some(row) = durable.read(&call.org.tenant, call.key).await?
         && row.kind != CallKind::Cancel
         && let Some(repeat) = of_row(durable, call, row).await?
     {
@@ -75,22 +75,32 @@ async fn recall(
 }
 
 pub async fn in_store(durable: &DurableCalls, call: &Call) -> Result<Option<Repeat>, Refusal> {
-    let Some(row) = durable.read(call.key).await? else { return Ok(None) };
+    let Some(row) = durable.read(&call.org.tenant, call.key).await? else { return Ok(None) };
     of_row(durable, call, row).await
 }
 
 /// Waits for a claim that is still running. `None` if its holder sent nothing, and gave the id up.
 pub async fn of_row(durable: &DurableCalls, call: &Call, mut row: StoredCall) -> Result<Option<Repeat>, Refusal> {
+    let mut compared_with = None;
     loop {
         if row.kind == CallKind::Cancel {
             return Ok(Some(Repeat::CancelledAhead));
         }
-        call.fingerprint.check_repeats(&row.request(&durable.keyring)?.fingerprint)?;
+        // Between two looks, another call can have taken the id.
+        if compared_with.is_none_or(|(changed_at, _)| changed_at != row.changed_at) {
+            let Some(first) = durable.read_request(&call.org.tenant, call.key).await? else { return Ok(None) };
+            call.fingerprint.check_repeats(&first.fingerprint)?;
+            compared_with = Some((row.changed_at, Instant::now()));
+        }
         if row.kind == CallKind::Job {
             return Ok(Some(Repeat::Queued(row.state)));
         }
         if let Some(report) = row.report(&durable.keyring)? {
             return Ok(Some(Repeat::Ended(report.into())));
+        }
+        // The row's own times would say so an hour late, if the clock went back by an hour.
+        if compared_with.is_some_and(|(_, since)| since.elapsed() > clock::duration(row.timeout_ms + CLAIM_GRACE)) {
+            return Ok(Some(Repeat::Ended(Arc::new(Failure::interrupted().into()))));
         }
         // A repeat gives up at its own timeout. But a claim that is past its deadline gets a result, or is taken for
         // lost, within seconds, and that is worth waiting for.
@@ -99,7 +109,7 @@ pub async fn of_row(durable: &DurableCalls, call: &Call, mut row: StoredCall) ->
             return Ok(Some(Repeat::Ended(Arc::new(Failure::still_running().into()))));
         }
         tokio::time::sleep(CLAIM_POLL).await;
-        let Some(latest) = durable.read(call.key).await? else { return Ok(None) };
+        let Some(latest) = durable.read(&call.org.tenant, call.key).await? else { return Ok(None) };
         row = latest;
     }
 }

@@ -8,24 +8,45 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 
 use super::keys::Keys;
-use super::org::{Library, Org};
+use super::library::Library;
+use super::org::Org;
+use super::tool::{Tool, ToolEntry};
 use super::updates::Update;
-use crate::infra::config::Config;
+use crate::infra::store::tools::ToolRow;
+use crate::infra::tenant::Capacity;
 use crate::model::account::OrgRecord;
 
 pub struct Memory {
     pub orgs: RwLock<HashMap<CompactString, Arc<Org>>>,
     pub keys: RwLock<Keys>,
-    config: Config,
+    pub capacity: Capacity,
 }
 
 impl Memory {
-    pub fn new(config: Config) -> Self {
-        Self { orgs: RwLock::default(), keys: RwLock::default(), config }
+    pub fn new(capacity: Capacity) -> Self {
+        Self { orgs: RwLock::default(), keys: RwLock::default(), capacity }
     }
 
     pub fn org(&self, id: &str) -> Option<Arc<Org>> {
         self.orgs.read().get(id).cloned()
+    }
+
+    pub fn entry_for(&self, row: ToolRow) -> ToolEntry {
+        match row {
+            Ok(record) => {
+                let earlier = self.org(&record.org_id).and_then(|org| org.tool(&record.id)?.readable().ok().cloned());
+                ToolEntry::Readable(Arc::new(Tool::new(record, earlier.as_deref())))
+            }
+            Err(tool) => {
+                tracing::warn!(
+                    tool = tool.id,
+                    org = tool.org_id,
+                    reason = tool.reason,
+                    "cannot read a tool; its calls are refused"
+                );
+                ToolEntry::Unreadable(Arc::new(tool))
+            }
+        }
     }
 
     pub fn apply(&self, updates: Vec<Update>) {
@@ -38,14 +59,16 @@ impl Memory {
                 Update::Tool(tool) => self.edit(tool.org_id(), |library| library.put_tool(tool.clone())),
                 Update::ToolGone { org_id, id } => self.edit(&org_id, |library| library.remove_tool(&id)),
                 Update::Agent { org_id, id, tool_ids } => {
-                    self.edit(&org_id, |library| library.set_agent(&id, tool_ids))
+                    self.edit(&org_id, |library| library.set_agent(&id, tool_ids.iter().map(String::as_str)))
                 }
                 Update::Everything { orgs, keys, mut libraries } => {
-                    let ids: HashSet<String> = orgs.iter().map(|org| org.id.clone()).collect();
-                    self.orgs.write().retain(|id, _| ids.contains(id.as_str()));
+                    let ids: HashSet<_> = orgs.iter().map(|org| org.id.as_str()).collect();
+                    let gone: Vec<_> =
+                        self.orgs.read().keys().filter(|id| !ids.contains(id.as_str())).cloned().collect();
+                    gone.iter().for_each(|id| self.remove_org(id));
                     for record in orgs {
                         let org = self.put_org(record);
-                        *org.library.write() = libraries.remove(&org.id).unwrap_or_default();
+                        replace_library(&org, libraries.remove(&org.id).unwrap_or_default());
                     }
                     *self.keys.write() = keys;
                 }
@@ -55,22 +78,26 @@ impl Memory {
 
     fn put_org(&self, record: OrgRecord) -> Arc<Org> {
         match self.org(&record.id) {
-            Some(org) if org.record.read().created_at == record.created_at => {
-                *org.record.write() = record;
+            Some(org) if org.created_at == record.created_at => {
+                org.update(record);
                 return org;
             }
             // The id was deleted and given out again: nothing of the old owner may remain.
             Some(old) => self.remove_org(&old.id),
             None => {}
         }
-        let org = Arc::new(Org::new(record, &self.config));
+        let tenant = Arc::new(self.capacity.tenant(&record.id, record.created_at));
+        let org = Arc::new(Org::new(record, tenant));
         self.orgs.write().insert(org.id.as_str().into(), Arc::clone(&org));
         org
     }
 
     fn remove_org(&self, id: &str) {
         self.keys.write().retain(|key| key.org_id.as_deref() != Some(id));
-        self.orgs.write().remove(id);
+        let Some(org) = self.orgs.write().remove(id) else { return };
+        org.mark_deleted();
+        // Otherwise the library would be freed by the organisation's last call, on a worker.
+        replace_library(&org, Library::default());
     }
 
     fn edit(&self, org_id: &str, edit: impl FnOnce(&mut Library)) {
@@ -78,4 +105,10 @@ impl Memory {
             edit(&mut org.library.write());
         }
     }
+}
+
+/// The old one is freed after the lock is released, since calls wait for that lock.
+fn replace_library(org: &Org, library: Library) {
+    let old = std::mem::replace(&mut *org.library.write(), library);
+    drop(old);
 }

@@ -1,6 +1,8 @@
 //! Organisations, keys, tools and agents, held in memory and kept equal to the store, so that finding them needs no query.
 
+mod compiler;
 mod keys;
+mod library;
 mod memory;
 mod org;
 mod tool;
@@ -10,51 +12,60 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::MutexGuard;
 
+pub use self::compiler::Compiler;
+pub use self::library::SharedId;
 use self::memory::Memory;
 pub use self::org::Org;
-pub use self::tool::{Tool, ToolEntry};
-use crate::dispatch::prepared::PreparedTool;
-use crate::infra::config::Config;
-use crate::infra::store::changes::{self, Entity};
-use crate::infra::store::tools::ToolRow;
-use crate::infra::store::{self, Store, Transaction};
+pub use self::tool::{Compiled, Tool, ToolEntry};
+use self::updates::Update;
+use crate::base::fair::{FairQueue, LaneId};
+use crate::infra::limits::no_memory;
+use crate::infra::store::changes::{self, Entity, Revision};
+use crate::infra::store::{self, Connection, Store, Transaction};
+use crate::infra::tenant::Capacity;
 use crate::model::account::{KeyHash, KeyRecord};
-use crate::model::refusal::{Cause, Refusal};
+use crate::model::refusal::Refusal;
 use crate::model::seal::Keyring;
-use crate::model::tool::ToolRecord;
 
 /// Well inside the two seconds in which a write must hold everywhere.
 const POLL_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Catalog {
+    pub compiler: Arc<Compiler>,
     store: Store,
-    keyring: Arc<Keyring>,
-    result_max_bytes: usize,
-    memory: Memory,
-    /// The revision in memory. It is locked from reading a change to applying it, which keeps changes in order.
-    revision: tokio::sync::Mutex<Option<i64>>,
+    memory: Arc<Memory>,
+    /// The revision in memory. It is locked only while updates are applied, so the sync never waits for a write.
+    revision: Mutex<Option<Revision>>,
     synced_at: Mutex<Instant>,
+    /// Writers wait here, not at the store's lock, where each would hold a connection and none could be preferred.
+    writers: Arc<FairQueue>,
+    /// For the writes of admins and of the gateway itself.
+    own_lane: LaneId,
 }
 
-/// A transaction that excludes every other catalog write, on any replica. If it is dropped, it changes nothing.
-pub struct CatalogWrite<'a> {
+/// A transaction that excludes every other catalog write, on any replica. While it lasts, memory equals the store.
+pub struct CatalogWrite {
     pub db: Transaction,
     pub revision: i64,
-    catalog: &'a Catalog,
-    in_memory: MutexGuard<'a, Option<i64>>,
 }
 
 impl Catalog {
-    pub async fn load(store: Store, keyring: Arc<Keyring>, config: &Config) -> store::Result<Self> {
+    pub async fn load(
+        store: &Store,
+        keyring: Arc<Keyring>,
+        capacity: Capacity,
+        result_max_bytes: usize,
+    ) -> store::Result<Self> {
+        let memory = Arc::new(Memory::new(capacity));
         let catalog = Self {
-            store,
-            keyring,
-            result_max_bytes: config.limits.result_max_bytes,
-            memory: Memory::new(config.clone()),
-            revision: tokio::sync::Mutex::default(),
+            compiler: Arc::new(Compiler { memory: Arc::clone(&memory), keyring, result_max_bytes }),
+            store: store.in_own_lane(),
+            memory,
+            revision: Mutex::default(),
             synced_at: Mutex::new(Instant::now()),
+            writers: FairQueue::new(1, 0),
+            own_lane: LaneId::unique(),
         };
         catalog.sync().await?;
         Ok(catalog)
@@ -82,18 +93,34 @@ impl Catalog {
     }
 
     /// Whether nothing has ever been written to the store.
-    pub async fn is_new(&self) -> bool {
-        *self.revision.lock().await == Some(0)
+    pub fn is_new(&self) -> bool {
+        self.revision.lock().as_ref().is_some_and(|revision| revision.number == 0)
     }
 
-    pub async fn write(&self) -> store::Result<CatalogWrite<'_>> {
-        let locking = async {
-            let in_memory = self.revision.lock().await;
-            let mut db = self.store.begin().await?;
-            let revision = changes::next_revision(&mut db).await?;
-            Ok(CatalogWrite { db, revision, catalog: self, in_memory })
+    /// A write of an admin's, or of the gateway's own. It is committed if `work` succeeds.
+    pub async fn write<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut CatalogWrite) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        self.write_in(self.own_lane, work).await
+    }
+
+    /// A tenant's write. It is refused if the organisation was deleted or suspended while its request was on its way.
+    pub async fn write_for<T>(
+        &self,
+        org: &Org,
+        work: impl AsyncFnOnce(&mut CatalogWrite) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let checked = async |write: &mut CatalogWrite| {
+            if org.is_deleted() {
+                return Err(Refusal::not_found("organisation"));
+            }
+            org.check_not_suspended()?;
+            // Once it has written, its answer can no longer be refused for lack of memory.
+            org.memory.take(1).map_err(no_memory)?;
+            work(write).await
         };
-        store::within_timeout(locking).await
+        self.write_in(org.serial, checked).await
     }
 
     pub async fn sync_forever(self: Arc<Self>) {
@@ -110,66 +137,57 @@ impl Catalog {
         }
     }
 
+    async fn write_in<T>(
+        &self,
+        lane: LaneId,
+        work: impl AsyncFnOnce(&mut CatalogWrite) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let _turn =
+            tokio::time::timeout(store::TIMEOUT, self.writers.turn(lane)).await.map_err(|_| store::Error::Busy)?;
+        let writing = async {
+            let mut db = self.store.begin().await?;
+            let (before, revision) = changes::next_revision(&mut db).await?;
+            let known = self.revision.lock().clone();
+            self.apply(known.as_ref(), &before, self.read(&mut db, known.as_ref(), &before).await?);
+
+            let mut write = CatalogWrite { db, revision: revision.number };
+            let output = work(&mut write).await?;
+            // The changes are read back before the commit, so that no failure can leave a committed write unapplied.
+            let updates = self.read(&mut write.db, Some(&before), &revision).await?;
+            write.db.commit().await?;
+            self.apply(Some(&before), &revision, updates);
+            Ok(output)
+        };
+        tokio::time::timeout(store::TIMEOUT, writing).await.map_err(|_| store::Error::TimedOut)?
+    }
+
     async fn sync(&self) -> store::Result<()> {
-        let mut in_memory = self.revision.lock().await;
-        let mut db = self.store.read().await?;
+        // This is taken first, so that a write of this replica's cannot make the store seem to have gone back.
+        let known = self.revision.lock().clone();
+        let mut db = self.store.snapshot_for_sync().await?;
         let current = store::within_timeout(changes::current_revision(&mut db)).await?;
-        self.memory.apply(updates::read(&mut db, *in_memory, current, &|row| self.load_tool(row)).await?);
-        (*in_memory, *self.synced_at.lock()) = (Some(current), Instant::now());
-        Ok(())
+        self.apply(known.as_ref(), &current, self.read(&mut db, known.as_ref(), &current).await?);
+        db.commit().await
     }
 
-    fn load_tool(&self, row: ToolRow) -> ToolEntry {
-        match row {
-            Ok(record) => {
-                let prepared = self.already_prepared(&record).map_or_else(|| self.prepare(&record), Ok);
-                ToolEntry::Readable(Arc::new(Tool { record, prepared }))
-            }
-            Err(tool) => {
-                tracing::warn!(
-                    tool = tool.id,
-                    org = tool.org_id,
-                    reason = tool.reason,
-                    "cannot read a tool; its calls are refused"
-                );
-                ToolEntry::Unreadable(Arc::new(tool))
-            }
+    async fn read(&self, db: &mut Connection, known: Option<&Revision>, to: &Revision) -> store::Result<Vec<Update>> {
+        updates::read(db, known, to, &|row| self.memory.entry_for(row)).await
+    }
+
+    /// The sync and a write can read the same changes. Whichever comes second, with nothing newer, is left out.
+    fn apply(&self, from: Option<&Revision>, to: &Revision, updates: Vec<Update>) {
+        let mut in_memory = self.revision.lock();
+        if in_memory.as_ref() == from || in_memory.as_ref().is_some_and(|known| known.number < to.number) {
+            self.memory.apply(updates);
+            *in_memory = Some(to.clone());
         }
-    }
-
-    fn prepare(&self, record: &ToolRecord) -> Result<Arc<PreparedTool>, Refusal> {
-        PreparedTool::new(record, &self.keyring, self.result_max_bytes).map(Arc::new).map_err(|refusal| {
-            match refusal.code.cause() {
-                // It passed these checks when it was saved, so the release that saved it allows more than this one.
-                Cause::Request => {
-                    Refusal::tool_unreadable(&record.definition.name, refusal.message.trim_end_matches('.'))
-                }
-                _ => refusal,
-            }
-        })
-    }
-
-    /// A tool of which only the failure count has changed keeps its breaker and its token.
-    fn already_prepared(&self, record: &ToolRecord) -> Option<Arc<PreparedTool>> {
-        let ToolEntry::Readable(known) = self.org(&record.org_id)?.tool(&record.id)? else { return None };
-        let is_unchanged = (known.record.version, known.record.updated_at) == (record.version, record.updated_at);
-        known.prepared.as_ref().ok().filter(|_| is_unchanged).cloned()
+        *self.synced_at.lock() = Instant::now();
     }
 }
 
-impl CatalogWrite<'_> {
+impl CatalogWrite {
     /// Tells every replica, this one included, to read that entity again.
-    pub async fn touch(&mut self, entity: Entity, org_id: &str, id: &str) -> store::Result<()> {
-        changes::record(&mut self.db, self.revision, entity, org_id, id).await
-    }
-
-    /// Reads the changes back before committing, so that no failure can leave a committed write unapplied.
-    pub async fn commit(self) -> store::Result<()> {
-        let Self { mut db, revision, catalog, mut in_memory } = self;
-        let updates = updates::read(&mut db, *in_memory, revision, &|row| catalog.load_tool(row)).await?;
-        db.commit().await?;
-        catalog.memory.apply(updates);
-        (*in_memory, *catalog.synced_at.lock()) = (Some(revision), Instant::now());
-        Ok(())
+    pub async fn touch(&mut self, entity: Entity, org_id: &str, id: &str) -> Result<(), Refusal> {
+        Ok(changes::record(&mut self.db, self.revision, entity, org_id, id).await?)
     }
 }

@@ -1,51 +1,48 @@
-//! One organisation's tools and agents, and its share of the gateway.
+//! One incarnation of an organisation: its record, its library, and its share of the gateway.
 
-use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use compact_str::CompactString;
-use foldhash::HashMap;
 use parking_lot::RwLock;
+use tokio::sync::watch;
 
+use super::library::{Library, SharedId};
 use super::tool::{Tool, ToolEntry};
-use crate::base::budget::Budget;
-use crate::infra::config::Config;
-use crate::model::account::{OrgRecord, OrgSerial};
+use crate::infra::tenant::Tenant;
+use crate::model::account::OrgRecord;
 use crate::model::refusal::{Code, Refusal};
-use crate::model::tool::ID_PREFIX;
 
-static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
-
+/// Dereferences to its tenant.
 pub struct Org {
-    pub id: String,
-    pub serial: OrgSerial,
-    pub app_sockets: Arc<Budget>,
-    pub in_flight: Arc<Budget>,
-    pub jobs_running: Arc<Budget>,
-    pub(super) record: RwLock<OrgRecord>,
+    pub tenant: Arc<Tenant>,
+    /// Held through a patch, so that this replica's patches do not make each other start again.
+    pub patching: tokio::sync::Mutex<()>,
+    record: RwLock<OrgRecord>,
+    standing: watch::Sender<Standing>,
     pub(super) library: RwLock<Library>,
 }
 
-#[derive(Default)]
-pub(super) struct Library {
-    by_id: HashMap<String, ToolEntry>,
-    by_name: HashMap<CompactString, ToolEntry>,
-    tools_of_agent: HashMap<String, Vec<String>>,
-    agents_of_tool: HashMap<String, BTreeSet<String>>,
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Active,
+    Suspended,
+    Deleted,
 }
 
 impl Org {
-    pub(super) fn new(record: OrgRecord, config: &Config) -> Self {
-        Self {
-            id: record.id.clone(),
-            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
-            app_sockets: Budget::new(config.app.org_sockets),
-            in_flight: Budget::new(config.limits.org_in_flight),
-            jobs_running: Budget::new(config.background.org_concurrency),
-            record: RwLock::new(record),
-            library: RwLock::default(),
-        }
+    pub(super) fn new(record: OrgRecord, tenant: Arc<Tenant>) -> Self {
+        let standing = watch::Sender::new(Standing::of(&record));
+        Self { tenant, patching: Default::default(), record: RwLock::new(record), standing, library: RwLock::default() }
+    }
+
+    pub(super) fn update(&self, record: OrgRecord) {
+        let standing = Standing::of(&record);
+        *self.record.write() = record;
+        self.standing.send_if_modified(|known| std::mem::replace(known, standing) != standing);
+    }
+
+    pub(super) fn mark_deleted(&self) {
+        self.standing.send_replace(Standing::Deleted);
     }
 
     pub fn record(&self) -> OrgRecord {
@@ -56,6 +53,10 @@ impl Org {
         self.record.read().suspended
     }
 
+    pub fn is_deleted(&self) -> bool {
+        *self.standing.borrow() == Standing::Deleted
+    }
+
     pub fn check_not_suspended(&self) -> Result<(), Refusal> {
         if self.is_suspended() {
             return Err(Refusal::new(Code::AccountSuspended, format!("The organisation {} is suspended.", self.id)));
@@ -63,22 +64,22 @@ impl Org {
         Ok(())
     }
 
+    pub async fn suspended_or_deleted(&self) {
+        let _ = self.standing.subscribe().wait_for(|standing| *standing != Standing::Active).await;
+    }
+
     pub fn tool(&self, id: &str) -> Option<ToolEntry> {
-        self.library.read().by_id.get(id).cloned()
+        self.library.read().tool(id).cloned()
     }
 
     /// The tool that a call names, if the agent, when there is one, has it.
     pub fn callable(&self, name_or_id: &str, agent_id: Option<&str>) -> Option<ToolEntry> {
-        let library = self.library.read();
-        let is_id = name_or_id.starts_with(ID_PREFIX);
-        let tool = if is_id { library.by_id.get(name_or_id) } else { library.by_name.get(name_or_id) }?;
-        let has_it = |agent| library.tools_of_agent.get(agent).is_some_and(|ids| ids.iter().any(|id| id == tool.id()));
-        agent_id.is_none_or(has_it).then(|| tool.clone())
+        self.library.read().callable(name_or_id, agent_id).cloned()
     }
 
     /// Newest first.
     pub fn tools(&self) -> Vec<ToolEntry> {
-        let mut tools: Vec<_> = self.library.read().by_id.values().cloned().collect();
+        let mut tools: Vec<_> = self.library.read().tools().cloned().collect();
         let created_at = |tool: &ToolEntry| tool.record().map(|record| record.created_at);
         tools.sort_by(|a, b| (created_at(b), b.id()).cmp(&(created_at(a), a.id())));
         tools
@@ -86,14 +87,7 @@ impl Org {
 
     pub fn agent_tools(&self, agent_id: &str) -> Vec<ToolEntry> {
         let library = self.library.read();
-        library
-            .tools_of_agent
-            .get(agent_id)
-            .into_iter()
-            .flatten()
-            .filter_map(|id| library.by_id.get(id))
-            .cloned()
-            .collect()
+        library.tool_ids(agent_id).iter().filter_map(|id| library.tool(id)).cloned().collect()
     }
 
     /// What a model is offered: those of the agent's tools that this replica can read.
@@ -101,47 +95,30 @@ impl Org {
         self.agent_tools(agent_id).iter().filter_map(|tool| tool.readable().ok().cloned()).collect()
     }
 
-    pub fn agents_with(&self, tool_id: &str) -> Vec<String> {
-        self.library.read().agents_of_tool.get(tool_id).into_iter().flatten().cloned().collect()
+    /// The first `limit` agents that have the tool, in the order of their ids, and how many have it.
+    pub fn agents_with(&self, tool_id: &str, limit: usize) -> (Vec<SharedId>, usize) {
+        let library = self.library.read();
+        let Some(agents) = library.agents_with(tool_id) else { return (Vec::new(), 0) };
+        (agents.iter().take(limit).cloned().collect(), agents.len())
+    }
+
+    /// How many agents other than this one have a tool, if this one has none.
+    pub fn agents_before(&self, agent_id: &str) -> Option<usize> {
+        let library = self.library.read();
+        library.tool_ids(agent_id).is_empty().then(|| library.agent_count())
     }
 }
 
-impl Library {
-    pub fn put_tool(&mut self, tool: ToolEntry) {
-        self.unlist(tool.id());
-        self.by_name.insert(tool.name().into(), tool.clone());
-        self.by_id.insert(tool.id().to_owned(), tool);
-    }
+impl Deref for Org {
+    type Target = Tenant;
 
-    pub fn remove_tool(&mut self, id: &str) {
-        self.unlist(id);
-        for agent_id in self.agents_of_tool.remove(id).into_iter().flatten() {
-            let mut rest = self.tools_of_agent.get(&agent_id).cloned().unwrap_or_default();
-            rest.retain(|other| other != id);
-            self.set_agent(&agent_id, rest);
-        }
+    fn deref(&self) -> &Tenant {
+        &self.tenant
     }
+}
 
-    pub fn set_agent(&mut self, agent_id: &str, tool_ids: Vec<String>) {
-        for tool_id in self.tools_of_agent.remove(agent_id).into_iter().flatten() {
-            if let Some(agents) = self.agents_of_tool.get_mut(&tool_id) {
-                agents.remove(agent_id);
-            }
-        }
-        for tool_id in &tool_ids {
-            self.agents_of_tool.entry(tool_id.clone()).or_default().insert(agent_id.to_owned());
-        }
-        if !tool_ids.is_empty() {
-            self.tools_of_agent.insert(agent_id.to_owned(), tool_ids);
-        }
-    }
-
-    fn unlist(&mut self, id: &str) {
-        let Some(old) = self.by_id.remove(id) else { return };
-        // Within one batch of changes, another tool may already have taken the name.
-        let name = old.name();
-        if self.by_name.get(name).is_some_and(|named| named.id() == id) {
-            self.by_name.remove(name);
-        }
+impl Standing {
+    fn of(record: &OrgRecord) -> Self {
+        if record.suspended { Self::Suspended } else { Self::Active }
     }
 }

@@ -1,15 +1,38 @@
 //! A tool as the catalog holds it.
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+
+use crate::base::budget::Share;
 use crate::dispatch::prepared::PreparedTool;
 use crate::model::refusal::Refusal;
-use crate::model::tool::{ToolRecord, UnreadableTool};
+use crate::model::schema::Parameters;
+use crate::model::tool::{Definition, ToolRecord, UnreadableTool};
 
 pub struct Tool {
     pub record: ToolRecord,
-    /// A tool that cannot be prepared stays listed and editable, and its calls get this refusal.
-    pub prepared: Result<Arc<PreparedTool>, Refusal>,
+    /// Set at its first use. A tool that cannot be prepared stays listed and editable, and its calls get this refusal.
+    pub(super) prepared: OnceLock<Result<Arc<PreparedTool>, Refusal>>,
+    /// The tool's versions share it for as long as its schema stays the same.
+    pub(super) schema: Arc<SchemaSlot>,
+}
+
+/// Holds a compiled schema, unless that has not been needed yet or had to make room.
+#[derive(Default)]
+pub(super) struct SchemaSlot {
+    pub compiled: ArcSwapOption<Compiled>,
+    /// Held while compiling, so that calls which come together cause one compile.
+    pub compiling: Mutex<()>,
+    /// Since room was last made.
+    pub was_used: AtomicBool,
+}
+
+pub struct Compiled {
+    pub(super) parameters: Parameters,
+    pub(super) memory: Mutex<Share>,
 }
 
 /// An unreadable tool keeps its name and its agents, so that its calls are refused for the true reason.
@@ -17,6 +40,32 @@ pub struct Tool {
 pub enum ToolEntry {
     Readable(Arc<Tool>),
     Unreadable(Arc<UnreadableTool>),
+}
+
+impl Tool {
+    /// Keeps what still holds of the tool's `earlier` state. If only its failure count has changed, that includes its
+    /// breaker and its token.
+    pub(super) fn new(record: ToolRecord, earlier: Option<&Self>) -> Self {
+        let saved = |record: &ToolRecord| (record.version, record.updated_at);
+        let unchanged = earlier.filter(|earlier| saved(&earlier.record) == saved(&record));
+        let prepared = unchanged.and_then(|earlier| earlier.prepared.get()?.clone().ok());
+        let schema = earlier.filter(|earlier| earlier.has_schema_of(&record.definition)).map(|earlier| &earlier.schema);
+        Self {
+            prepared: prepared.map_or_else(OnceLock::new, |prepared| Ok(prepared).into()),
+            schema: schema.cloned().unwrap_or_default(),
+            record,
+        }
+    }
+
+    /// `None` before its first use.
+    pub fn prepared(&self) -> Option<Result<Arc<PreparedTool>, Refusal>> {
+        self.prepared.get().cloned()
+    }
+
+    pub(super) fn has_schema_of(&self, other: &Definition) -> bool {
+        let own = &self.record.definition;
+        own.parameters_dialect == other.parameters_dialect && own.parameters.text() == other.parameters.text()
+    }
 }
 
 impl ToolEntry {

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::ToolEntry;
 use super::keys::Keys;
-use super::org::Library;
-use crate::infra::store::changes::{self, Change, Entity};
+use super::library::Library;
+use crate::infra::store::changes::{self, Change, Entity, Revision};
 use crate::infra::store::tools::ToolRow;
-use crate::infra::store::{self, Connection, accounts, tools};
+use crate::infra::store::{self, Connection, accounts, agents, tools};
 use crate::model::account::{KeyRecord, OrgRecord};
 
 type LoadTool<'a> = &'a (dyn Fn(ToolRow) -> ToolEntry + Sync);
@@ -26,8 +26,8 @@ pub enum Update {
 /// `known` is the revision in memory, if there is one.
 pub async fn read(
     db: &mut Connection,
-    known: Option<i64>,
-    current: i64,
+    known: Option<&Revision>,
+    current: &Revision,
     load: LoadTool<'_>,
 ) -> store::Result<Vec<Update>> {
     let changes = match known {
@@ -54,7 +54,7 @@ async fn read_update(db: &mut Connection, change: Change, load: LoadTool<'_>) ->
     Ok(match entity {
         Entity::Org => accounts::org(db, &id).await?.map_or(Update::OrgGone(id), Update::Org),
         Entity::Key => accounts::key(db, &id).await?.map_or(Update::KeyGone(id), Update::Key),
-        Entity::Agent => Update::Agent { tool_ids: tools::agent_tools(db, &org_id, &id).await?, org_id, id },
+        Entity::Agent => Update::Agent { tool_ids: agents::tools(db, &org_id, &id).await?, org_id, id },
         Entity::Tool => match tools::tool(db, &org_id, &id).await? {
             Some(row) => Update::Tool(load(row)),
             None => Update::ToolGone { org_id, id },
@@ -78,11 +78,16 @@ async fn read_everything(db: &mut Connection, load: LoadTool<'_>) -> store::Resu
             libraries.entry(tool.org_id().to_owned()).or_default().put_tool(tool);
         }
     }
-    let agent_tools = store::within_timeout(tools::all_agent_tools(db)).await?;
-    for rows in agent_tools.chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1)) {
-        let (org_id, agent_id, _) = &rows[0];
-        let tool_ids = rows.iter().map(|(_, _, tool_id)| tool_id.clone()).collect();
-        libraries.entry(org_id.clone()).or_default().set_agent(agent_id, tool_ids);
+    let mut after = (String::new(), String::new());
+    loop {
+        let page = store::within_timeout(agents::page(db, (&after.0, &after.1))).await?;
+        if page.is_empty() {
+            break;
+        }
+        for (org_id, agent_id, tool_ids) in page {
+            libraries.entry(org_id.clone()).or_default().set_agent(&agent_id, tool_ids.split(','));
+            after = (org_id, agent_id);
+        }
     }
     Ok(Update::Everything { orgs, keys, libraries })
 }

@@ -6,11 +6,11 @@ use indexmap::IndexSet;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{ToolList, orgs};
+use super::ToolList;
 use crate::base::clock::Millis;
 use crate::base::json::quoted;
+use crate::infra::store::agents;
 use crate::infra::store::changes::Entity;
-use crate::infra::store::tools;
 use crate::model::id::RuntimeId;
 use crate::model::refusal::{Code, Refusal};
 use crate::service::access::{CanReadOrCall, CanWrite, Principal};
@@ -18,6 +18,7 @@ use crate::service::catalog::Catalog;
 
 pub struct Agents {
     pub catalog: Arc<Catalog>,
+    pub max_agents: usize,
     pub max_tools: usize,
     pub failure_window: Millis,
 }
@@ -32,7 +33,7 @@ pub struct AgentTools {
 
 impl Agents {
     pub fn tools(&self, caller: &Principal<CanReadOrCall>, agent_id: &RuntimeId) -> ToolList {
-        ToolList::new(&caller.org, caller.org.agent_tools(agent_id), self.failure_window)
+        ToolList::of_agent(&caller.org, agent_id, self.failure_window)
     }
 
     pub async fn set_tools(
@@ -48,19 +49,25 @@ impl Agents {
                 format!("holds {count} tools, and limits.agent.tools is {limit}"),
             ));
         }
-        let (mut write, _) = orgs::lock(&self.catalog, &org.id).await?;
-        let library = tools::ids(&mut write.db, &org.id).await?;
-        if let Some(unknown) = wanted.tool_ids.iter().find(|id| !library.contains(id)) {
-            return Err(Refusal::at(
-                Code::NotFound,
-                "tool_ids",
-                format!("holds {}, which is no tool's id", quoted(unknown)),
-            ));
-        }
-        tools::set_agent_tools(&mut write.db, &org.id, agent_id, wanted.tool_ids.into_iter().collect()).await?;
-        write.touch(Entity::Agent, &org.id, agent_id).await?;
-        write.commit().await?;
+        let tool_ids = Vec::from_iter(wanted.tool_ids);
+        let setting = self.catalog.write_for(org, async |write| {
+            if let Some(unknown) = tool_ids.iter().find(|id| org.tool(id).is_none()) {
+                let problem = format!("holds {}, which is no tool's id", quoted(unknown));
+                return Err(Refusal::at(Code::NotFound, "tool_ids", problem));
+            }
+            if count > 0 && org.agents_before(agent_id).is_some_and(|agents| agents >= self.max_agents) {
+                let message = format!(
+                    "The organisation has no room for another agent: org_agents is {}. \
+                     An agent that is given no tools takes none.",
+                    self.max_agents
+                );
+                return Err(Refusal::new(Code::Conflict, message));
+            }
+            agents::set_tools(&mut write.db, &org.id, agent_id, &tool_ids).await?;
+            write.touch(Entity::Agent, &org.id, agent_id).await
+        });
+        setting.await?;
         caller.audit("agent.set_tools", agent_id);
-        Ok(ToolList::new(org, org.agent_tools(agent_id), self.failure_window))
+        Ok(ToolList::of_agent(org, agent_id, self.failure_window))
     }
 }

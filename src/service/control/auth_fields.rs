@@ -9,7 +9,7 @@ use crate::infra::egress::Identity;
 use crate::model::refusal::Refusal;
 use crate::model::tool::auth::Auth;
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuthFields {
     #[serde(rename = "type")]

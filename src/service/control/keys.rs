@@ -3,11 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::orgs;
 use crate::base::bounded::Label;
 use crate::base::clock;
+use crate::infra::store::accounts;
 use crate::infra::store::changes::Entity;
-use crate::infra::store::{self, accounts};
 use crate::model::account::{self, KeyRecord, Scope};
 use crate::model::refusal::Refusal;
 use crate::service::access::{IsAdmin, Principal};
@@ -59,50 +58,51 @@ pub async fn create(catalog: &Catalog, admin: &Principal<IsAdmin>, new: NewKey) 
     if scopes.is_empty() {
         return Err(Refusal::invalid("scopes", "must hold at least one scope"));
     }
-    let write = match &new.org_id {
-        Some(_) if scopes.contains(&Scope::Admin) => {
-            return Err(Refusal::invalid("scopes", "may hold admin only on a platform key"));
-        }
-        Some(org_id) => orgs::lock(catalog, org_id).await?.0,
-        None => catalog.write().await?,
-    };
+    if new.org_id.is_some() && scopes.contains(&Scope::Admin) {
+        return Err(Refusal::invalid("scopes", "may hold admin only on a platform key"));
+    }
     let key = account::generate_key();
     let record = KeyRecord::new(&key, new.org_id, scopes.into_iter().collect(), new.name.map(Into::into));
-    insert(write, &record).await?;
+    let creating = catalog.write(async |write| match &record.org_id {
+        Some(org_id) if catalog.org(org_id).is_none() => Err(Refusal::not_found("organisation")),
+        _ => insert(write, &record).await,
+    });
+    creating.await?;
     admin.audit("key.create", &record.id);
     Ok(KeyWithSecret { info: record.into(), key })
 }
 
 pub async fn revoke(catalog: &Catalog, admin: &Principal<IsAdmin>, id: &str) -> Result<(), Refusal> {
-    let mut write = catalog.write().await?;
-    if !accounts::delete_key(&mut write.db, id).await? {
-        return Err(Refusal::not_found("key"));
-    }
-    write.touch(Entity::Key, "", id).await?;
-    write.commit().await?;
+    let revoking = catalog.write(async |write| {
+        if !accounts::delete_key(&mut write.db, id).await? {
+            return Err(Refusal::not_found("key"));
+        }
+        write.touch(Entity::Key, "", id).await
+    });
+    revoking.await?;
     admin.audit("key.revoke", id);
     Ok(())
 }
 
 /// On an empty store, makes the first key and returns it.
-pub async fn bootstrap(catalog: &Catalog) -> store::Result<Option<String>> {
-    if !catalog.is_new().await {
+pub async fn bootstrap(catalog: &Catalog) -> Result<Option<String>, Refusal> {
+    if !catalog.is_new() {
         return Ok(None);
     }
-    let write = catalog.write().await?;
-    // Another replica may have started at the same moment.
-    if write.revision > 1 {
-        return Ok(None);
-    }
-    let key = account::generate_key();
-    insert(write, &KeyRecord::admin(&key)).await?;
-    Ok(Some(key))
+    let making = catalog.write(async |write| {
+        // Another replica may have started at the same moment.
+        if write.revision > 1 {
+            return Ok(None);
+        }
+        let key = account::generate_key();
+        insert(write, &KeyRecord::admin(&key)).await.map(|()| Some(key))
+    });
+    making.await
 }
 
-async fn insert(mut write: CatalogWrite<'_>, key: &KeyRecord) -> store::Result<()> {
+async fn insert(write: &mut CatalogWrite, key: &KeyRecord) -> Result<(), Refusal> {
     accounts::insert_key(&mut write.db, key).await?;
-    write.touch(Entity::Key, "", &key.id).await?;
-    write.commit().await
+    write.touch(Entity::Key, "", &key.id).await
 }
 
 impl From<KeyRecord> for KeyInfo {

@@ -1,5 +1,5 @@
 //! The operations of the control API. Each takes the principal that it needs, and writes its own audit line, so every
-//! door that offers one gets both. They run on the store's thread, away from the workers.
+//! door that offers one gets both. They run on the control thread, away from the workers.
 
 pub mod agents;
 mod auth_fields;

@@ -6,13 +6,13 @@ use utoipa::ToSchema;
 use crate::base::bounded::Label;
 use crate::base::clock;
 use crate::base::json::{present, quoted};
-use crate::infra::store::accounts;
 use crate::infra::store::changes::Entity;
+use crate::infra::store::{Store, accounts, purge};
 use crate::model::account::{DEFAULT_ORG, OrgRecord};
 use crate::model::id;
 use crate::model::refusal::{Code, Refusal};
 use crate::service::access::{IsAdmin, Principal};
-use crate::service::catalog::{Catalog, CatalogWrite};
+use crate::service::catalog::Catalog;
 
 const MAX_ID_LEN: usize = 64;
 const MAX_ADMINS: usize = 20;
@@ -74,13 +74,20 @@ pub async fn create(catalog: &Catalog, admin: &Principal<IsAdmin>, new: NewOrg) 
         ));
     }
     let admin_emails = addresses(new.admin_emails)?;
-    let mut write = catalog.write().await?;
-    if accounts::org(&mut write.db, &id).await?.is_some() {
-        return Err(Refusal::at(Code::Conflict, "id", format!("{} is taken by another organisation", quoted(&id))));
-    }
     let org = OrgRecord { id, name: new.name.into(), admin_emails, suspended: false, created_at: clock::now() };
-    accounts::insert_org(&mut write.db, &org).await?;
-    commit(write, admin, "org.create", &org.id).await?;
+    let creating = catalog.write(async |write| {
+        if catalog.org(&org.id).is_some() {
+            return Err(Refusal::at(
+                Code::Conflict,
+                "id",
+                format!("{} is taken by another organisation", quoted(&org.id)),
+            ));
+        }
+        accounts::insert_org(&mut write.db, &org).await?;
+        write.touch(Entity::Org, &org.id, &org.id).await
+    });
+    creating.await?;
+    admin.audit("org.create", &org.id);
     Ok(org.into())
 }
 
@@ -92,46 +99,43 @@ pub async fn patch(
 ) -> Result<OrgInfo, Refusal> {
     let admin_emails = patch.admin_emails.map(addresses).transpose()?;
     let emails_changed = admin_emails.is_some();
-    let (mut write, org) = lock(catalog, id).await?;
-    let org = OrgRecord {
-        name: patch.name.map_or(org.name, Into::into),
-        admin_emails: admin_emails.unwrap_or(org.admin_emails),
-        suspended: patch.suspended.map_or(org.suspended, Option::unwrap_or_default),
-        ..org
-    };
-    accounts::update_org(&mut write.db, &org, emails_changed).await?;
-    commit(write, admin, "org.update", id).await?;
+    let patching = catalog.write(async |write| {
+        let org = catalog.org(id).ok_or_else(unknown)?.record();
+        let org = OrgRecord {
+            name: patch.name.map_or(org.name, Into::into),
+            admin_emails: admin_emails.unwrap_or(org.admin_emails),
+            suspended: patch.suspended.map_or(org.suspended, Option::unwrap_or_default),
+            ..org
+        };
+        accounts::update_org(&mut write.db, &org, emails_changed).await?;
+        write.touch(Entity::Org, id, id).await.map(|()| org)
+    });
+    let org = patching.await?;
+    admin.audit("org.update", id);
     Ok(org.into())
 }
 
-pub async fn delete(catalog: &Catalog, admin: &Principal<IsAdmin>, id: &str) -> Result<(), Refusal> {
+/// Suspends the organisation, empties it in small writes, and then deletes it. If that is cut short, it can be repeated.
+pub async fn delete(catalog: &Catalog, store: &Store, admin: &Principal<IsAdmin>, id: &str) -> Result<(), Refusal> {
     if id == DEFAULT_ORG {
         return Err(Refusal::new(Code::Conflict, "The organisation default always exists."));
     }
-    let (mut write, _) = lock(catalog, id).await?;
-    accounts::delete_org(&mut write.db, id).await?;
-    commit(write, admin, "org.delete", id).await
-}
-
-/// Begins a write that needs the organisation to exist.
-pub(super) async fn lock<'a>(catalog: &'a Catalog, id: &str) -> Result<(CatalogWrite<'a>, OrgRecord), Refusal> {
-    if !is_org_id(id) {
-        return Err(unknown());
-    }
-    let mut write = catalog.write().await?;
-    let org = accounts::org(&mut write.db, id).await?.ok_or_else(unknown)?;
-    Ok((write, org))
-}
-
-async fn commit(
-    mut write: CatalogWrite<'_>,
-    admin: &Principal<IsAdmin>,
-    action: &'static str,
-    id: &str,
-) -> Result<(), Refusal> {
-    write.touch(Entity::Org, id, id).await?;
-    write.commit().await?;
-    admin.audit(action, id);
+    let suspending = catalog.write(async |write| {
+        let org = catalog.org(id).ok_or_else(unknown)?;
+        accounts::update_org(&mut write.db, &OrgRecord { suspended: true, ..org.record() }, false).await?;
+        write.touch(Entity::Org, id, id).await.map(|()| org)
+    });
+    let org = suspending.await?;
+    purge::org_rows(&store.of(&org.tenant), id).await?;
+    let deleting = catalog.write(async |write| {
+        if org.is_deleted() {
+            return Err(unknown());
+        }
+        accounts::delete_org(&mut write.db, id).await?;
+        write.touch(Entity::Org, id, id).await
+    });
+    deleting.await?;
+    admin.audit("org.delete", id);
     Ok(())
 }
 

@@ -17,7 +17,7 @@ use crate::dispatch::prepared::PreparedTool;
 use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER, Endpoint, Template};
 use crate::infra::egress::{Egress, ToolUrl};
 use crate::infra::limits::Limit;
-use crate::infra::store::{self, Store, test_sends};
+use crate::infra::store::{Store, test_sends};
 use crate::model::call::{Invocation, trusted_object};
 use crate::model::failure::Failure;
 use crate::model::id::RuntimeId;
@@ -29,13 +29,14 @@ use crate::model::tool::headers::{self, Sending};
 use crate::model::tool::{KindName, ToolKind, ToolRecord};
 use crate::service::access::{CanWrite, Principal};
 use crate::service::admission::Limiter;
-use crate::service::catalog::Org;
+use crate::service::catalog::{Compiler, Org};
 
 const SAMPLE_NUMBER: &str = "+15555550100";
 const DRAFT_TIMEOUT_MS: u32 = 10_000;
 
 pub struct TestCalls {
     pub store: Store,
+    pub compiler: Arc<Compiler>,
     pub egress: Arc<Egress>,
     pub limiter: Arc<Limiter>,
     pub dispatcher: Dispatcher,
@@ -87,14 +88,15 @@ impl TestCalls {
         request: TestRequest,
     ) -> Result<TestResult, Refusal> {
         let tool = tools::find(&caller.org, id)?;
-        let (prepared, definition) = (tool.prepared.clone()?, &tool.record.definition);
+        let (prepared, definition) = (self.compiler.prepare(&caller.org, &tool).await?, &tool.record.definition);
         match definition.kind {
             ToolKind::Webhook(_) => {}
             ToolKind::App { .. } => return Err(tools::webhook_only("tested")),
         }
-        let invocation =
-            invocation(&definition.name, trusted_object("arguments", request.arguments)?, request.variables)?;
-        let report = match prepared.check_sendable(&invocation) {
+        let name = definition.name.clone();
+        let parsing = move || invocation(&name, trusted_object("arguments", request.arguments)?, request.variables);
+        let invocation = caller.org.lane.heavy(parsing).await?;
+        let report = match prepared.check_sendable(&caller.org.lane, &invocation).await {
             Ok(()) => self.attempt(&caller.org, &tool.record, &prepared, &invocation).await?,
             Err(fault) => Failure::invalid_arguments(fault).into(),
         };
@@ -105,16 +107,17 @@ impl TestCalls {
 
     pub async fn test_draft(&self, caller: &Principal<CanWrite>, draft: Draft) -> Result<DraftResult, Refusal> {
         let max_bytes = self.dispatcher.limits.result_max_bytes;
-        let prepared = PreparedTool::unsaved(endpoint_of(&draft)?, max_bytes)?;
-        let invocation = invocation("", draft.test_arguments()?, None)?;
-        tools::check_destination(&self.egress, &caller.org, "url", &draft.url).await?;
-        prepared.check_sendable(&invocation).map_err(|fault| Refusal::new(Code::Validation, format!("{fault}.")))?;
+        let preparing = caller.org.lane.heavy(move || {
+            let prepared = PreparedTool::unsaved(endpoint_of(&draft)?, max_bytes);
+            invocation("", draft.test_arguments()?, None).map(|invocation| (prepared, invocation, draft.url))
+        });
+        let (prepared, invocation, url) = preparing.await?;
+        tools::check_destination(&self.egress, &caller.org, "url", &url).await?;
+        let sendable = prepared.check_sendable(&caller.org.lane, &invocation).await;
+        sendable.map_err(|fault| Refusal::new(Code::Validation, format!("{fault}.")))?;
 
-        let definition = FlatDefinition {
-            url: Some(draft.url),
-            timeout_ms: DRAFT_TIMEOUT_MS,
-            ..FlatDefinition::blank(KindName::Webhook)
-        };
+        let definition =
+            FlatDefinition { url: Some(url), timeout_ms: DRAFT_TIMEOUT_MS, ..FlatDefinition::blank(KindName::Webhook) };
         let tool = ToolRecord::new(&caller.org.id, definition.try_into()?);
         let report = self.attempt(&caller.org, &tool, &prepared, &invocation).await?;
         let cut = report.truncated.then(|| format!("The body was cut at {max_bytes} bytes."));
@@ -134,14 +137,17 @@ impl TestCalls {
         prepared: &PreparedTool,
         invocation: &Invocation,
     ) -> Result<Report, Refusal> {
-        let mut admission = self.limiter.admit(org, 0)?;
+        let mut admission = self.limiter.admit(org, 0, Instant::now())?;
         let limit = self.dispatcher.limits.tests_per_minute;
-        if let Err(wait) = store::within_timeout(test_sends::claim(&self.store, &org.id, limit as i64)).await? {
+        let (store, org_id) = (self.store.of(&org.tenant), org.id.clone());
+        let claiming =
+            store.write(move |db| Box::pin(async move { test_sends::claim(db, &org_id, limit as i64).await }));
+        if let Err(wait) = claiming.await? {
             return Err(Limit::TestsPerMinute.reached_for(limit, clock::duration(wait)));
         }
         let attempt = Attempt {
             purpose: Purpose::Test,
-            org_serial: org.serial,
+            tenant: &org.tenant,
             tool,
             prepared,
             invocation,

@@ -21,7 +21,7 @@ use crate::model::tool::{
 type Given<T> = Option<Option<T>>;
 
 /// An omitted field is left alone, and null returns a field to its default.
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ToolFields {
     /// What the model calls the tool. Unique in the organisation.
@@ -113,7 +113,7 @@ impl ToolFields {
         };
         let schema = self.parameters.as_ref().map_or_else(|| tool.parameters.clone(), given);
         let dialect = self.parameters_dialect.map_or(tool.parameters_dialect, Option::unwrap_or_default);
-        (self.parameters.is_some() || self.parameters_dialect.is_some()).then_some((schema, dialect))
+        (schema.text() != tool.parameters.text() || dialect != tool.parameters_dialect).then_some((schema, dialect))
     }
 
     /// Lays these fields over `tool`, and checks what results.
@@ -157,6 +157,7 @@ impl ToolFields {
         let trim_all = |paths: Vec<Text<1, 256>>| paths.into_iter().map(String::from).map(trimmed).collect();
         set(&mut tool.result_fields, result_fields.map(|paths| paths.map(trim_all)));
         set(&mut tool.result_overflow, result_overflow.map(Option::unwrap_or_default));
+        request.iter().flatten().try_for_each(|map| tool_rules::check_new_mapping(map))?;
         set(&mut tool.request, request);
 
         let mut secrets = NewSecrets { headers: headers.map(Option::unwrap_or_default), auth: None };

@@ -6,7 +6,10 @@ use utoipa::ToSchema;
 use crate::base::clock::{Millis, rfc3339};
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::{ToolRecord, UnreadableTool};
-use crate::service::catalog::{Org, ToolEntry};
+use crate::service::catalog::{Org, SharedId, ToolEntry};
+
+/// A runtime lists an agent's tools for every conversation, so that list must not grow with the number of agents.
+const AGENTS_IN_AN_AGENTS_LIST: usize = 100;
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct ToolList {
@@ -24,8 +27,13 @@ pub struct ToolInfo {
     pub id: String,
     #[serde(flatten)]
     pub definition: FlatDefinition,
-    /// The agents that have this tool.
-    pub agent_ids: Vec<String>,
+    /// The agents that have this tool. In one agent's list, that agent and at most 99 others.
+    #[schema(value_type = Vec<String>)]
+    pub agent_ids: Vec<SharedId>,
+    /// Present only if `agent_ids` leaves some out: how many.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub agent_ids_omitted: Option<usize>,
     /// Rises by one with every save.
     pub version: i64,
     #[schema(format = DateTime)]
@@ -49,11 +57,26 @@ pub struct ToolWithSecret {
 }
 
 impl ToolList {
-    pub(super) fn new(org: &Org, tools: Vec<ToolEntry>, failure_window: Millis) -> Self {
+    pub(super) fn of_org(org: &Org, failure_window: Millis) -> Self {
+        Self::new(org.tools(), |tool| ToolInfo::new(org, tool, failure_window))
+    }
+
+    pub(super) fn of_agent(org: &Org, agent_id: &str, failure_window: Millis) -> Self {
+        Self::new(org.agent_tools(agent_id), |tool| {
+            let mut info = ToolInfo::with_agents(org, tool, AGENTS_IN_AN_AGENTS_LIST, failure_window);
+            // The ids are in order, so this keeps them so.
+            if let Some(last) = info.agent_ids.last_mut().filter(|last| ***last < *agent_id) {
+                *last = agent_id.into();
+            }
+            info
+        })
+    }
+
+    fn new(tools: Vec<ToolEntry>, info: impl Fn(&ToolRecord) -> ToolInfo) -> Self {
         let mut list = Self::default();
         for tool in tools {
             match tool {
-                ToolEntry::Readable(tool) => list.data.push(ToolInfo::new(org, &tool.record, failure_window)),
+                ToolEntry::Readable(tool) => list.data.push(info(&tool.record)),
                 ToolEntry::Unreadable(tool) => list.unreadable.push(UnreadableTool::clone(&tool)),
             }
         }
@@ -63,10 +86,16 @@ impl ToolList {
 
 impl ToolInfo {
     pub(super) fn new(org: &Org, tool: &ToolRecord, failure_window: Millis) -> Self {
+        Self::with_agents(org, tool, usize::MAX, failure_window)
+    }
+
+    fn with_agents(org: &Org, tool: &ToolRecord, most_agents: usize, failure_window: Millis) -> Self {
+        let (agent_ids, agents) = org.agents_with(&tool.id, most_agents);
         Self {
             id: tool.id.clone(),
             definition: tool.definition.clone().into(),
-            agent_ids: org.agents_with(&tool.id),
+            agent_ids_omitted: (agents > agent_ids.len()).then(|| agents - agent_ids.len()),
+            agent_ids,
             version: tool.version,
             created_at: rfc3339(tool.created_at),
             updated_at: rfc3339(tool.updated_at),

@@ -1,6 +1,6 @@
 //! What must hold between a tool's fields, whichever of them a write changed.
 
-use crate::base::json::quoted;
+use crate::base::json::{self, quoted};
 use crate::dispatch::webhook::{self, Template};
 use crate::infra::egress::ToolUrl;
 use crate::model::refusal::{Code, Refusal};
@@ -9,6 +9,7 @@ use crate::model::tool::headers::{self, Sending};
 use crate::model::tool::request_map::{RequestMap, Source};
 use crate::model::tool::{Definition, ToolKind, Webhook};
 
+const MAX_MAPPING_BYTES: usize = 64 << 10;
 const MAX_RESULT_FIELDS: usize = 100;
 const MAX_PATH_STEPS: usize = 16;
 
@@ -17,6 +18,16 @@ pub fn check(tool: &Definition) -> Result<(), Refusal> {
     match &tool.kind {
         ToolKind::Webhook(webhook) => check_webhook(tool, webhook),
         ToolKind::App { .. } => Ok(()),
+    }
+}
+
+/// Only for a mapping that is being saved, since the first release stored larger ones.
+pub fn check_new_mapping(map: &RequestMap) -> Result<(), Refusal> {
+    match json::encoded_len(map) {
+        ..=MAX_MAPPING_BYTES => Ok(()),
+        size => {
+            Err(Refusal::invalid("request", format!("must be at most {MAX_MAPPING_BYTES} bytes of JSON, not {size}")))
+        }
     }
 }
 

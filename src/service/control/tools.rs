@@ -5,26 +5,29 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{ToolFields, ToolInfo, ToolList, ToolWithSecret, orgs};
+use super::tool_fields::NewSecrets;
+use super::{ToolFields, ToolInfo, ToolList, ToolWithSecret};
 use crate::base::bounded::Number;
 use crate::base::clock::{self, Millis};
 use crate::base::json::quoted;
-use crate::base::offload;
 use crate::infra::config;
 use crate::infra::egress::{Egress, ToolUrl};
 use crate::infra::store::changes::Entity;
-use crate::infra::store::tools;
+use crate::infra::store::{Store, tools};
 use crate::infra::telemetry::audit;
 use crate::model::refusal::{Code, Refusal};
-use crate::model::schema::Parameters;
 use crate::model::seal::Keyring;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::{KindName, SigningSecrets, ToolKind, ToolRecord};
 use crate::service::access::{CanRead, CanWrite, Principal};
-use crate::service::catalog::{Catalog, CatalogWrite, Org, Tool};
+use crate::service::catalog::{Catalog, CatalogWrite, Compiled, Compiler, Org, Tool};
+
+/// A patch starts again if another replica saved the tool while it was being checked.
+const MAX_PATCH_TRIES: usize = 20;
 
 pub struct Tools {
     pub catalog: Arc<Catalog>,
+    pub store: Store,
     pub keyring: Arc<Keyring>,
     pub egress: Arc<Egress>,
     pub limits: config::Limits,
@@ -41,7 +44,7 @@ pub struct Rotation {
 
 impl Tools {
     pub fn list(&self, caller: &Principal<CanRead>) -> ToolList {
-        ToolList::new(&caller.org, caller.org.tools(), self.failure_window)
+        ToolList::of_org(&caller.org, self.failure_window)
     }
 
     pub fn read(&self, caller: &Principal<CanRead>, id: &str) -> Result<ToolInfo, Refusal> {
@@ -57,51 +60,61 @@ impl Tools {
             return Err(Refusal::invalid("expected_version", "applies only to a patch"));
         }
         let (org, blank) = (&caller.org, FlatDefinition::blank(kind));
-        self.check_before_locking(org, &blank, &fields).await?;
-        let (definition, secrets) = fields.apply(blank)?;
+        let compiled = self.compile(org, &blank, &fields).await?;
+        self.check_outside(org, &blank, &fields).await?;
+        let (definition, secrets) = org.lane.heavy(move || fields.apply(blank)).await?;
         let mut tool = ToolRecord::new(&org.id, definition);
         secrets.seal_into(&mut tool, &self.keyring)?;
         let secret = self.set_signing_secret(&mut tool, SigningSecrets::generate())?;
 
-        let (mut write, _) = orgs::lock(&self.catalog, &org.id).await?;
-        let limit = self.limits.org_tools;
-        if tools::count(&mut write.db, &org.id).await? >= limit as i64 {
-            return Err(Refusal::new(Code::Conflict, format!("The library is full: limits.org.tools is {limit}.")));
-        }
-        Ok(ToolWithSecret { tool: self.save(caller, "tool.create", write, tool).await?, secret })
+        let creating = self.catalog.write_for(org, async |write| {
+            let limit = self.limits.org_tools;
+            if tools::count(&mut write.db, &org.id).await? >= limit as i64 {
+                return Err(Refusal::new(Code::Conflict, format!("The library is full: limits.org.tools is {limit}.")));
+            }
+            save(write, &mut tool).await
+        });
+        creating.await?;
+        Ok(ToolWithSecret { tool: self.saved(caller, "tool.create", &tool, compiled), secret })
     }
 
+    /// All that takes time is done before the catalog is locked, on the tool as it was then.
     pub async fn patch(&self, caller: &Principal<CanWrite>, id: &str, fields: ToolFields) -> Result<ToolInfo, Refusal> {
-        let known = find(&caller.org, id)?;
+        let (org, known) = (&caller.org, find(&caller.org, id)?);
         if fields.kind.is_some() {
             return Err(Refusal::invalid("kind", "is fixed when a tool is created"));
         }
-        self.check_before_locking(&caller.org, &known.record.definition.clone().into(), &fields).await?;
-        let (write, mut tool) = self.lock(&caller.org, id).await?;
-        if let Some(expected) = fields.expected_version.filter(|expected| *expected != tool.version) {
-            let problem = format!("is {expected}, but the tool is now at version {}", tool.version);
-            return Err(Refusal::at(Code::Conflict, "expected_version", problem));
+        self.check_outside(org, &known.record.definition.clone().into(), &fields).await?;
+        drop(known);
+        let _patching = org.patching.lock().await;
+        for _ in 0..MAX_PATCH_TRIES {
+            let (mut tool, secrets, compiled) = self.patched(org, id, &fields).await?;
+            let saving = self.catalog.write_for(org, async |write| {
+                let stored = stored(write, org, id).await?;
+                if stored.version != tool.version {
+                    return Ok(false);
+                }
+                // The rest is taken from the row as it is now, since a reseal or a failure leaves its version alone.
+                tool = ToolRecord { definition: tool.definition.clone(), ..stored };
+                secrets.seal_into(&mut tool, &self.keyring)?;
+                save(write, &mut tool).await.map(|()| true)
+            });
+            if saving.await? {
+                return Ok(self.saved(caller, "tool.update", &tool, compiled));
+            }
         }
-        let stored = FlatDefinition::from(tool.definition.clone());
-        // Another write came between, and may have changed the dialect or the schema that was checked.
-        if tool.version != known.record.version {
-            check_schema(&stored, &fields).await?;
-        }
-        self.check_move(&stored, &fields)?;
-        let secrets;
-        (tool.definition, secrets) = fields.apply(stored)?;
-        secrets.seal_into(&mut tool, &self.keyring)?;
-        self.save(caller, "tool.update", write, tool).await
+        Err(Refusal::new(Code::Conflict, "Other writes keep changing the tool; try again."))
     }
 
     /// This works on an unreadable tool too, so that its owner is not stuck with it after a rollback.
     pub async fn delete(&self, caller: &Principal<CanWrite>, id: &str) -> Result<(), Refusal> {
-        let mut write = self.catalog.write().await?;
-        if !tools::delete(&mut write.db, &caller.org.id, id).await? {
-            return Err(Refusal::not_found("tool"));
-        }
-        write.touch(Entity::Tool, &caller.org.id, id).await?;
-        write.commit().await?;
+        let deleting = self.catalog.write_for(&caller.org, async |write| {
+            if !tools::delete(&mut write.db, &caller.org.id, id).await? {
+                return Err(Refusal::not_found("tool"));
+            }
+            write.touch(Entity::Tool, &caller.org.id, id).await
+        });
+        deleting.await?;
         caller.audit("tool.delete", id);
         Ok(())
     }
@@ -112,22 +125,58 @@ impl Tools {
         id: &str,
         rotation: Rotation,
     ) -> Result<ToolWithSecret, Refusal> {
-        let (write, mut tool) = self.lock(&caller.org, id).await?;
-        let mut secrets = SigningSecrets::generate();
-        // A secret that cannot be opened gets no overlap and no error, because rotating is how such a tool recovers.
-        if let Some(overlap) = rotation.overlap_secs.map(Number::get).filter(|secs| *secs > 0)
-            && let Some(sealed) = &tool.sealed_secret
-            && let Ok(old) = self.keyring.open::<SigningSecrets>(tool.secret_place(), sealed)
-        {
-            (secrets.previous, secrets.previous_until) = (Some(old.current), clock::now() + i64::from(overlap) * 1000);
-        }
-        let secret = self.set_signing_secret(&mut tool, secrets)?.ok_or_else(|| webhook_only("given a secret"))?;
-        Ok(ToolWithSecret { tool: self.save(caller, "tool.rotate_secret", write, tool).await?, secret: Some(secret) })
+        let rotating = self.catalog.write_for(&caller.org, async |write| {
+            let (mut tool, mut secrets) = (stored(write, &caller.org, id).await?, SigningSecrets::generate());
+            // A secret that cannot be opened gets no overlap and no error, because rotating is how such a tool recovers.
+            if let Some(overlap) = rotation.overlap_secs.map(Number::get).filter(|secs| *secs > 0)
+                && let Some(sealed) = &tool.sealed_secret
+                && let Ok(old) = self.keyring.open::<SigningSecrets>(tool.secret_place(), sealed)
+            {
+                (secrets.previous, secrets.previous_until) =
+                    (Some(old.current), clock::now() + i64::from(overlap) * 1000);
+            }
+            let secret = self.set_signing_secret(&mut tool, secrets)?.ok_or_else(|| webhook_only("given a secret"))?;
+            save(write, &mut tool).await.map(|()| (tool, secret))
+        });
+        let (tool, secret) = rotating.await?;
+        Ok(ToolWithSecret { tool: self.saved(caller, "tool.rotate_secret", &tool, None), secret: Some(secret) })
     }
 
-    /// The checks that wait on DNS or take time, which no other writer should wait for.
-    async fn check_before_locking(&self, org: &Org, tool: &FlatDefinition, fields: &ToolFields) -> Result<(), Refusal> {
-        check_schema(tool, fields).await?;
+    /// The stored tool with `fields` laid over it, still at its stored version.
+    async fn patched(
+        &self,
+        org: &Arc<Org>,
+        id: &str,
+        fields: &ToolFields,
+    ) -> Result<(ToolRecord, NewSecrets, Option<Arc<Compiled>>), Refusal> {
+        let (org_id, id) = (org.id.clone(), id.to_owned());
+        let store = self.store.of(&org.tenant);
+        let mut tool =
+            readable(store.query(move |db| Box::pin(async move { tools::tool(db, &org_id, &id).await })).await?)?;
+        if let Some(expected) = fields.expected_version.filter(|expected| *expected != tool.version) {
+            let problem = format!("is {expected}, but the tool is now at version {}", tool.version);
+            return Err(Refusal::at(Code::Conflict, "expected_version", problem));
+        }
+        let (before, fields) = (FlatDefinition::from(tool.definition.clone()), fields.clone());
+        let compiled = self.compile(org, &before, &fields).await?;
+        self.check_move(&before, &fields)?;
+        let secrets;
+        (tool.definition, secrets) = org.lane.heavy(move || fields.apply(before)).await?;
+        Ok((tool, secrets, compiled))
+    }
+
+    async fn compile(
+        &self,
+        org: &Arc<Org>,
+        tool: &FlatDefinition,
+        fields: &ToolFields,
+    ) -> Result<Option<Arc<Compiled>>, Refusal> {
+        let Some((schema, dialect)) = fields.changed_schema(tool) else { return Ok(None) };
+        self.catalog.compiler.compile_new(org, schema, dialect).await
+    }
+
+    /// The checks against the platform's settings and DNS.
+    async fn check_outside(&self, org: &Org, tool: &FlatDefinition, fields: &ToolFields) -> Result<(), Refusal> {
         let most = self.limits.result_max_bytes;
         if let Some(bytes) = fields.result_max_bytes.flatten().map(Number::get).filter(|bytes| *bytes as usize > most) {
             return Err(Refusal::invalid(
@@ -165,13 +214,6 @@ impl Tools {
         }
     }
 
-    /// The tool as stored, which no other writer can change until the write ends.
-    async fn lock(&self, org: &Org, id: &str) -> Result<(CatalogWrite<'_>, ToolRecord), Refusal> {
-        let mut write = self.catalog.write().await?;
-        let row = tools::tool(&mut write.db, &org.id, id).await?.ok_or_else(|| Refusal::not_found("tool"))?;
-        Ok((write, row.map_err(|unreadable| unreadable.refusal())?))
-    }
-
     /// Returns the secret to show, or `None` for a kind of tool whose calls are not signed.
     fn set_signing_secret(&self, tool: &mut ToolRecord, secrets: SigningSecrets) -> Result<Option<String>, Refusal> {
         match &mut tool.definition.kind {
@@ -182,27 +224,38 @@ impl Tools {
         Ok(Some(secrets.current))
     }
 
-    async fn save(
+    fn saved(
         &self,
         caller: &Principal<CanWrite>,
         action: &'static str,
-        mut write: CatalogWrite<'_>,
-        mut tool: ToolRecord,
-    ) -> Result<ToolInfo, Refusal> {
-        let (org, name) = (&caller.org, &tool.definition.name);
-        if tools::id_named(&mut write.db, &org.id, name).await?.is_some_and(|id| id != tool.id) {
-            return Err(Refusal::at(Code::Conflict, "name", format!("{} is taken by another tool", quoted(name))));
-        }
-        if tool.version > 0 {
-            tool.updated_at = clock::now().max(tool.updated_at + 1);
-        }
-        tool.version += 1;
-        tools::save(&mut write.db, &tool).await?;
-        write.touch(Entity::Tool, &org.id, &tool.id).await?;
-        write.commit().await?;
+        tool: &ToolRecord,
+        compiled: Option<Arc<Compiled>>,
+    ) -> ToolInfo {
+        compiled.into_iter().for_each(|compiled| Compiler::adopt(&caller.org, tool, compiled));
         caller.audit(action, &tool.id);
-        Ok(ToolInfo::new(org, &tool, self.failure_window))
+        ToolInfo::new(&caller.org, tool, self.failure_window)
     }
+}
+
+async fn stored(write: &mut CatalogWrite, org: &Org, id: &str) -> Result<ToolRecord, Refusal> {
+    readable(tools::tool(&mut write.db, &org.id, id).await?)
+}
+
+fn readable(row: Option<tools::ToolRow>) -> Result<ToolRecord, Refusal> {
+    row.ok_or_else(|| Refusal::not_found("tool"))?.map_err(|unreadable| unreadable.refusal())
+}
+
+async fn save(write: &mut CatalogWrite, tool: &mut ToolRecord) -> Result<(), Refusal> {
+    let name = &tool.definition.name;
+    if tools::id_named(&mut write.db, &tool.org_id, name).await?.is_some_and(|id| id != tool.id) {
+        return Err(Refusal::at(Code::Conflict, "name", format!("{} is taken by another tool", quoted(name))));
+    }
+    if tool.version > 0 {
+        tool.updated_at = clock::now().max(tool.updated_at + 1);
+    }
+    tool.version += 1;
+    tools::save(&mut write.db, tool).await?;
+    write.touch(Entity::Tool, &tool.org_id, &tool.id).await
 }
 
 pub(super) fn find(org: &Org, id: &str) -> Result<Arc<Tool>, Refusal> {
@@ -218,9 +271,4 @@ pub(super) async fn check_destination(egress: &Egress, org: &Org, field: &str, u
     let Err(rule) = egress.preview(&origin, &org.id).await else { return Ok(()) };
     audit::blocked(&org.id, &origin.host, origin.port, rule.name(), None);
     Err(rule.refusal(field))
-}
-
-async fn check_schema(tool: &FlatDefinition, fields: &ToolFields) -> Result<(), Refusal> {
-    let Some((schema, dialect)) = fields.changed_schema(tool) else { return Ok(()) };
-    offload::heavy(move || Parameters::compile(&schema, dialect).map(drop)).await
 }

@@ -93,9 +93,7 @@ impl CallLog {
     }
 
     pub async fn expire(&self) -> store::Result<()> {
-        let mut db = self.store.begin().await?;
-        call_log::expire(&mut db, clock::now_micros() - KEPT_MICROS).await?;
-        db.commit().await
+        self.store.write(|db| Box::pin(call_log::expire(db, clock::now_micros() - KEPT_MICROS))).await
     }
 
     pub async fn newest(
@@ -109,8 +107,10 @@ impl CallLog {
             return Err(Refusal::new(Code::StoreUnavailable, "The call log is off: call_log.enabled is false."));
         }
         let since = clock::now_micros() - KEPT_MICROS;
-        let reading = async { call_log::newest(&mut *self.store.read().await?, tool_id, since, limit.into()).await };
-        let calls = store::within_timeout(reading).await?;
+        let (store, tool_id) = (self.store.of(&caller.org.tenant), tool_id.to_owned());
+        let calls = store
+            .query(move |db| Box::pin(async move { call_log::newest(db, &tool_id, since, limit.into()).await }))
+            .await?;
         let shown = |LoggedCall { at_micros, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error }| {
             let at = clock::rfc3339(at_micros / 1000);
             ToolCall { at, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error }

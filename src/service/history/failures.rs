@@ -10,9 +10,10 @@ use super::mail::Mailer;
 use crate::base::clock;
 use crate::infra::config;
 use crate::infra::store::changes::Entity;
-use crate::infra::store::{self, tools};
+use crate::infra::store::tools;
+use crate::model::refusal::Refusal;
 use crate::model::tool::{FailureStats, NewFailures, ToolRecord};
-use crate::service::catalog::Catalog;
+use crate::service::catalog::{Catalog, CatalogWrite};
 
 /// So that a platform-wide outage does not hold the catalog's lock for long.
 const TOOLS_PER_WRITE: usize = 100;
@@ -50,7 +51,8 @@ impl FailureLog {
         let mut pending: Vec<_> = self.pending.lock().drain().collect();
         while !pending.is_empty() {
             let start = pending.len().saturating_sub(TOOLS_PER_WRITE);
-            let Ok(to_mail) = store::within_timeout(self.write(&pending[start..])).await else { break };
+            let batch = &pending[start..];
+            let Ok(to_mail) = self.catalog.write(async |write| self.write(write, batch).await).await else { break };
             pending.truncate(start);
             for tool in to_mail {
                 tokio::spawn(Arc::clone(self).mail_or_release(tool));
@@ -66,21 +68,23 @@ impl FailureLog {
     }
 
     /// Returns the tools whose mail this replica has claimed.
-    async fn write(&self, batch: &[(ToolKey, NewFailures)]) -> store::Result<Vec<ToolRecord>> {
-        let mut write = self.catalog.write().await?;
+    async fn write(
+        &self,
+        write: &mut CatalogWrite,
+        batch: &[(ToolKey, NewFailures)],
+    ) -> Result<Vec<ToolRecord>, Refusal> {
         let mut to_mail = Vec::new();
         for ((org_id, tool_id), new) in batch {
             // A tool that has become unreadable is left alone, like one that was deleted.
             let Some(Ok(mut tool)) = tools::tool(&mut write.db, org_id, tool_id).await? else { continue };
             tool.failures.add(new, self.settings.window());
-            if self.mail_is_due(&tool.failures) && !self.mailer.recipients(org_id).is_empty() {
+            if self.mail_is_due(&tool.failures) && !self.mailer.recipients(&tool).is_empty() {
                 tool.failures.mailed_at = Some(clock::now());
                 to_mail.push(tool.clone());
             }
             tools::save_failures(&mut write.db, tool_id, &tool.failures).await?;
             write.touch(Entity::Tool, org_id, tool_id).await?;
         }
-        write.commit().await?;
         Ok(to_mail)
     }
 
@@ -91,13 +95,15 @@ impl FailureLog {
     }
 
     /// A mail that could not be sent gives its claim back, so that the next failure tries again.
-    async fn mail_or_release(self: Arc<Self>, claimed: ToolRecord) -> store::Result<()> {
+    async fn mail_or_release(self: Arc<Self>, claimed: ToolRecord) -> Result<(), Refusal> {
         if self.mailer.send(&claimed).await {
             return Ok(());
         }
-        let mut write = self.catalog.write().await?;
-        let Some(Ok(tool)) = tools::tool(&mut write.db, &claimed.org_id, &claimed.id).await? else { return Ok(()) };
-        tools::save_failures(&mut write.db, &tool.id, &FailureStats { mailed_at: None, ..tool.failures }).await?;
-        write.commit().await
+        let releasing = self.catalog.write(async |write| {
+            let Some(Ok(tool)) = tools::tool(&mut write.db, &claimed.org_id, &claimed.id).await? else { return Ok(()) };
+            Ok(tools::save_failures(&mut write.db, &tool.id, &FailureStats { mailed_at: None, ..tool.failures })
+                .await?)
+        });
+        releasing.await
     }
 }

@@ -26,9 +26,10 @@ pub struct Mailer {
 }
 
 impl Mailer {
-    /// Nobody, when mail is off.
-    pub fn recipients(&self, org_id: &str) -> Vec<Mailbox> {
-        let org = self.catalog.org(org_id).filter(|_| !self.settings.smtp_url.is_empty());
+    /// Nobody if mail is off, or the tool is gone: its organisation's id may have another owner by now.
+    pub fn recipients(&self, tool: &ToolRecord) -> Vec<Mailbox> {
+        let org = self.catalog.org(&tool.org_id);
+        let org = org.filter(|org| !self.settings.smtp_url.is_empty() && org.tool(&tool.id).is_some());
         org.iter().flat_map(|org| org.record().admin_emails).filter_map(|address| address.parse().ok()).collect()
     }
 
@@ -60,7 +61,7 @@ impl Mailer {
         );
         let message =
             Message::builder().from(self.settings.from.parse()?).subject(format!("The tool {name} is failing"));
-        let message = self.recipients(&tool.org_id).into_iter().fold(message, |message, admin| message.to(admin));
+        let message = self.recipients(tool).into_iter().fold(message, |message, admin| message.to(admin));
         self.settings.transport()?.send(message.header(ContentType::TEXT_PLAIN).body(body)?).await?;
         Ok(())
     }

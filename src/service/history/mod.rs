@@ -1,5 +1,5 @@
 //! What is remembered of calls: the call log, failure counts, and the mail about them.
-//! A call only notes itself in memory. The store is written in batches, on the store's thread.
+//! A call only notes itself in memory. The store is written in batches, on the control thread.
 
 pub mod call_log;
 pub mod failures;

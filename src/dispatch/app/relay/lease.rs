@@ -1,5 +1,6 @@
 //! Tells the other replicas that this one has a session's socket.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -9,7 +10,8 @@ use super::Relay;
 use super::message::Message;
 use crate::base::clock;
 use crate::infra::store::app_sockets::{self, SocketLease};
-use crate::infra::store::{self, relay};
+use crate::infra::store::{self, Store, relay};
+use crate::infra::tenant::Tenant;
 use crate::model::id::RuntimeId;
 
 const RENEW_EVERY: Duration = Duration::from_secs(300);
@@ -19,6 +21,7 @@ const RETRY_MS: std::ops::Range<u64> = 1000..3000;
 
 pub struct LeaseKeeper<'a> {
     relay: &'a Relay,
+    store: Store,
     session_id: &'a RuntimeId,
     lease: SocketLease,
     /// How the last try went: whether this socket was the newest.
@@ -26,14 +29,14 @@ pub struct LeaseKeeper<'a> {
 }
 
 impl<'a> LeaseKeeper<'a> {
-    pub async fn take(relay: &'a Relay, org_id: &str, session_id: &'a RuntimeId) -> Self {
+    pub async fn take(relay: &'a Relay, org: &Arc<Tenant>, session_id: &'a RuntimeId) -> Self {
         let lease = SocketLease {
-            org_id: org_id.to_owned(),
+            org_id: org.id.clone(),
             session_id: session_id.to_string(),
             replica: relay.replica.clone(),
             turn: clock::now_micros(),
         };
-        let mut this = Self { relay, session_id, lease, held: None };
+        let mut this = Self { relay, store: relay.store.of(org), session_id, lease, held: None };
         this.held = timeout(FIRST_TRY, this.write(true)).await.ok().and_then(Result::ok);
         this
     }
@@ -50,7 +53,7 @@ impl<'a> LeaseKeeper<'a> {
     /// If this fails, the row expires, and until then its calls are told that the app is gone.
     pub async fn release(self) {
         let lease = self.lease;
-        let _ = self.relay.store.write(move |db| Box::pin(async move { app_sockets::release(db, &lease).await })).await;
+        let _ = self.store.write(move |db| Box::pin(async move { app_sockets::release(db, &lease).await })).await;
     }
 
     /// A socket that `just_opened` is the newest, whatever the replicas' clocks say.
@@ -58,7 +61,7 @@ impl<'a> LeaseKeeper<'a> {
         let mut lease = self.lease.clone();
         let notice = Message::Contested { org_id: lease.org_id.clone(), session_id: self.session_id.clone() };
         let notice = notice.seal(&self.relay.keyring);
-        let writing = self.relay.store.write(move |db| {
+        let writing = self.store.write(move |db| {
             Box::pin(async move {
                 let earlier = app_sockets::lock(db, &lease.org_id, &lease.session_id).await?;
                 if let Some((_, turn)) = earlier.as_ref().filter(|_| just_opened) {

@@ -34,6 +34,8 @@ pub enum Message {
 pub struct RelayedCall {
     pub from: String,
     pub org_id: String,
+    /// Names the organisation's incarnation. The first release leaves it out.
+    pub org_created_at: Option<Millis>,
     pub invocation: Invocation,
     /// The definition in its stored form, because the other replica may not have loaded the tool yet.
     pub tool: Raw,

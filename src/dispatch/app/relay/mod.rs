@@ -21,6 +21,7 @@ use crate::base::clock;
 use crate::infra::store::relay::{self, Letter};
 use crate::infra::store::{Store, app_sockets};
 use crate::infra::telemetry::metrics::METRICS;
+use crate::infra::tenant::Tenant;
 use crate::model::id;
 use crate::model::report::Report;
 use crate::model::schema::no_parameters;
@@ -39,13 +40,13 @@ pub struct Relay {
 impl Relay {
     /// `None` where there can be no other replica, or nothing can be sealed for one.
     pub fn new(store: &Store, keyring: &Arc<Keyring>) -> Option<Arc<Self>> {
-        let (store, keyring, replica) = (store.clone(), Arc::clone(keyring), id::generate("replica_"));
+        let (store, keyring, replica) = (store.in_own_lane(), Arc::clone(keyring), id::generate("replica_"));
         (store.is_shared() && keyring.current.is_some())
             .then(|| Arc::new(Self { store, keyring, replica, awaited: Mutex::default() }))
     }
 
-    pub(super) async fn call(self: &Arc<Self>, tool: &ToolRecord, call: AppCall<'_>) -> Report {
-        match timeout_at(call.deadline, self.forward(tool, &call)).await {
+    pub(super) async fn call(self: &Arc<Self>, org: &Arc<Tenant>, tool: &ToolRecord, call: AppCall<'_>) -> Report {
+        match timeout_at(call.deadline, self.forward(org, tool, &call)).await {
             Ok(Some(report)) => report,
             Ok(None) => not_connected().into(),
             Err(_) => late(call.in_doubt.load(Relaxed)).into(),
@@ -53,32 +54,40 @@ impl Relay {
     }
 
     /// `None` if the app provably did not get the call.
-    async fn forward(self: &Arc<Self>, tool: &ToolRecord, call: &AppCall<'_>) -> Option<Report> {
-        let (org, session) = (tool.org_id.clone(), call.invocation.session_id.clone()?);
-        let finding =
-            self.store.query(move |db| Box::pin(async move { app_sockets::holder(db, &org, &session).await }));
+    async fn forward(self: &Arc<Self>, org: &Arc<Tenant>, tool: &ToolRecord, call: &AppCall<'_>) -> Option<Report> {
+        let (store, org_id, session) = (self.store.of(org), org.id.clone(), call.invocation.session_id.clone()?);
+        let finding = store.query(move |db| Box::pin(async move { app_sockets::holder(db, &org_id, &session).await }));
         let holder = finding.await.ok()?.filter(|holder| *holder != self.replica)?;
 
         let relayed = RelayedCall {
             from: self.replica.clone(),
             org_id: tool.org_id.clone(),
+            org_created_at: Some(org.created_at),
             invocation: call.invocation.clone(),
             tool: flat::to_stored(&Definition { parameters: no_parameters(), ..tool.definition.clone() }),
             timeout_ms: clock::millis(call.deadline - Instant::now()),
         };
-        let letter = Message::Call(Box::new(relayed)).seal(&self.keyring);
+        let keyring = Arc::clone(&self.keyring);
+        let letter =
+            org.lane.sized(call.invocation.size(), move || Message::Call(Box::new(relayed)).seal(&keyring)).await;
         let (reply, replied) = oneshot::channel();
         call.in_doubt.store(true, Relaxed);
         METRICS.app_calls_relayed.inc();
-        tokio::spawn(Arc::clone(self).await_result(holder, letter, reply));
+        tokio::spawn(Arc::clone(self).await_result(store, holder, letter, reply));
         replied.await.ok()
     }
 
     /// Runs as a task of its own, so that a call which nobody waits for any more is still withdrawn or cancelled.
-    async fn await_result(self: Arc<Self>, holder: String, letter: Letter, mut reply: oneshot::Sender<Report>) {
+    async fn await_result(
+        self: Arc<Self>,
+        store: Store,
+        holder: String,
+        letter: Letter,
+        mut reply: oneshot::Sender<Report>,
+    ) {
         let (id, (result, resulted)) = (letter.id.clone(), oneshot::channel());
         self.awaited.lock().insert(id.clone(), (holder.clone(), result));
-        if self.post(&holder, letter).await {
+        if post(&store, &holder, letter).await {
             tokio::select! {
                 resulted = resulted => if let Ok(report) = resulted {
                     return drop(reply.send(report));
@@ -89,16 +98,16 @@ impl Relay {
         self.awaited.lock().remove(&id);
 
         let cancel = Message::Cancel { call: id.clone() }.seal(&self.keyring);
-        let withdrawn = self.store.write(move |db| Box::pin(async move { relay::withdraw(db, &id).await })).await;
+        let withdrawn = store.write(move |db| Box::pin(async move { relay::withdraw(db, &id).await })).await;
         if !withdrawn.unwrap_or(false) {
             let _ = reply.send(disconnected().into());
-            self.post(&holder, cancel).await;
+            post(&store, &holder, cancel).await;
         }
     }
+}
 
-    /// False if the letter may not have been written.
-    async fn post(&self, replica: &str, letter: Letter) -> bool {
-        let replica = replica.to_owned();
-        self.store.write(move |db| Box::pin(async move { relay::post(db, &replica, &letter).await })).await.is_ok()
-    }
+/// False if the letter may not have been written.
+async fn post(store: &Store, replica: &str, letter: Letter) -> bool {
+    let replica = replica.to_owned();
+    store.write(move |db| Box::pin(async move { relay::post(db, &replica, &letter).await })).await.is_ok()
 }

@@ -275,12 +275,12 @@ mod tests {
     #[test]
     fn a_cancel_holds_for_ten_minutes_and_then_frees_its_memory() {
         let (dedup, key) = (Dedup::new(1 << 20), CallKey::new("org", None, "call"));
-        let before = clock::now();
-        dedup.cancel(0, key);
+        let (org, before) = (OrgSerial::unique(), clock::now());
+        dedup.cancel(org, key);
         dedup.expire(before + REMEMBERED - 1);
-        assert!(matches!(dedup.get(0, key), Some(Known::Cancelled)));
+        assert!(matches!(dedup.get(org, key), Some(Known::Cancelled)));
         dedup.expire(clock::now() + REMEMBERED);
-        assert!(dedup.get(0, key).is_none());
+        assert!(dedup.get(org, key).is_none());
         assert_eq!(dedup.bytes(), 0);
     }
 }

@@ -3,26 +3,29 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
 use tracing::Instrument;
 
+use crate::base::budget::Share;
 use crate::base::clock;
 use crate::dispatch::abort::AbortSignal;
 use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
+use crate::dispatch::prepared::PreparedTool;
 use crate::dispatch::retry;
-use crate::infra::store::{jobs, tools};
+use crate::infra::store::{self, jobs, tools};
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::telemetry::traces;
 use crate::model::call::stored::{StoredCall, StoredRequest};
 use crate::model::call::{CallState, Invocation};
 use crate::model::failure::Failure;
-use crate::model::outcome::Outcome;
-use crate::model::refusal::Refusal;
+use crate::model::outcome::{Outcome, Reach};
+use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
-use crate::service::admission::Limiter;
+use crate::service::admission::{Admission, Limiter};
 use crate::service::calls::durable::DurableCalls;
 use crate::service::catalog::{Catalog, Org, Tool};
 
-/// How long a job waits that cannot be tried here now: it or its tool cannot be read, or memory is short.
+/// How long a job waits that cannot be tried here now: it or its tool cannot be read, or the gateway is too busy.
 const POSTPONED: Duration = Duration::from_secs(5);
 
 pub struct JobRunner {
@@ -33,33 +36,39 @@ pub struct JobRunner {
 }
 
 impl JobRunner {
-    /// Returns the job as it should now be stored.
-    pub(super) async fn run(&self, mut job: StoredCall) -> StoredCall {
-        if self.advance(&mut job).await.is_err() {
+    /// Returns the job as it should now be stored. `sealed` is the memory that its sealed request takes.
+    pub(super) async fn run(&self, org: &Arc<Org>, mut job: StoredCall, sealed: Share) -> StoredCall {
+        if self.advance(org, &mut job, sealed).await.is_err() {
             job.requeue(POSTPONED);
         }
         StoredCall { sealed_request: None, ..job }
     }
 
     /// Keeps trying through an outage of the store, because a job whose result is not saved would be sent again.
-    pub(super) async fn save(&self, job: StoredCall) {
+    pub(super) async fn save(&self, org: &Org, job: &StoredCall) {
+        let store = self.durable.store.of(&org.tenant);
         loop {
             let job = job.clone();
-            if self.durable.store.write(move |db| Box::pin(async move { jobs::settle(db, &job).await })).await.is_ok() {
-                return;
+            match store.write(move |db| Box::pin(async move { jobs::settle(db, &job).await })).await {
+                Ok(()) | Err(store::Error::TenantGone) => return,
+                Err(_) => tokio::time::sleep(Duration::from_millis(500)).await,
             }
-            tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }
 
     /// An error means that nothing was sent, and spends no attempt.
-    async fn advance(&self, job: &mut StoredCall) -> Result<(), Refusal> {
+    async fn advance(&self, org: &Arc<Org>, job: &mut StoredCall, sealed: Share) -> Result<(), Refusal> {
         if job.cancelled {
             return self.end(job, CallState::Done, Failure::cancelled(false).into());
         }
-        let mut request = job.request(&self.durable.keyring)?;
+        // The attempt gets its whole timeout, so what comes before it must fit in the lease's grace.
+        let give_up_at =
+            Instant::now() + (self.durable.settings.lease_grace_secs.get() / 2).max(Duration::from_secs(1));
+        let mut request = by(give_up_at, self.durable.take_request(org, job)).await?;
         let invocation = request.invocation.take().ok_or_else(Refusal::internal)?;
-        let Some((org, tool)) = self.current_tool(job).await? else {
+        drop(sealed);
+        let mut admission = self.limiter.admit_job(org, invocation.size(), Instant::now())?;
+        let Some(tool) = by(give_up_at, self.current_tool(org, job)).await? else {
             return self.end(job, CallState::Dead, Failure::unknown_tool(&invocation.tool).into());
         };
         let definition = &tool.record.definition;
@@ -68,7 +77,12 @@ impl JobRunner {
         }
 
         let invocation = Invocation { tool: definition.name.clone(), ..invocation };
-        let report = self.attempt(job, &org, &tool, &invocation, &request).await?;
+        let prepared = by(give_up_at, self.catalog.compiler.prepare(org, &tool)).await?;
+        admission.at = Instant::now();
+        let report = self.attempt(job, org, (&tool, &prepared), &invocation, &request, admission).await;
+        if report.failure.as_ref().is_some_and(|failure| failure.own_fault && failure.reach == Reach::NotSent) {
+            return Err(too_busy());
+        }
         job.add_attempt(&report);
         if matches!(report.outcome(), Outcome::Ok | Outcome::Cancelled) {
             return self.end(job, CallState::Done, report);
@@ -84,37 +98,33 @@ impl JobRunner {
     }
 
     /// `None` if the tool was deleted.
-    async fn current_tool(&self, job: &StoredCall) -> Result<Option<(Arc<Org>, Arc<Tool>)>, Refusal> {
-        let find = || self.catalog.org(&job.org_id).and_then(|org| Some((org.tool(&job.tool_id)?, org)));
-        if find().is_none() {
+    async fn current_tool(&self, org: &Org, job: &StoredCall) -> Result<Option<Arc<Tool>>, Refusal> {
+        if org.tool(&job.tool_id).is_none() {
             // Another replica may have made the tool a moment ago, so only the store can say that it is gone.
-            let (org_id, id) = (job.org_id.clone(), job.tool_id.clone());
-            let stored =
-                self.durable.store.query(move |db| Box::pin(async move { tools::tool(db, &org_id, &id).await }));
-            if stored.await?.is_none() {
+            let (store, org_id, id) = (self.durable.store.of(&org.tenant), job.org_id.clone(), job.tool_id.clone());
+            if store.query(move |db| Box::pin(async move { tools::tool(db, &org_id, &id).await })).await?.is_none() {
                 return Ok(None);
             }
         }
-        let (tool, org) = find().ok_or_else(|| Refusal::not_found("tool"))?;
-        Ok(Some((org, Arc::clone(tool.readable()?))))
+        Ok(Some(Arc::clone(org.tool(&job.tool_id).ok_or_else(|| Refusal::not_found("tool"))?.readable()?)))
     }
 
     async fn attempt(
         &self,
         job: &StoredCall,
         org: &Org,
-        tool: &Tool,
+        (tool, prepared): (&Tool, &PreparedTool),
         invocation: &Invocation,
         request: &StoredRequest,
-    ) -> Result<Report, Refusal> {
-        let (prepared, definition) = (tool.prepared.clone()?, &tool.record.definition);
-        let mut admission = self.limiter.admit_job(invocation.size())?;
+        mut admission: Admission,
+    ) -> Report {
+        let definition = &tool.record.definition;
         let signal = AbortSignal::new(definition.delivery);
         let attempt = self.dispatcher.attempt(Attempt {
             purpose: Purpose::Job,
-            org_serial: org.serial,
+            tenant: &org.tenant,
             tool: &tool.record,
-            prepared: &prepared,
+            prepared,
             invocation,
             key: invocation.key(&org.id),
             started: admission.at,
@@ -124,9 +134,10 @@ impl JobRunner {
             signal: &signal,
         });
         let span = traces::call("attempt", &org.id, invocation, request.trace_parent.as_deref());
-        let report = self.durable.watch_for_cancel(job, &signal, attempt.instrument(span.clone())).await;
+        let attempt = attempt.instrument(span.clone());
+        let report = self.durable.watch_for_cancel(&org.tenant, &job.id, &signal, attempt).await;
         traces::conclude(&span, Some(&definition.name), &report, false);
-        Ok(report)
+        report
     }
 
     fn end(&self, job: &mut StoredCall, state: CallState, report: Report) -> Result<(), Refusal> {
@@ -135,4 +146,12 @@ impl JobRunner {
         METRICS.jobs_ended.with_label_values(&[state.name()]).inc();
         Ok(())
     }
+}
+
+async fn by<T>(deadline: Instant, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+    tokio::time::timeout_at(deadline, work).await.map_err(|_| too_busy())?
+}
+
+fn too_busy() -> Refusal {
+    Refusal::new(Code::Overloaded, "The gateway is too busy for the attempt.")
 }

@@ -1,0 +1,32 @@
+//! The tools of a `tools/list` answer. rmcp would build and write them on the worker, and they can be megabytes, so it
+//! answers with none and they are put in afterwards.
+
+use std::sync::Arc;
+
+use axum::body::{Body, to_bytes};
+use rmcp::model::Tool;
+
+use crate::api::unread;
+use crate::base::json::{self, Document};
+use crate::model::id::RuntimeId;
+use crate::model::refusal::Refusal;
+use crate::model::tool::Definition;
+use crate::service::catalog::Org;
+
+pub async fn fill(empty: Body, org: Arc<Org>, agent_id: RuntimeId) -> Result<Body, Refusal> {
+    let (empty, owner) = (to_bytes(empty, usize::MAX).await.map_err(|_| Refusal::internal())?, Arc::clone(&org));
+    let filling = org.lane.heavy(move || {
+        let answer = Document::parse(&empty).map_err(|_| Refusal::internal())?;
+        let place = answer.root().get("result").and_then(|result| result.get("tools")).ok_or_else(Refusal::internal)?;
+        let tools: Vec<_> = owner.offered_tools(&agent_id).iter().map(|tool| listed(&tool.record.definition)).collect();
+        let filled = answer.root().text_replacing(place, &json::to_string(&tools));
+        unread::if_room(filled.len(), &owner.memory, || filled.into())
+    });
+    filling.await.map(Body::from)
+}
+
+/// As text, since a schema takes many times its size as a `Value`.
+fn listed(tool: &Definition) -> json::Raw {
+    let schema = rmcp::model::object(json::to_value(tool.parameters.document().root()));
+    json::Raw::of(&Tool::new(tool.name.clone(), tool.description.clone(), schema))
+}

@@ -1,0 +1,168 @@
+//! Makes a tool ready when it is first needed, in its own organisation's lane, and checks arguments against its schema.
+//!
+//! Compiled schemas are a cache. A small one can take megabytes, so those least used make room for others.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::memory::Memory;
+use super::org::Org;
+use super::tool::{Compiled, Tool};
+use crate::base::budget::Budget;
+use crate::base::heap;
+use crate::base::json::Raw;
+use crate::base::offload::Cost;
+use crate::dispatch::prepared::PreparedTool;
+use crate::infra::telemetry::metrics::METRICS;
+use crate::model::refusal::{Cause, Refusal};
+use crate::model::schema::{Dialect, Parameters};
+use crate::model::seal::Keyring;
+use crate::model::tool::ToolRecord;
+
+/// The error is a clause for the model.
+pub type Verdict = Result<(), String>;
+
+pub struct Compiler {
+    pub(super) memory: Arc<Memory>,
+    pub(super) keyring: Arc<Keyring>,
+    pub(super) result_max_bytes: usize,
+}
+
+impl Compiler {
+    pub async fn prepare(self: &Arc<Self>, org: &Arc<Org>, tool: &Arc<Tool>) -> Result<Arc<PreparedTool>, Refusal> {
+        if let Some(prepared) = tool.prepared() {
+            return prepared;
+        }
+        let (this, owner, tool) = (Arc::clone(self), Arc::clone(org), Arc::clone(tool));
+        org.schema_lane.heavy(move || tool.prepared.get_or_init(|| this.prepare_here(&owner, &tool)).clone()).await
+    }
+
+    /// `None` if the check has to move off this thread.
+    pub fn check_quickly(org: &Org, tool: &Tool, arguments: &Raw) -> Option<Verdict> {
+        let compiled = tool.schema.compiled.load();
+        let compiled = compiled.as_ref()?;
+        let cost = if let Parameters::Basic(_) = compiled.parameters { Cost::Linear } else { Cost::Uneven };
+        if compiled.parameters.grows_with_use() && org.schema_memory.room() == 0 {
+            return None;
+        }
+        // It is read first, so that the workers do not fight over a busy tool's cache line.
+        if !tool.schema.was_used.load(Relaxed) {
+            tool.schema.was_used.store(true, Relaxed);
+        }
+        let _inline = org.schema_lane.inline(arguments.text().len(), cost)?;
+        counting_growth(compiled, |parameters| parameters.check_quickly(arguments))
+    }
+
+    /// Dropping the future stops the check.
+    pub async fn check(self: &Arc<Self>, org: &Arc<Org>, tool: &Arc<Tool>, arguments: Raw) -> Result<Verdict, Refusal> {
+        let (this, owner, tool, abandoned) =
+            (Arc::clone(self), Arc::clone(org), Arc::clone(tool), CancellationToken::new());
+        let _abandon = abandoned.clone().drop_guard();
+        let checking = org.schema_lane.heavy(move || {
+            let compiled = this.compiled(&owner, &tool)?;
+            let verdict = counting_growth(&compiled, |parameters| parameters.check(&arguments, abandoned));
+            drop(compiled);
+            this.make_room(&owner);
+            Ok(verdict)
+        });
+        checking.await
+    }
+
+    /// Checks a schema that is being saved. Gives what it compiled to, if there is room to keep that until the save.
+    pub async fn compile_new(
+        self: &Arc<Self>,
+        org: &Arc<Org>,
+        schema: Raw,
+        dialect: Dialect,
+    ) -> Result<Option<Arc<Compiled>>, Refusal> {
+        let (this, owner) = (Arc::clone(self), Arc::clone(org));
+        let compiling = org.schema_lane.heavy(move || {
+            let compiled = counted(&owner, Parameters::compile_new(&schema, dialect)?);
+            this.make_room(&owner);
+            Ok((owner.schema_memory.room() > 0).then_some(compiled))
+        });
+        compiling.await
+    }
+
+    /// Gives a tool that was just saved the schema that was compiled to check it.
+    pub fn adopt(org: &Org, saved: &ToolRecord, compiled: Arc<Compiled>) {
+        if let Some(tool) = org.tool(&saved.id)
+            && let Ok(tool) = tool.readable()
+            && tool.has_schema_of(&saved.definition)
+        {
+            tool.schema.compiled.store(Some(compiled));
+        }
+    }
+
+    fn prepare_here(&self, org: &Org, tool: &Tool) -> Result<Arc<PreparedTool>, Refusal> {
+        let prepared = PreparedTool::new(&tool.record, &self.keyring, self.result_max_bytes);
+        let prepared = prepared.map_err(|refusal| as_stored(&tool.record, refusal))?;
+        self.compiled(org, tool).map(|_| Arc::new(prepared))
+    }
+
+    fn compiled(&self, org: &Org, tool: &Tool) -> Result<Arc<Compiled>, Refusal> {
+        let (slot, definition) = (&tool.schema, &tool.record.definition);
+        let _compiling = slot.compiling.lock();
+        slot.was_used.store(true, Relaxed);
+        if let Some(compiled) = slot.compiled.load_full() {
+            return Ok(compiled);
+        }
+        let compiled = Parameters::compile(&definition.parameters, definition.parameters_dialect);
+        let compiled = counted(org, compiled.map_err(|refusal| as_stored(&tool.record, refusal))?);
+        self.make_room(org);
+        slot.compiled.store(Some(Arc::clone(&compiled)));
+        Ok(compiled)
+    }
+
+    /// If all organisations together hold too much, the one that holds most gives way.
+    fn make_room(&self, org: &Org) {
+        if is_full(&org.schema_memory) {
+            evict_a_quarter(org);
+        }
+        while is_full(&self.memory.capacity.schema_memory) {
+            let largest = self.memory.orgs.read().values().max_by_key(|org| org.schema_memory.used()).cloned();
+            if !largest.is_some_and(|org| evict_a_quarter(&org)) {
+                break;
+            }
+        }
+    }
+}
+
+fn is_full(budget: &Budget) -> bool {
+    budget.used() >= budget.limit()
+}
+
+/// False if the organisation had nothing to evict.
+fn evict_a_quarter(org: &Org) -> bool {
+    let goal = org.schema_memory.used().min(org.schema_memory.limit()) / 4 * 3;
+    let tools = org.tools();
+    let slots = tools.iter().filter_map(|tool| Some(&tool.readable().ok()?.schema));
+    let (used, unused): (Vec<_>, Vec<_>) = slots.partition(|slot| slot.was_used.swap(false, Relaxed));
+    let victims = unused.into_iter().chain(used).take_while(|_| org.schema_memory.used() > goal);
+    victims.filter(|slot| slot.compiled.swap(None).is_some()).count() > 0
+}
+
+fn counted(org: &Org, (parameters, bytes): (Parameters, usize)) -> Arc<Compiled> {
+    METRICS.schemas_compiled.inc();
+    Arc::new(Compiled { parameters, memory: Mutex::new(org.schema_memory.overdraw(bytes + size_of::<Compiled>())) })
+}
+
+fn counting_growth<T>(compiled: &Compiled, check: impl FnOnce(&Parameters) -> T) -> T {
+    let mark = compiled.parameters.grows_with_use().then(heap::Mark::now);
+    let verdict = check(&compiled.parameters);
+    if let Some(growth) = mark.map(heap::Mark::growth).filter(|growth| *growth > 0) {
+        compiled.memory.lock().overdraw(growth);
+    }
+    verdict
+}
+
+/// The tool passed these checks when it was saved, so the release that saved it allows more than this one.
+fn as_stored(tool: &ToolRecord, refusal: Refusal) -> Refusal {
+    match refusal.code.cause() {
+        Cause::Request => Refusal::tool_unreadable(&tool.definition.name, refusal.message.trim_end_matches('.')),
+        _ => refusal,
+    }
+}

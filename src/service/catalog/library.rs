@@ -1,0 +1,96 @@
+//! One organisation's tools and agents, indexed both ways.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+
+use super::tool::ToolEntry;
+use crate::model::tool::ID_PREFIX;
+
+/// Each id is held once, however many agents have the tool or tools the agent has.
+pub type SharedId = Arc<str>;
+
+#[derive(Default)]
+pub struct Library {
+    by_id: HashMap<String, ToolEntry>,
+    by_name: HashMap<CompactString, ToolEntry>,
+    tools_of_agent: HashMap<SharedId, Vec<SharedId>>,
+    agents_of_tool: HashMap<SharedId, BTreeSet<SharedId>>,
+}
+
+impl Library {
+    pub fn tool(&self, id: &str) -> Option<&ToolEntry> {
+        self.by_id.get(id)
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = &ToolEntry> {
+        self.by_id.values()
+    }
+
+    pub fn callable(&self, name_or_id: &str, agent_id: Option<&str>) -> Option<&ToolEntry> {
+        let tool =
+            if name_or_id.starts_with(ID_PREFIX) { self.tool(name_or_id) } else { self.by_name.get(name_or_id) }?;
+        agent_id.is_none_or(|agent| self.tool_ids(agent).iter().any(|id| **id == *tool.id())).then_some(tool)
+    }
+
+    pub fn tool_ids(&self, agent_id: &str) -> &[SharedId] {
+        self.tools_of_agent.get(agent_id).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn agents_with(&self, tool_id: &str) -> Option<&BTreeSet<SharedId>> {
+        self.agents_of_tool.get(tool_id)
+    }
+
+    pub fn agent_count(&self) -> usize {
+        self.tools_of_agent.len()
+    }
+
+    pub fn put_tool(&mut self, tool: ToolEntry) {
+        self.unlist(tool.id());
+        self.by_name.insert(tool.name().into(), tool.clone());
+        self.by_id.insert(tool.id().to_owned(), tool);
+    }
+
+    pub fn remove_tool(&mut self, id: &str) {
+        self.unlist(id);
+        let Some((id, agents)) = self.agents_of_tool.remove_entry(id) else { return };
+        for agent_id in agents {
+            let Some(tool_ids) = self.tools_of_agent.get_mut(&agent_id) else { continue };
+            tool_ids.retain(|other| !Arc::ptr_eq(other, &id));
+            if tool_ids.is_empty() {
+                self.tools_of_agent.remove(&agent_id);
+            }
+        }
+    }
+
+    pub fn set_agent<'a>(&mut self, agent_id: &str, tool_ids: impl Iterator<Item = &'a str>) {
+        for tool_id in self.tools_of_agent.remove(agent_id).into_iter().flatten() {
+            if let Some(agents) = self.agents_of_tool.get_mut(&tool_id) {
+                agents.remove(agent_id);
+            }
+        }
+        let agent_id = SharedId::from(agent_id);
+        let add = |tool_id: &str| {
+            let known = self.agents_of_tool.get_key_value(tool_id);
+            let tool_id = known.map_or_else(|| tool_id.into(), |(id, _)| Arc::clone(id));
+            self.agents_of_tool.entry(Arc::clone(&tool_id)).or_default().insert(Arc::clone(&agent_id));
+            tool_id
+        };
+        let mut tool_ids: Vec<_> = tool_ids.map(add).collect();
+        tool_ids.shrink_to_fit();
+        if !tool_ids.is_empty() {
+            self.tools_of_agent.insert(agent_id, tool_ids);
+        }
+    }
+
+    fn unlist(&mut self, id: &str) {
+        let Some(old) = self.by_id.remove(id) else { return };
+        // Within one batch of changes, another tool may already have taken the name.
+        let name = old.name();
+        if self.by_name.get(name).is_some_and(|named| named.id() == id) {
+            self.by_name.remove(name);
+        }
+    }
+}
