@@ -4,6 +4,7 @@
 //! input got as far as the promises.
 
 pub mod answer;
+pub mod costly;
 pub mod definition;
 pub mod frame;
 mod oracle;

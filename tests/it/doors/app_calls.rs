@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::join;
 
-use super::{app_tool, assert_serves, call, new_org, text};
+use super::{app_tool, assert_serves, call, text};
 use crate::support::{App, Gateway, Reply, Site, eventually};
 
 async fn connected() -> (Gateway, App) {
@@ -117,7 +117,7 @@ async fn many_answers_in_any_order_reach_their_own_calls() {
 #[tokio::test]
 async fn only_the_sessions_own_app_can_answer() {
     let (gateway, mut app) = connected().await;
-    let acme = new_org(&gateway, "acme").await;
+    let acme = gateway.new_org("acme").await;
     let strangers = [App::connect(&gateway, "s2").await, App::connect(&acme, "s1").await];
     let (reply, ()) = join!(call(&gateway, "show", "s1"), async {
         let id = &app.frame().await["call_id"];

@@ -5,10 +5,11 @@ use std::time::Duration;
 use futures_util::SinkExt;
 use http::Method;
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 use tokio::join;
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{app_tool, assert_serves, call, new_key, new_org, patch, text};
+use super::{app_tool, assert_serves, call, new_key, patch, text};
 use crate::support::{ADMIN_KEY, App, Gateway, Reply, Site, eventually};
 
 async fn wait_for_sockets(gateway: &Gateway, count: f64) {
@@ -55,12 +56,12 @@ async fn a_token_expires_but_an_open_socket_stays() {
 #[tokio::test]
 async fn a_token_is_no_better_than_its_organisation() {
     let gateway = Gateway::start().await;
-    let token = App::token(&new_org(&gateway, "acme").await, "s1").await;
+    let token = App::token(&gateway.new_org("acme").await, "s1").await;
     patch(&gateway, "/v1/orgs/acme", json!({"suspended": true})).await.expect(200);
     assert_eq!(App::open(&gateway, &token).await.err(), Some(403));
     Reply::to(gateway.request(Method::DELETE, "/v1/orgs/acme")).await.expect(204);
     assert_eq!(App::open(&gateway, &token).await.err(), Some(401));
-    new_org(&gateway, "acme").await;
+    gateway.new_org("acme").await;
     assert_eq!(App::open(&gateway, &token).await.err(), Some(401));
 }
 
@@ -70,7 +71,7 @@ async fn sockets_are_limited_for_each_organisation() {
     let first = App::connect(&gateway, "s1").await;
     let token = App::token(&gateway, "s2").await;
     assert_eq!(App::open(&gateway, &token).await.err(), Some(429));
-    let _other = App::connect(&new_org(&gateway, "acme").await, "s2").await;
+    let _other = App::connect(&gateway.new_org("acme").await, "s2").await;
     wait_for_sockets(&gateway, 2.0).await;
     drop(first);
     eventually("a free place", async || App::open(&gateway, &token).await.is_ok()).await;
@@ -105,6 +106,51 @@ async fn a_bad_frame_closes_that_socket_alone() {
         assert!(closed.0 == code && closed.1.contains(reason), "expected {code} with {reason}, got {closed:?}");
         waiting.failure("app_unavailable", true);
         assert_serves(&gateway, &mut bystander, "good").await;
+    }
+}
+
+/// A short frame as a client writes it, from its first byte and its payload.
+fn masked(first: u8, payload: &[u8]) -> Vec<u8> {
+    let mask = [1, 2, 3, 4];
+    let masked = payload.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask);
+    [first, 0x80 | payload.len() as u8].into_iter().chain(mask).chain(masked).collect()
+}
+
+#[tokio::test]
+async fn a_message_may_come_in_fragments_that_split_a_character_around_a_ping() {
+    let gateway = Gateway::start().await;
+    app_tool(&gateway, "show", json!({})).await;
+    let mut app = App::connect(&gateway, "s1").await;
+    let (reply, ()) = join!(call(&gateway, "show", "s1"), async {
+        let answer = json!({"type": "tool_result", "call_id": app.frame().await["call_id"], "result": "é"}).to_string();
+        let (start, end) = answer.as_bytes().split_at(answer.find('é').unwrap() + 1);
+        let frames = [masked(0x01, start), masked(0x89, b"hi"), masked(0x00, b""), masked(0x80, end)];
+        app.socket.get_mut().write_all(&frames.concat()).await.unwrap();
+        assert_eq!(app.message().await, Message::Pong("hi".into()));
+    });
+    assert_eq!(reply.outcome("ok")["result"], "é");
+}
+
+#[tokio::test]
+async fn a_close_is_echoed_and_broken_framing_closes_the_socket() {
+    let gateway = Gateway::start().await;
+    let long_ping = [&[0x89, 0xfe, 0, 126, 0, 0, 0, 0][..], &[0; 126]].concat();
+    for (what, bytes, code) in [
+        ("a close", masked(0x88, &4321_u16.to_be_bytes()), 4321),
+        ("a close with a reserved code", masked(0x88, &1005_u16.to_be_bytes()), 1008),
+        ("no mask", b"\x81\x02{}".to_vec(), 1008),
+        ("a reserved bit", masked(0xc1, b"{}"), 1008),
+        ("a reserved opcode", masked(0x83, b""), 1008),
+        ("a continuation of nothing", masked(0x80, b"{}"), 1008),
+        ("a message inside another", [masked(0x01, b"{"), masked(0x81, b"{}")].concat(), 1008),
+        ("a ping in fragments", masked(0x09, b""), 1008),
+        ("a long ping", long_ping, 1008),
+        ("bytes that are not UTF-8", masked(0x81, b"\"\xff\""), 1007),
+        ("the greatest length", [&[0x81][..], &[0xff; 13]].concat(), 1009),
+    ] {
+        let mut app = App::connect(&gateway, "s1").await;
+        app.socket.get_mut().write_all(&bytes).await.unwrap();
+        assert_eq!(app.closed().await.0, code, "{what}");
     }
 }
 

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::join;
 
-use super::{app_tool, assign, full_schema, new_org, patch, rpc, text};
+use super::{app_tool, assign, full_schema, patch, rpc, text};
 use crate::support::grpc::proto::CallRequest;
 use crate::support::{Api, App, Gateway, Grpc, Origin, Protocol, Tool, net, reply};
 
@@ -97,7 +97,7 @@ async fn a_token_is_bound_to_all_of_a_call_but_its_id() {
             confirmed(&gateway, changed).await;
         }
     }
-    let acme = new_org(&gateway, "acme").await;
+    let acme = gateway.new_org("acme").await;
     assign(&acme, "a1", &[&guarded(&acme, super::URL, "pay").await]).await;
     confirmed(&acme, body.clone()).await;
     assert_eq!(origin.connections(), 0);

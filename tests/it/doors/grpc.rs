@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use super::{URL, assign, full_schema, new_key, new_org, patch, rpc};
+use super::{URL, assign, full_schema, new_key, patch, rpc};
 use crate::support::grpc::proto::{CallRequest, ListAgentToolsRequest, ListAgentToolsResponse};
 use crate::support::{Gate, Gateway, Grpc, Origin, Protocol, Site, reply};
 
@@ -64,7 +64,7 @@ async fn refusals_are_statuses_worded_as_over_http() {
     let grpc = Grpc::connect(gateway.addr).await;
     let (reader, caller) =
         (new_key(&gateway, "default", &["agent"]).await, new_key(&gateway, "default", &["call"]).await);
-    new_org(&gateway, "acme").await;
+    gateway.new_org("acme").await;
     let suspended = new_key(&gateway, "acme", &["call"]).await;
     patch(&gateway, "/v1/orgs/acme", json!({"suspended": true})).await.expect(200);
     for (key, call_id, grpc_code, http_status, code) in [
@@ -140,7 +140,7 @@ async fn a_deadline_shortens_a_call_and_never_lengthens_it() {
 #[tokio::test]
 async fn an_agents_tools_are_listed_as_over_http() {
     let gateway = Gateway::start().await;
-    let acme = new_org(&gateway, "acme").await;
+    let acme = gateway.new_org("acme").await;
     let first = acme.tool_with(URL, json!({"filler": "One moment.", "ask_first": true, "timeout_ms": 2500})).await;
     let second = acme.tool_with(URL, full_schema(json!({"type": "object", "minProperties": 1}))).await;
     assign(&acme, "a1", &[&second, &first]).await;

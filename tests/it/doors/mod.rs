@@ -56,12 +56,6 @@ async fn new_key(admin: &Api, org: &str, scopes: &[&str]) -> String {
     text(&admin.post("/v1/keys", json!({"org_id": org, "scopes": scopes})).await.expect(201).json["key"])
 }
 
-/// The API under a key of a new organisation.
-async fn new_org(admin: &Api, id: &str) -> Api {
-    admin.post("/v1/orgs", json!({"id": id, "name": id})).await.expect(201);
-    admin.with_key(Some(&new_key(admin, id, &["agent:write", "call"]).await))
-}
-
 #[track_caller]
 fn text(value: &Value) -> String {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string")).to_owned()

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -11,6 +11,8 @@ use std::process::{Child, Command, Stdio};
 use sqlx::{Connection, PgConnection};
 use tokio::net::TcpSocket;
 use tokio::task::spawn_blocking;
+
+use crate::support::Identity;
 
 pub struct Cluster {
     pub url: String,
@@ -44,6 +46,24 @@ impl Cluster {
     pub async fn start(&mut self) {
         self.reservation = None;
         self.pg_ctl(&["start", "--log", "server.log"]).await;
+    }
+
+    /// Restarts the server with TLS on.
+    pub async fn serve_tls(&mut self, identity: &Identity) {
+        let owner = fs::metadata(&self.data).unwrap();
+        let pem = |tag, der: &[u8]| pem::encode(&pem::Pem::new(tag, der));
+        for (name, text) in [
+            ("server.crt", pem("CERTIFICATE", &identity.certificate)),
+            ("server.key", pem("PRIVATE KEY", identity.key.secret_der())),
+            ("postgresql.auto.conf", "ssl = on\n".to_owned()),
+        ] {
+            let path = self.data.join(name);
+            fs::write(&path, text).unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+            chown(&path, Some(owner.uid()), Some(owner.gid())).unwrap();
+        }
+        self.stop().await;
+        self.start().await;
     }
 
     async fn pg_ctl(&self, args: &[&str]) {

@@ -2,9 +2,12 @@
 
 mod balancer;
 mod cluster;
+mod connections;
 mod crashes;
+mod failover;
 mod load;
 mod outage;
+mod pooler;
 mod promises;
 mod relay;
 mod relay_faults;

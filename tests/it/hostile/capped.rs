@@ -45,6 +45,11 @@ impl Capped {
         Capped { healthy: gateway.tool_with(&origin.url(), fields).await, gateway, _origin: origin }
     }
 
+    pub async fn restart(self) -> Capped {
+        let gateway = self.gateway.restart().await;
+        Capped { healthy: self.healthy.via(&gateway), gateway, _origin: self._origin }
+    }
+
     /// Healthy calls must succeed throughout `load`, and nothing may be held after it.
     pub async fn withstands<T>(&self, load: impl Future<Output = T>) -> T {
         let over = Gate::default();
@@ -56,6 +61,7 @@ impl Capped {
         let healthy_calls = async {
             while tokio::time::timeout(Duration::from_millis(50), over.pass()).await.is_err() {
                 self.healthy.call().await.outcome("ok");
+                self.ops.get("/healthz").await.expect(200);
             }
         };
         let (output, ()) = tokio::join!(load, healthy_calls);

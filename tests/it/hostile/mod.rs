@@ -1,4 +1,4 @@
-//! Many hostile endpoints and clients at once, against a gateway that dies if it outgrows its memory.
+//! Hostile endpoints, clients and tenants, against a gateway that dies if it outgrows its memory.
 #![cfg(target_os = "linux")]
 
 mod bodies;
@@ -10,3 +10,4 @@ mod floods;
 mod handshakes;
 mod headers;
 mod http2;
+mod tenants;

@@ -139,7 +139,7 @@ async fn the_backlog_holds_exactly_its_limit_for_each_organisation() {
         gateway.get(&format!("/v1/calls/{id}")).await.refusal(404, "not_found");
     }
     assert_eq!(queue(&tool, &accepted[0].to_string()).await["replayed"], true);
-    deliver_another(&new_org(&gateway, "acme").await).await;
+    deliver_another(&gateway.new_org("acme").await).await;
 
     gate.open();
     for id in accepted {

@@ -9,8 +9,8 @@ async fn a_job_follows_its_tools_new_name_url_headers_and_secret() {
     let gateway = accepting_only(&site).await;
     let tool = gateway.tool(&old.url()).await;
     queue(&tool, "j").await;
-    patch(&gateway, &path_of(&tool), json!({"name": "renamed", "url": new.url(), "headers": {"X-A": "new"}})).await;
-    let rotated = gateway.post(&format!("{}/secret", path_of(&tool)), json!({})).await.expect(200).json;
+    patch(&gateway, &tool.path(), json!({"name": "renamed", "url": new.url(), "headers": {"X-A": "new"}})).await;
+    let rotated = gateway.post(&format!("{}/secret", tool.path()), json!({})).await.expect(200).json;
     gateway.stop("TERM").await;
 
     ended(&*site.start().await, "j", "done", "ok").await;
@@ -25,7 +25,7 @@ async fn a_deleted_tools_job_dies_and_never_reaches_a_namesake() {
     let gateway = accepting_only(&site).await;
     let tool = gateway.tool(&origin.url()).await;
     queue(&tool, "j").await;
-    delete(&gateway, &path_of(&tool)).await;
+    delete(&gateway, &tool.path()).await;
     assert_eq!(queue(&tool, "j").await["replayed"], true);
     gateway.tool_with(&origin.url(), json!({"name": tool.name})).await;
 
@@ -54,7 +54,7 @@ async fn a_job_that_may_have_arrived_says_so_however_it_ends() {
         let tool = patient_tool(&gateway, &origin.url(), "standard").await;
         queue(&tool, id).await;
         soon("the first attempt", arrived.pass()).await;
-        let (path, nowhere) = (path_of(&tool), format!("https://{}/", closed.local_addr().unwrap()));
+        let (path, nowhere) = (tool.path(), format!("https://{}/", closed.local_addr().unwrap()));
         match id {
             "deleted" => delete(&gateway, &path).await,
             "moved" => patch(&gateway, &path, json!({"url": nowhere})).await,
@@ -70,14 +70,14 @@ async fn a_job_that_may_have_arrived_says_so_however_it_ends() {
 async fn a_suspended_organisations_jobs_wait_and_a_deleted_ones_vanish() {
     let (site, origin) = (site(&[]).await, Origin::start().await);
     let gateway = accepting_only(&site).await;
-    let (paused, gone) = (new_org(&gateway, "paused").await, new_org(&gateway, "gone").await);
+    let (paused, gone) = (gateway.new_org("paused").await, gateway.new_org("gone").await);
     let tool = paused.tool(&origin.url()).await;
     queue(&tool, "j").await;
     queue(&gone.tool(&origin.url()).await, "doomed-job").await;
     patch(&gateway, "/v1/orgs/paused", json!({"suspended": true})).await;
     tool.call_with(job("k")).await.refusal(403, "account_suspended");
     delete(&gateway, "/v1/orgs/gone").await;
-    let successor = new_org(&gateway, "gone").await;
+    let successor = gateway.new_org("gone").await;
     successor.get("/v1/calls/doomed-job").await.refusal(404, "not_found");
     gateway.stop("TERM").await;
 

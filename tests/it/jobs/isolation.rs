@@ -5,7 +5,7 @@ use super::*;
 #[tokio::test]
 async fn another_organisation_cannot_see_cancel_or_retry_a_job() {
     let (gateway, origin) = (site(&[NEVER]).await.start().await, answering(&[400, 503, 200]).await);
-    let (tool, acme) = (gateway.tool(&origin.url()).await, new_org(&gateway, "acme").await);
+    let (tool, acme) = (gateway.tool(&origin.url()).await, gateway.new_org("acme").await);
     queue(&tool, "dead").await;
     ended(&gateway, "dead", "dead", "http_error").await;
     queue(&tool, "waiting").await;
@@ -35,7 +35,7 @@ async fn stalled_jobs_hold_up_neither_live_calls_nor_another_organisation() {
     for delivery in ["standard", "at_most_once"] {
         patient_tool(&gateway, &healthy.url(), delivery).await.call().await.outcome("ok");
     }
-    deliver_another(&new_org(&gateway, "acme").await).await;
+    deliver_another(&gateway.new_org("acme").await).await;
     assert_eq!(stalled.requests().len(), 4);
 
     gate.open();
@@ -43,4 +43,19 @@ async fn stalled_jobs_hold_up_neither_live_calls_nor_another_organisation() {
         ended(&gateway, &id.to_string(), "done", "ok").await;
     }
     assert_eq!(stalled.requests().len(), 12);
+}
+
+#[tokio::test]
+async fn four_organisations_with_hung_endpoints_leave_a_place_for_a_fifth() {
+    let (gateway, (hung, _gate)) = (site(&[]).await.start().await, stalling().await);
+    for org in ["a", "b", "c", "d"] {
+        let tool = patient_tool(&gateway.new_org(org).await, &hung.url(), "standard").await;
+        futures_util::future::join_all((0..70).map(async |id| queue(&tool, &id.to_string()).await)).await;
+    }
+    // The last eighth of the 256 places is kept for organisations that have few.
+    hung.wait_for_requests(224).await;
+    deliver_another(&gateway).await;
+    assert!(hung.requests().len() <= 224 + 4 * 4, "{}", hung.requests().len());
+    let attempted = "SELECT CAST(COUNT(*) AS TEXT) FROM calls WHERE org_id <> 'default' AND attempts <> '[]'";
+    assert_eq!(gateway.site.select(attempted).await, "0", "a place came free only because an attempt ended");
 }

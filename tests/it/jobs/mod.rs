@@ -3,8 +3,10 @@
 mod accepting;
 mod cancelling;
 mod changes;
+mod clock;
 mod crashes;
 mod dead;
+mod incarnations;
 mod isolation;
 mod outage;
 mod retrying;
@@ -136,15 +138,4 @@ async fn patch(api: &Api, path: &str, body: Value) {
 
 async fn delete(api: &Api, path: &str) {
     Reply::to(api.request(Method::DELETE, path)).await.expect(204);
-}
-
-fn path_of(tool: &Tool) -> String {
-    format!("/v1/tools/{}", tool.id)
-}
-
-/// The API under a key of a new organisation.
-async fn new_org(admin: &Api, id: &str) -> Api {
-    admin.post("/v1/orgs", json!({"id": id, "name": id})).await.expect(201);
-    let key = admin.post("/v1/keys", json!({"org_id": id, "scopes": ["agent:write", "call"]})).await.expect(201);
-    admin.with_key(key.json["key"].as_str())
 }

@@ -1,22 +1,16 @@
 //! While the store is down.
 
-use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use sqlx::{Connection, SqliteConnection};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-
-/// The connections through a relay, or `None` while it is cut.
-type Links = Arc<Mutex<Option<JoinSet<()>>>>;
+use crate::support::Relay;
 
 /// Takes a site's store away and gives it back.
 enum Switch {
     SqliteLock { url: String, holder: Option<SqliteConnection> },
-    PostgresRelay { links: Links, _relay: AbortOnDropHandle<()> },
+    Postgres(Relay),
 }
 
 impl Switch {
@@ -25,14 +19,8 @@ impl Switch {
             let url = format!("sqlite://{}", site.path(file).display());
             return (site, Switch::SqliteLock { url, holder: None });
         }
-        let mut url = url::Url::parse(site.store_url()).unwrap();
-        let server = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        url.set_host(Some("127.0.0.1")).unwrap();
-        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        let links = Arc::new(Mutex::new(Some(JoinSet::new())));
-        let _relay = AbortOnDropHandle::new(tokio::spawn(relay(listener, server, links.clone())));
-        (site.set("store.url", url.as_str()), Switch::PostgresRelay { links, _relay })
+        let (site, relay) = Relay::install(site).await;
+        (site, Switch::Postgres(relay))
     }
 
     async fn cut(&mut self) {
@@ -41,30 +29,14 @@ impl Switch {
                 let holder = holder.insert(SqliteConnection::connect(url).await.unwrap());
                 sqlx::raw_sql("BEGIN IMMEDIATE").execute(holder).await.unwrap();
             }
-            Switch::PostgresRelay { links, .. } => {
-                let mut open = links.lock().take().unwrap();
-                open.shutdown().await;
-            }
+            Switch::Postgres(relay) => relay.cut().await,
         }
     }
 
     async fn restore(&mut self) {
         match self {
             Switch::SqliteLock { holder, .. } => holder.take().unwrap().close().await.unwrap(),
-            Switch::PostgresRelay { links, .. } => *links.lock() = Some(JoinSet::new()),
-        }
-    }
-}
-
-async fn relay(listener: TcpListener, server: String, links: Links) {
-    while let Ok((mut client, _)) = listener.accept().await {
-        let server = server.clone();
-        if let Some(links) = &mut *links.lock() {
-            links.spawn(async move {
-                let mut server = TcpStream::connect(server).await.unwrap();
-                let _ = (client.set_nodelay(true), server.set_nodelay(true));
-                let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
-            });
+            Switch::Postgres(relay) => relay.restore(),
         }
     }
 }
@@ -122,4 +94,30 @@ async fn results_that_arrive_during_an_outage_are_not_lost() {
     store.restore().await;
     ended(&gateway, "j", "done", "ok").await;
     assert_eq!(origin.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_finished_job_is_not_taken_up_again_when_the_outage_outlasts_its_lease() {
+    const TIMEOUT: Duration = Duration::from_secs(10);
+    let (site, mut store) = Switch::install(site(&[0.1]).await.set("background.lease_grace_secs", 2)).await;
+    let (gateway, (origin, gate)) = (site.start().await, stalling().await);
+    let mut ids = Vec::new();
+    for delivery in ["standard", "at_most_once"] {
+        let fields = json!({"delivery": delivery, "timeout_ms": TIMEOUT.as_millis()});
+        let tool = gateway.tool_with(&origin.url(), fields).await;
+        for number in 0..10 {
+            ids.push(format!("{delivery}_{number}"));
+            queue(&tool, ids.last().unwrap()).await;
+        }
+    }
+    origin.wait_for_requests(ids.len()).await;
+
+    store.cut().await;
+    gate.open();
+    tokio::time::sleep(TIMEOUT + Duration::from_secs(4)).await;
+    store.restore().await;
+    for id in &ids {
+        assert_eq!(attempts(&ended(&gateway, id, "done", "ok").await).len(), 1);
+    }
+    assert_eq!(origin.requests().len(), ids.len());
 }

@@ -99,7 +99,7 @@ async fn an_id_reused_with_other_content_is_a_conflict() {
 #[tokio::test]
 async fn an_id_belongs_to_its_session_and_organisation() {
     let gateway = Site::new().await.set("egress.allow_orgs", vec!["*"]).start().await;
-    let (origin, acme) = (Origin::start().await, new_org(&gateway, "acme").await);
+    let (origin, acme) = (Origin::start().await, gateway.new_org("acme").await);
     for mode in MODES {
         let ours = tool(&gateway, &origin.url(), mode).await;
         call(&ours, mode).await.outcome("ok");

@@ -46,7 +46,7 @@ async fn the_oldest_results_go_first_then_ids_and_never_a_running_call() {
 #[tokio::test]
 async fn one_organisation_cannot_evict_the_share_of_another() {
     let (gateway, origin) = start().await;
-    let quiet = new_org(&gateway, "quiet").await.tool(&origin.url()).await;
+    let quiet = gateway.new_org("quiet").await.tool(&origin.url()).await;
     fill(&quiet, 0..3).await;
     fill(&gateway.tool(&origin.url()).await, 0..120).await;
     for id in ["c0", "c1", "c2"] {

@@ -77,13 +77,6 @@ async fn patch(api: &Api, tool: &Tool, body: Value) {
     Reply::to(api.request(Method::PATCH, &format!("/v1/tools/{}", tool.id)).json(&body)).await.expect(200);
 }
 
-/// The API under a key of a new organisation.
-async fn new_org(admin: &Api, id: &str) -> Api {
-    admin.post("/v1/orgs", json!({"id": id, "name": id})).await.expect(201);
-    let made = admin.post("/v1/keys", json!({"org_id": id, "scopes": ["agent:write", "call"]})).await.expect(201);
-    admin.with_key(made.json["key"].as_str())
-}
-
 async fn wait_for_in_flight(gateway: &Gateway, calls: u32) {
     let in_flight = async || gateway.metrics().await.sum("toolgate_calls_in_flight", &[]) == f64::from(calls);
     eventually(&format!("{calls} calls in flight"), in_flight).await;

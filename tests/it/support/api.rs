@@ -81,6 +81,25 @@ impl Api {
         Reply::to(request.body(body)).await
     }
 
+    pub async fn put(&self, path: &str, body: Value) -> Reply {
+        Reply::to(self.request(Method::PUT, path).json(&body)).await
+    }
+
+    pub async fn patch(&self, path: &str, body: Value) -> Reply {
+        Reply::to(self.request(Method::PATCH, path).json(&body)).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Reply {
+        Reply::to(self.request(Method::DELETE, path)).await
+    }
+
+    /// The API under a key of a new organisation.
+    pub async fn new_org(&self, id: &str) -> Api {
+        self.post("/v1/orgs", json!({"id": id, "name": id})).await.expect(201);
+        let made = self.post("/v1/keys", json!({"org_id": id, "scopes": ["agent:write", "call"]})).await.expect(201);
+        self.with_key(made.json["key"].as_str())
+    }
+
     /// The head of an HTTP/1.1 POST, short of its framing header and blank line.
     pub fn raw_post(&self, path: &str) -> String {
         let key = self.key.as_deref().unwrap_or_default();
@@ -119,6 +138,10 @@ fn overlay(mut base: Value, fields: Value) -> Value {
 }
 
 impl Tool {
+    pub fn path(&self) -> String {
+        format!("/v1/tools/{}", self.id)
+    }
+
     /// The same tool, called through another gateway or key.
     pub fn via(&self, api: &Api) -> Tool {
         Tool { api: api.clone(), ..self.clone() }

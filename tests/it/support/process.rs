@@ -65,6 +65,17 @@ impl Process {
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
         Some(peak.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
     }
+
+    /// The clock ticks that it has spent in user code: on its main thread and its workers, and in all.
+    pub fn cpu_ticks(&self) -> (u64, u64) {
+        let ticks = |stat: &str| stat.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse::<u64>().unwrap();
+        let folder = format!("/proc/{}", self.child.id());
+        let threads = std::fs::read_dir(format!("{folder}/task")).unwrap();
+        let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("stat")).ok());
+        let serving =
+            stats.filter(|stat| stat.contains("(worker-") || stat.starts_with(&format!("{} ", self.child.id())));
+        (serving.map(|stat| ticks(&stat)).sum(), ticks(&std::fs::read_to_string(format!("{folder}/stat")).unwrap()))
+    }
 }
 
 impl Drop for Process {

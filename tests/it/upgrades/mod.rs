@@ -1,5 +1,6 @@
-//! One store, used by different releases: what an older one left, what a newer one writes, and two at once.
+//! A store over time: what an older release left, what a newer one writes, two at once, and a move to PostgreSQL.
 
+mod copy_store;
 mod newer_rows;
 mod released_stores;
 mod side_by_side;

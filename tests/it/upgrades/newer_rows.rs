@@ -49,15 +49,11 @@ async fn store_definition(gateway: &Gateway, tool: &Tool, definition: &str, stat
     let update =
         format!("UPDATE tools SET definition = '{definition}', version = version + 1 WHERE id = '{}'", tool.id);
     write_revision(&gateway.site, &update, "tool", &tool.id).await;
-    eventually("the row to be read", async || gateway.get(&path_of(tool)).await.status == status_after).await;
+    eventually("the row to be read", async || gateway.get(&tool.path()).await.status == status_after).await;
 }
 
 async fn stored(site: &Site, tool: &Tool, columns: &str) -> String {
     site.select(&format!("SELECT {columns} FROM tools WHERE id = '{}'", tool.id)).await
-}
-
-fn path_of(tool: &Tool) -> String {
-    format!("/v1/tools/{}", tool.id)
 }
 
 #[tokio::test]
@@ -73,7 +69,7 @@ async fn an_unknown_kind_field_or_value_refuses_that_tool_alone_and_is_never_rew
     let mut gateway = gateway;
     for _ in ["as updates", "as loaded at the start"] {
         for (definition, tool, cause) in &tools {
-            let (tool, path) = (tool.via(&gateway), path_of(tool));
+            let (tool, path) = (tool.via(&gateway), tool.path());
             for refused in [
                 tool.call().await,
                 tool.call_with(json!({"background": true})).await,
@@ -106,7 +102,7 @@ async fn a_key_revoked_after_an_unreadable_row_is_refused() {
     write_revision(&gateway.site, &format!("DELETE FROM api_keys WHERE id = '{key_id}'"), "key", key_id).await;
     eventually("the revocation", async || under_key.call().await.status != 200).await;
     under_key.call().await.refusal(401, "unauthorized");
-    patch(&gateway, &path_of(&plain), json!({"description": "Still editable."})).await.expect(200);
+    patch(&gateway, &plain.path(), json!({"description": "Still editable."})).await.expect(200);
 }
 
 #[tokio::test]
@@ -119,7 +115,7 @@ async fn an_unknown_scope_grants_nothing_and_leaves_the_others() {
     write_revision(&gateway.site, &update, "key", id).await;
 
     eventually("the key to change", async || tool.via(&api).call().await.status == 200).await;
-    patch(&api, &path_of(&tool), json!({})).await.expect(403);
+    patch(&api, &tool.path(), json!({})).await.expect(403);
 }
 
 #[tokio::test]
@@ -144,7 +140,7 @@ async fn its_owner_sees_it_and_can_delete_it_but_no_model_is_offered_it() {
     let status = Grpc::connect(gateway.addr).await.call(over_grpc).await.unwrap_err();
     assert_eq!(status.code(), tonic::Code::FailedPrecondition, "{status}");
 
-    delete(&gateway, &path_of(&newer)).await;
+    delete(&gateway, &newer.path()).await;
     assert_eq!(gateway.get("/v1/tools").await.expect(200).json.get("unreadable"), None);
 }
 
@@ -172,7 +168,7 @@ async fn the_failure_of_a_call_begun_earlier_does_not_touch_the_row() {
     }
     // Stopping writes the failures that are still in memory.
     let gateway = gateway.restart().await;
-    assert_eq!(gateway.get(&path_of(&plain)).await.expect(200).json["recent_failures"], 1);
+    assert_eq!(gateway.get(&plain.path()).await.expect(200).json["recent_failures"], 1);
     assert_eq!(stored(&gateway.site, &newer, "definition || failures").await, before);
 }
 
@@ -233,7 +229,7 @@ async fn a_schema_that_only_a_newer_release_takes_is_not_blamed_on_the_caller() 
     let definition = stored(&gateway.site, &tool, "definition").await;
     let newer = definition.replace(r#""properties":{}"#, r#""properties":{"a":{"type":"string","maxLength":1}}"#);
     store_definition(&gateway, &tool, &newer, 200).await;
-    once(&gateway, &path_of(&tool), "version", 2).await;
+    once(&gateway, &tool.path(), "version", 2).await;
     assert!(text(&tool.call().await.refusal(409, "tool_unreadable")["message"]).contains("maxLength"));
     assert_eq!(origin.connections(), 0);
 }
@@ -249,4 +245,36 @@ async fn a_field_at_its_default_is_not_stored() {
     let needed_by_format_1 =
         ["name", "description", "kind", "parameters", "timeout_ms", "ask_first", "action_only", "header_names"];
     assert_eq!((fields, text(&definition["filler"])), (needed_by_format_1.to_vec(), "Wait."));
+}
+
+#[tokio::test]
+async fn a_column_that_is_added_to_every_table_fails_no_request() {
+    let (gateway, origin) = (site().await.start().await, Origin::start().await);
+    let use_every_table = async |org: &str| {
+        let tenant = gateway.new_org(org).await;
+        let tool = tenant.tool_with(&origin.url(), json!({"delivery": "at_most_once", "ask_first": true})).await;
+        tenant.put("/v1/agents/a/tools", json!({"tool_ids": [tool.id]})).await.expect(200);
+        for (id, background, status) in [("claim", false, 200), ("job", true, 202)] {
+            let token = tool.call().await.outcome("needs_confirmation")["confirmation_token"].clone();
+            tool.call_with(json!({"call_id": id, "background": background, "confirmation_token": token}))
+                .await
+                .expect(status);
+            once(&tenant, &format!("/v1/calls/{id}"), "state", "done").await;
+        }
+        tenant.post(&format!("{}/test", tool.path()), json!({})).await.expect(200);
+        for path in ["/v1/calls?state=dead", &format!("{}/calls", tool.path())] {
+            tenant.get(path).await.expect(200);
+        }
+        gateway.delete(&format!("/v1/orgs/{org}")).await.expect(204);
+    };
+    // The first round leaves its statements prepared, and those are what a new column would break.
+    use_every_table("before").await;
+    let tables = match gateway.site.is_on_postgres() {
+        true => "SELECT string_agg(tablename, ' ') FROM pg_tables WHERE schemaname = 'public'",
+        false => "SELECT group_concat(name, ' ') FROM sqlite_master WHERE type = 'table'",
+    };
+    for table in gateway.site.select(tables).await.split(' ') {
+        gateway.site.execute(&format!("ALTER TABLE {table} ADD COLUMN novelty TEXT")).await;
+    }
+    use_every_table("after").await;
 }

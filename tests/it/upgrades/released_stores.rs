@@ -32,7 +32,7 @@ async fn point_tools_at(site: &Site, origin: &Origin) {
 
 /// Later releases may show more fields, but must show these as they were.
 #[track_caller]
-fn assert_holds(list: &Value, expected: &Value) {
+pub fn assert_holds(list: &Value, expected: &Value) {
     let (entries, expected) = (list["data"].as_array().unwrap(), expected.as_array().unwrap());
     assert_eq!(entries.len(), expected.len(), "{list}");
     for (entry, expected) in entries.iter().zip(expected) {

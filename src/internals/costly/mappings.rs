@@ -1,0 +1,51 @@
+//! Request mappings with many and long names, and calls with many and long keys.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+
+use super::{Allowance, Choices, Probe, list};
+use crate::base::json;
+use crate::base::offload::INLINE_BYTES;
+use crate::dispatch::webhook::{Endpoint, Template};
+use crate::infra::egress::ToolUrl;
+use crate::model::tool::request_map::RequestMap;
+
+const PREPARE: Allowance = Allowance { what: "preparing a mapping", time: Duration::from_millis(100), bytes: 1 << 20 };
+const QUICK_FILL: Allowance =
+    Allowance { what: "a request on a worker", time: Duration::from_millis(20), bytes: 4 << 20 };
+const FILL: Allowance = Allowance { what: "a request", time: Duration::from_millis(500), bytes: 12 << 20 };
+
+pub fn grow_and_run(choices: &mut Choices, probe: &mut Probe) {
+    let name = choices.pick(&["n", "n[", "é", "İ", "n.", "[", " "]).repeat(choices.size(10_000));
+    let source = choices.pick(&[
+        r#"{"argument":"a"}"#,
+        r#"{"argument":"absent"}"#,
+        r#"{"variable":"a"}"#,
+        r#"{"constant":[1,2]}"#,
+    ]);
+    let (method, place) = choices.pick(&[("GET", "query"), ("POST", "query"), ("POST", "body"), ("DELETE", "body")]);
+    let names = list(choices.size(199), 60_000, |n| format!(r#""{name}{n}":{source}"#));
+    let encoding = choices.pick(&["json", "form"]);
+    let map = format!(
+        r#"{{"method":"{method}","encoding":"{encoding}","path":{{"p":{{"argument":"p"}}}},"{place}":{{{names}}}}}"#
+    );
+    let written = format!("https://shop.example/{}", "{p}".repeat(choices.size(280)));
+
+    let room = choices.pick(&[INLINE_BYTES / 2 - 100, 500_000]);
+    let (item, key) =
+        (choices.pick(&["null", "0", r#""""#, r#""\u00e9""#, "[]"]), choices.pick(&["k", r"\u006b", "k[", &name]));
+    let items = list(choices.size(250_000), room / 2, |_| item.into());
+    let loose = list(choices.size(100_000), room / 2, |n| format!(r#""{key}{n}":0"#));
+    let arguments = format!(r#"{{{loose},"a":[{items}],"p":"1"}}"#);
+    probe.note("url", &written);
+    probe.note("mapping", &map);
+    probe.note("arguments and variables", &arguments);
+
+    let (Ok(url), Ok(map)) = (ToolUrl::parse(&written), json::decode::<RequestMap>(map.as_bytes())) else { return };
+    let Ok(template) = probe.measure(PREPARE, || Template::new(&map, &url, &written)) else { return };
+    let Some(call) = crate::internals::call(&arguments, &arguments) else { return };
+    let (endpoint, call) = (Endpoint::unsigned(url, &HeaderMap::new(), Some(template)), call.invocation);
+    let allowance = if call.size() <= INLINE_BYTES { QUICK_FILL } else { FILL };
+    let _ = probe.measure(allowance, || endpoint.build(&call, call.key("tenant")));
+}
