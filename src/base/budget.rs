@@ -40,13 +40,13 @@ impl Budget {
         share.grow(amount).map(|()| share)
     }
 
-    /// For one thing that may be larger than this part's limit: any room at all will do here, but not in the whole.
+    /// May go past this part's limit, as long as the part is not full yet. The amount must still fit in the whole.
     pub fn take_oversized(self: &Arc<Self>, amount: usize) -> Result<Share, Full> {
         let mut share = self.empty_share();
         share.grow_within(amount, self.limit.saturating_add(amount) - 1, |limit| limit).map(|()| share)
     }
 
-    /// For what is held already and so cannot be refused. Others are, until it is given back.
+    /// For what is held already and so cannot be refused. It may go past the limit, which then refuses the next taker.
     pub fn overdraw(self: &Arc<Self>, amount: usize) -> Share {
         let mut share = self.empty_share();
         share.overdraw(amount);
@@ -65,7 +65,7 @@ impl Budget {
         self.used.load(Relaxed)
     }
 
-    /// Here and in the whole.
+    /// What is free both in this budget and in its whole.
     pub fn room(&self) -> usize {
         self.and_whole().map(|budget| budget.limit.saturating_sub(budget.used())).min().unwrap_or(0)
     }

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Poll, ready};
 
 use futures_util::task::AtomicWaker;
+use tokio::time::{Instant, timeout_at};
 
 use crate::model::failure::Failure;
 use crate::model::report::Report;
@@ -61,12 +62,10 @@ impl AbortSignal {
         }
     }
 
-    /// Resolves once the call is cancelled or nobody waits for it. It is for the time before the attempt.
-    pub fn unwanted(&self) -> impl Future<Output = ()> {
-        poll_fn(|context| {
-            self.attempt.register(context.waker());
-            if self.is_cancelled() || self.waiters.load(SeqCst) == 0 { Poll::Ready(()) } else { Poll::Pending }
-        })
+    /// For the time before the attempt. Resolves once the call is cancelled, or nobody waits for it after `grace_ends`.
+    pub async fn unwanted(&self, grace_ends: Instant) {
+        let _ = timeout_at(grace_ends, self.until(Self::is_cancelled)).await;
+        self.until(|signal| signal.is_cancelled() || signal.waiters.load(SeqCst) == 0).await;
     }
 
     /// The transport keeps this true whenever the tool may have the request.
@@ -87,6 +86,13 @@ impl AbortSignal {
             // Otherwise the last waiter to leave would wake this task for nothing.
             self.attempt.take();
             Poll::Ready(report)
+        })
+    }
+
+    fn until(&self, holds: fn(&Self) -> bool) -> impl Future<Output = ()> {
+        poll_fn(move |context| {
+            self.attempt.register(context.waker());
+            if holds(self) { Poll::Ready(()) } else { Poll::Pending }
         })
     }
 

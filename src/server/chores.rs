@@ -56,7 +56,7 @@ async fn expire(Services { access, limiter, store, apps, .. }: Services) {
     access.api_rate.forget_idle();
     limiter.forget_idle();
     // The store logs a failure, and the next round takes what this one left.
-    let _ = store.write(|db| Box::pin(confirmations::expire(db))).await;
+    while let Ok(true) = store.write(|db| Box::pin(confirmations::expire_some(db))).await {}
     if apps.relay.is_some() {
         let _ = store.write(|db| Box::pin(app_sockets::expire(db))).await;
         let _ = store.write(|db| Box::pin(relay::expire(db))).await;

@@ -25,6 +25,8 @@ pub enum Action {
     Call,
     Cancel,
     Retry,
+    /// Issuing or spending an `ask_first` token.
+    Confirm,
 }
 
 /// A call's place among those in flight, and its memory. Both are given back when this is dropped.

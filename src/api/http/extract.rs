@@ -7,13 +7,16 @@ use std::sync::{Arc, OnceLock};
 use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Request, State};
 use bytes::Bytes;
 use http::request::Parts;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use crate::api::auth;
 use crate::api::body::{BodyReader, hold_request};
 use crate::api::error::{Rejection, RequestId};
 use crate::base::budget::Share;
+use crate::base::heap;
 use crate::base::json;
+use crate::infra::limits::no_memory;
 use crate::infra::store::Store;
 use crate::infra::tenant::Tenant;
 use crate::model::account::Scope;
@@ -101,8 +104,8 @@ impl FromRequestParts<ControlState> for Runtime {
 pub struct RequestBody {
     bytes: Bytes,
     tenant: Arc<Tenant>,
-    /// The body is counted until its handler ends.
-    _memory: Share,
+    /// The body, and what it is decoded to, are counted until its handler ends.
+    memory: Mutex<Share>,
 }
 
 impl FromRequest<ControlState> for RequestBody {
@@ -110,8 +113,8 @@ impl FromRequest<ControlState> for RequestBody {
 
     async fn from_request(request: Request, state: &ControlState) -> Result<Self, Rejection> {
         let tenant = Arc::clone(request.extensions().get::<Payer>().ok_or_else(Refusal::internal)?.tenant());
-        let (bytes, _memory) = state.bodies.read(request.into_body(), &tenant.memory).await?;
-        Ok(Self { bytes: bytes.into(), tenant, _memory })
+        let (bytes, memory) = state.bodies.read(request.into_body(), &tenant.memory).await?;
+        Ok(Self { bytes: bytes.into(), tenant, memory: Mutex::new(memory) })
     }
 }
 
@@ -126,8 +129,16 @@ impl RequestBody {
     }
 
     pub async fn decode<T: Send + 'static>(&self, decode: fn(&[u8]) -> Result<T, Refusal>) -> Result<T, Refusal> {
-        let bytes = self.bytes.clone();
-        self.tenant.lane.sized(bytes.len(), move || decode(&bytes)).await
+        let (bytes, memory) = (self.bytes.clone(), Arc::clone(&self.tenant.memory));
+        let decoding = self.tenant.lane.sized(bytes.len(), move || {
+            // A list of short strings takes over ten times the size of its text.
+            let mark = heap::Mark::now();
+            let decoded = decode(&bytes)?;
+            memory.take(mark.growth()).map(|share| (decoded, share)).map_err(no_memory)
+        });
+        let (decoded, share) = decoding.await?;
+        self.memory.lock().absorb(share);
+        Ok(decoded)
     }
 }
 

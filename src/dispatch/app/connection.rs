@@ -23,6 +23,8 @@ pub struct AppConnection {
     outbox: mpsc::Sender<Outgoing>,
     /// By call id. `None` once the socket is closed.
     waiting: Mutex<Option<HashMap<String, Waiting>>>,
+    /// The latest ping that has no pong yet. RFC 6455 lets earlier ones go unanswered, so they need not pile up.
+    ping: Mutex<Option<Vec<u8>>>,
     pub(super) closing: SetOnce<Closing>,
     /// Another replica says that it has a newer socket for the session.
     pub(super) contested: Notify,
@@ -31,7 +33,7 @@ pub struct AppConnection {
 pub(super) enum Outgoing {
     Call(String),
     Cancel(String),
-    Pong(Vec<u8>),
+    Pong,
 }
 
 struct Waiting {
@@ -63,6 +65,7 @@ impl AppConnection {
             Arc::new(Self {
                 outbox,
                 waiting: Mutex::new(Some(HashMap::new())),
+                ping: Mutex::default(),
                 closing: SetOnce::new(),
                 contested: Notify::new(),
             }),
@@ -111,7 +114,7 @@ impl AppConnection {
 
     pub(super) fn take_frame(&self, outgoing: &Outgoing) -> Option<String> {
         match outgoing {
-            Outgoing::Pong(_) => None,
+            Outgoing::Pong => None,
             Outgoing::Cancel(call_id) => Some(json::to_string(&ToApp::ToolCancel { call_id })),
             Outgoing::Call(call_id) => self.with_waiting(|calls| {
                 let call = calls.get_mut(call_id)?;
@@ -119,6 +122,16 @@ impl AppConnection {
                 call.frame.take()
             }),
         }
+    }
+
+    pub(super) fn answer_ping(&self, payload: Vec<u8>) {
+        if self.ping.lock().replace(payload).is_none() {
+            self.queue(Outgoing::Pong);
+        }
+    }
+
+    pub(super) fn take_ping(&self) -> Vec<u8> {
+        self.ping.lock().take().unwrap_or_default()
     }
 
     pub(super) fn written(&self, outgoing: &Outgoing) {
@@ -143,7 +156,7 @@ impl AppConnection {
         work(self.waiting.lock().as_mut()?)
     }
 
-    pub(super) fn queue(&self, outgoing: Outgoing) {
+    fn queue(&self, outgoing: Outgoing) {
         if self.outbox.try_send(outgoing).is_err() {
             self.close(Closing::too_slow());
         }

@@ -39,10 +39,10 @@ pub async fn read(reader: &mut Reader, connection: &AppConnection, lane: &Lane, 
                 }
             }
             Ok(Ok(Incoming::Ping(payload))) => {
-                connection.queue(Outgoing::Pong(payload));
+                connection.answer_ping(payload);
                 false
             }
-            Ok(Ok(Incoming::Pong)) => false,
+            Ok(Ok(Incoming::Nothing)) => false,
             Ok(Err(why)) => return why,
             Err(_) => return Closing::too_slow(),
         };
@@ -63,7 +63,7 @@ pub async fn write(
         let (frame, outgoing) = tokio::select! {
             _ = pings.tick() => (Frame::ping(Vec::new()), None),
             Some(outgoing) = outbox.recv() => match (connection.take_frame(&outgoing), outgoing) {
-                (_, Outgoing::Pong(payload)) => (Frame::pong(payload), None),
+                (_, Outgoing::Pong) => (Frame::pong(connection.take_ping()), None),
                 (Some(text), outgoing) => (Frame::message(text, OpCode::Data(Data::Text), true), Some(outgoing)),
                 (None, _) => continue,
             },

@@ -38,7 +38,8 @@ pub enum Incoming {
     /// Not yet checked to be UTF-8.
     Text(Vec<u8>, Share),
     Ping(Vec<u8>),
-    Pong,
+    /// A pong, or an empty fragment.
+    Nothing,
 }
 
 pub fn split(socket: Upgraded, max_bytes: usize, memory: &Arc<Budget>) -> (Reader, Writer) {
@@ -52,7 +53,7 @@ impl Reader {
     /// After an error, or after this was dropped unfinished, only [`Self::discard_rest`] may follow.
     pub async fn next(&mut self) -> Result<Incoming, Closing> {
         loop {
-            // Many empty fragments fit in the buffer, and reading them would never yield.
+            // Many short fragments fit in the buffer, and reading them would never yield.
             tokio::task::coop::consume_budget().await;
             let (header, length) = self.header().await?;
             let is_plain = !(header.rsv1 || header.rsv2 || header.rsv3);
@@ -82,6 +83,9 @@ impl Reader {
                 return Ok(Incoming::Text(text, memory));
             }
             self.unfinished = Some((text, memory));
+            if length == 0 {
+                return Ok(Incoming::Nothing);
+            }
         }
     }
 
@@ -142,7 +146,7 @@ impl Writer {
 fn control(kind: Control, payload: Vec<u8>) -> Result<Incoming, Closing> {
     match (kind, payload.first_chunk().map(|code| u16::from_be_bytes(*code))) {
         (Control::Ping, _) => Ok(Incoming::Ping(payload)),
-        (Control::Pong, _) => Ok(Incoming::Pong),
+        (Control::Pong, _) => Ok(Incoming::Nothing),
         (Control::Close, None) => Err(Closing::new(CloseCode::Normal.into(), "")),
         (Control::Close, Some(code)) if CloseCode::from(code).is_allowed() => Err(Closing::new(code, "")),
         _ => Err(Closing::broken()),

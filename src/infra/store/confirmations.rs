@@ -16,6 +16,9 @@ pub async fn take(db: &mut Connection, id: &str) -> Result<Option<Millis>> {
     Ok(delete.bind(id).bind(clock::now()).fetch_all(db).await?.pop())
 }
 
-pub async fn expire(db: &mut Connection) -> Result<()> {
-    query("DELETE FROM confirmations WHERE expires_at <= $1").bind(clock::now()).execute(db).await.map(drop)
+/// False once there are none left. One statement for all could hold up every other write.
+pub async fn expire_some(db: &mut Connection) -> Result<bool> {
+    let delete =
+        "DELETE FROM confirmations WHERE id IN (SELECT id FROM confirmations WHERE expires_at <= $1 LIMIT 500)";
+    Ok(query(delete).bind(clock::now()).execute(db).await?.rows_affected() > 0)
 }

@@ -87,13 +87,13 @@ pub async fn first_jobs_from_the_future(db: &mut Connection, grace: Millis) -> R
     Ok(rows.into_iter().map(|(org_id, due_at)| (org_id, due_at.is_some())).collect())
 }
 
-/// Some of an organisation's jobs that would.
+/// Some of an organisation's jobs that would wait too long because the clock went back.
 pub async fn from_the_future(db: &mut Connection, org_id: &str, grace: Millis) -> Result<Vec<String>> {
     let select = concat!("SELECT id FROM calls WHERE org_id = $3 AND ", is_from_the_future!(), " LIMIT 50");
     query_scalar(select).bind(clock::now() + CLOCK_SKEW).bind(grace).bind(org_id).fetch_all(db).await
 }
 
-/// Starts such a job's pause, or its lease, again from now.
+/// Starts the pause or the lease of one of those jobs again from now.
 pub async fn reschedule(db: &mut Connection, id: &str, grace: Millis) -> Result<()> {
     let update = concat!(
         "UPDATE calls SET changed_at = $4, due_at = $4 + CASE WHEN state = 'running' THEN timeout_ms + $2
@@ -119,6 +119,15 @@ pub async fn end_if_queued(db: &mut Connection, org_id: &str, id: &str, expires_
         shrink_backlog(db, org_id).await?;
     }
     Ok(())
+}
+
+/// Deletes a call of any kind, and keeps its organisation's backlog right.
+pub async fn delete(db: &mut Connection, id: &str) -> Result<()> {
+    let delete = query_as::<_, (String, Option<Millis>)>("DELETE FROM calls WHERE id = $1 RETURNING org_id, due_at");
+    match delete.bind(id).fetch_all(&mut *db).await?.pop() {
+        Some((org_id, Some(_))) => shrink_backlog(db, &org_id).await,
+        _ => Ok(()),
+    }
 }
 
 /// Queues a dead job with a fresh schedule. False if the organisation already has `limit` jobs.

@@ -170,13 +170,15 @@ impl Store {
                 Ok(Box::new(move || drop(reply.send(output))) as OnCommit)
             })
         });
-        match self.shared.engine {
-            Engine::Sqlite => self.shared.writes.push(self.lane, write),
-            Engine::Postgres => drop(self.shared.runtime.spawn(self.clone().commit_alone(write))),
+        if self.shared.engine == Engine::Sqlite {
+            self.shared.writes.push(self.lane, write);
+            return within_timeout(async { committed.await.map_err(|_| Error::NotCommitted)? }).await;
         }
-        within_timeout(async { committed.await.map_err(|_| Error::NotCommitted)? }).await
+        self.shared.runtime.spawn(self.clone().commit_alone(write)).await.map_err(|_| Error::NotCommitted)??;
+        committed.await.map_err(|_| Error::NotCommitted)?
     }
 
+    /// On PostgreSQL the readers' pool is the writers' too, and the sync's connection is never idle.
     pub async fn close_idle(&self) {
         self.shared.reader.close_idle().await;
     }
@@ -187,15 +189,13 @@ impl Store {
         }
     }
 
-    async fn commit_alone(self, write: QueuedWrite) {
+    async fn commit_alone(self, write: QueuedWrite) -> Result<()> {
         let committing = async {
             let mut db = self.shared.writer.begin(self.lane, postgres::BEGIN).await?;
             let on_commit = write(&mut db).await?;
             db.commit().await.map(|()| on_commit())
         };
-        if let Err(error) = within_timeout(committing).await {
-            tracing::warn!(%error, "cannot write to the store");
-        }
+        within_timeout(committing).await.inspect_err(|error| tracing::warn!(%error, "cannot write to the store"))
     }
 
     async fn snapshot_from(&self, pool: &Arc<Pool>) -> Result<Transaction> {

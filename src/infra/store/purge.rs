@@ -2,7 +2,7 @@
 
 use sqlx::{query, query_scalar};
 
-use super::{Result, Store};
+use super::{Result, Store, jobs};
 
 /// Each takes the organisation's id.
 const BATCHES: [&str; 2] = [
@@ -21,7 +21,7 @@ pub async fn org_rows(store: &Store, org_id: &str) -> Result<()> {
     Ok(())
 }
 
-/// No index lists all of one organisation's calls, so the table is read once, apart from the writes.
+/// No index lists all of one organisation's calls, so reads that hold no lock look for them.
 async fn delete_calls(store: &Store, org_id: &str) -> Result<()> {
     let mut after = String::new();
     loop {
@@ -31,8 +31,8 @@ async fn delete_calls(store: &Store, org_id: &str) -> Result<()> {
         let Some(last) = ids.last().cloned() else { return Ok(()) };
         // A write for each, since a row can hold a megabyte.
         for ids in ids.chunks(20) {
-            let deletes = ids.iter().map(|id| execute(store, "DELETE FROM calls WHERE id = $1", id.clone()));
-            futures_util::future::try_join_all(deletes).await?;
+            let delete = |id: String| store.write(move |db| Box::pin(async move { jobs::delete(db, &id).await }));
+            futures_util::future::try_join_all(ids.iter().cloned().map(delete)).await?;
         }
         after = last;
     }

@@ -23,7 +23,7 @@ const SHAPE: Allowance = Allowance { what: "shaping", time: Duration::from_secs(
 
 pub fn grow_and_inflate(choices: &mut Choices, probe: &mut Probe) {
     let (length, letters, level) = (choices.size(100_000) - 1, choices.size(256), choices.below(10) as u32);
-    let text: Vec<_> = (0..length).map(|n| (((n * n * 2_654_435_761) >> 13) % letters) as u8).collect();
+    let text: Vec<_> = (0..length).map(|n| (((n * n).wrapping_mul(2_654_435_761) >> 13) % letters) as u8).collect();
     let (encoding, unit) = match choices.below(4) {
         0 => ("deflate", EMPTY_FIXED_BLOCKS.to_vec()),
         // A flush ends at a byte without ending the stream, so these blocks can be repeated.

@@ -1,21 +1,24 @@
 //! A seeded search for inputs that cost far more than their size: schemas, mappings and answers.
 //!
-//! An input is grown from a list of random numbers. The search keeps the lists whose inputs came closest to a limit, and
-//! changes them a little.
+//! An input is grown from a list of random numbers. For each allowance, the search keeps the list whose input came
+//! closest to it, and changes those lists a little.
 
 mod answers;
 mod mappings;
 mod schemas;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::base::heap;
+use crate::base::{heap, offload};
 
-const GENES: usize = 96;
-const KEPT: usize = 12;
+const GENES: usize = 48;
+/// Of the whole process, with the inputs and what the allocator has not given back yet.
+const PEAK_BYTES: u128 = 192 << 20;
 
 /// Builds an input from the choices, and runs it through the probe.
 pub type Subject = fn(&mut Choices, &mut Probe);
@@ -31,40 +34,81 @@ pub struct Choices<'a>(std::slice::Iter<'a, u8>);
 
 /// What one piece of work may take, in an optimised build.
 #[derive(Clone, Copy)]
-pub struct Allowance {
-    pub what: &'static str,
-    pub time: Duration,
+struct Allowance {
+    what: &'static str,
+    time: Duration,
     /// Of what its result holds.
-    pub bytes: usize,
+    bytes: usize,
 }
 
 /// One input, and what each piece of work on it took.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Probe {
-    pub input: String,
-    pub costs: Vec<(Allowance, Duration, usize)>,
+    input: String,
+    costs: Vec<(Allowance, Duration, usize)>,
 }
 
-/// Tries `rounds` inputs. `score` is given each, and the search climbs it.
-pub fn search(subject: Subject, seed: u64, rounds: usize, mut score: impl FnMut(&dyn Fn() -> Probe) -> f64) {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Microseconds,
+    /// What a piece of work still holds at its end.
+    Bytes,
+    /// The most that the process has held so far, which finds work that takes much memory and frees it again.
+    PeakBytes,
+}
+
+/// The input that took the most of one allowance.
+pub struct Worst {
+    pub used: u128,
+    pub allowed: u128,
+    pub input: String,
+    genes: [u8; GENES],
+}
+
+/// Tries `rounds` inputs. A search for `Resource::Bytes` alone goes the same way on every machine.
+pub fn search(
+    subject: Subject,
+    seed: u64,
+    rounds: usize,
+    resources: &[Resource],
+) -> BTreeMap<(&'static str, Resource), Worst> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let mut best: Vec<(f64, [u8; GENES])> = Vec::new();
+    let mut worst = BTreeMap::<_, Worst>::new();
     for round in 0..rounds {
         let mut genes: [u8; GENES] = random.random();
-        if round >= rounds / 2 && !best.is_empty() {
-            genes = best[random.random_range(0..best.len())].1;
-            (0..random.random_range(1..4)).for_each(|_| genes[random.random_range(0..GENES / 2)] = random.random());
+        if let Some(parent) = worst.values().choose(&mut random).filter(|_| round >= rounds / 2) {
+            genes = parent.genes;
+            (0..random.random_range(1..4)).for_each(|_| genes[random.random_range(0..GENES)] = random.random());
         }
-        let run = || {
-            let mut probe = Probe::default();
-            subject(&mut Choices(genes.iter()), &mut probe);
-            probe
-        };
-        best.push((score(&run), genes));
-        best.sort_by(|a, b| b.0.total_cmp(&a.0));
-        best.dedup_by(|a, b| a.1 == b.1);
-        best.truncate(KEPT);
+        let mut probe = Probe::run(subject, &genes);
+        // Another process can have had the core, so a time counts only if it comes twice.
+        if resources.contains(&Resource::Microseconds)
+            && probe.costs.iter().any(|(allowed, time, _)| *time > allowed.time / 2)
+        {
+            let again = Probe::run(subject, &genes).costs;
+            probe.costs.iter_mut().zip(again).for_each(|(first, second)| first.1 = first.1.min(second.1));
+        }
+        for (&(allowance, time, bytes), &resource) in
+            probe.costs.iter().flat_map(|cost| resources.iter().map(move |each| (cost, each)))
+        {
+            let (what, used, allowed) = match resource {
+                Resource::Microseconds => (allowance.what, time.as_micros(), allowance.time.as_micros()),
+                Resource::Bytes => (allowance.what, bytes as u128, allowance.bytes as u128),
+                Resource::PeakBytes => ("the process", peak_bytes(), PEAK_BYTES),
+            };
+            if worst.get(&(what, resource)).is_none_or(|known| used > known.used) {
+                worst.insert((what, resource), Worst { used, allowed, input: probe.input.clone(), genes });
+            }
+        }
     }
+    worst
+}
+
+fn peak_bytes() -> u128 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("this is Linux");
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u128>().ok());
+    kib.expect("the kernel gives it") << 10
 }
 
 impl Choices<'_> {
@@ -83,6 +127,19 @@ impl Choices<'_> {
 }
 
 impl Probe {
+    /// On a thread with as much stack as the gateway gives this work.
+    fn run(subject: Subject, genes: &[u8]) -> Self {
+        let running = || {
+            let mut probe = Self::default();
+            subject(&mut Choices(genes.iter()), &mut probe);
+            probe
+        };
+        let thread = std::thread::Builder::new().stack_size(offload::STACK_BYTES);
+        std::thread::scope(|scope| {
+            thread.spawn_scoped(scope, running).expect("a thread starts").join().expect("no panic")
+        })
+    }
+
     fn note(&mut self, name: &str, text: &str) {
         // Runs of one thing say little, so the text is shown by its two ends.
         let start = &text[..text.floor_char_boundary(500)];
@@ -119,21 +176,15 @@ fn list(count: usize, most_bytes: usize, item: impl Fn(usize) -> String) -> Stri
 mod tests {
     use super::*;
 
-    /// Memory is the same on every machine. Time is for `.ci/extended costly_inputs`.
+    /// Time is for `.ci/extended costly_inputs`.
     #[test]
-    fn no_input_of_a_short_search_holds_more_memory_than_it_may() {
+    fn no_input_of_a_short_search_takes_more_memory_than_it_may() {
         for (name, subject) in SUBJECTS {
-            let mut measured = 0;
-            search(subject, 1, 12, |run| {
-                let Probe { input, costs } = run();
-                measured += costs.len();
-                let share = |(allowance, _, bytes): (Allowance, Duration, usize)| {
-                    assert!(bytes <= allowance.bytes, "{}: {bytes} bytes for\n{input}", allowance.what);
-                    bytes as f64 / allowance.bytes as f64
-                };
-                costs.into_iter().map(share).fold(0.0, f64::max)
-            });
-            assert!(measured >= 12, "{name}: {measured}");
+            let found = search(subject, 1, 12, &[Resource::Bytes]);
+            assert!(!found.is_empty(), "no input of {name} got as far as any work");
+            for ((what, _), Worst { used, allowed, input, .. }) in found {
+                assert!(used <= allowed, "{what}: {used} bytes for\n{input}");
+            }
         }
     }
 }

@@ -104,7 +104,7 @@ fn wrapped(choices: &mut Choices, inner: &str, definitions: &mut Vec<String>) ->
     let beside = ["", "", r#","unevaluatedProperties":false"#, r#","unevaluatedItems":false"#];
     let (single, beside) =
         (["items", "contains", "not", "additionalProperties", "propertyNames"], choices.pick(&beside));
-    match choices.below(9) {
+    match choices.below(12) {
         0 | 1 => format!(r#"{{"{branch}":[{}]{beside}}}"#, list(count, room, |_| inner.into())),
         2 => {
             let shared = define(inner);
@@ -118,6 +118,22 @@ fn wrapped(choices: &mut Choices, inner: &str, definitions: &mut Vec<String>) ->
             let shared = define(inner);
             format!(r#"{{"if":{shared},"then":{shared},"else":{shared},"dependentSchemas":{{"k0":{shared}}}{beside}}}"#)
         }
+        7 => {
+            let shared = define(inner);
+            format!(r#"{{"{branch}":[{}]}}"#, list(count, room, |_| format!(r#"{{"allOf":[{shared}]{beside}}}"#)))
+        }
+        // A reference to every level of one nest.
+        8 => {
+            let depth = count.min(50);
+            let nest = define(&(0..depth).fold(inner.into(), |next: String, _| format!(r#"{{"items":{next}}}"#)));
+            let level = |n| nest.replace("\"}", &format!("{}\"}}", "/items".repeat(n)));
+            format!(r#"{{"{branch}":[{}]{beside}}}"#, list(depth, room, level))
+        }
+        // What a dynamic reference means depends on the way by which it was reached.
+        9 => (0..count.min(25)).fold(inner.into(), |next, n| {
+            let anchor = format!(r#""$id":"urn:r{n}","$dynamicAnchor":"a{}""#, n % 3);
+            format!(r##"{{{anchor},"{branch}":[{next},{{"items":{{"$dynamicRef":"#a{}"}}}}]{beside}}}"##, n % 3)
+        }),
         _ => format!(r#"{{"{}":{inner}{beside}}}"#, choices.pick(&single)),
     }
 }
@@ -125,14 +141,19 @@ fn wrapped(choices: &mut Choices, inner: &str, definitions: &mut Vec<String>) ->
 fn value(choices: &mut Choices) -> String {
     let room = choices.pick(&[INLINE_BYTES - 100, INLINE_BYTES - 100, ARGUMENT_BYTES]);
     let length = choices.size(room / 2);
-    let mut value = match choices.below(8) {
+    // Multiplying scatters the two letters, so that no state of a regex engine comes twice.
+    let letters = || {
+        String::from_iter((0..length).map(|n| ['a', 'b'][(n.wrapping_pow(2).wrapping_mul(2_654_435_761) >> 29) & 1]))
+    };
+    let mut value = match choices.below(9) {
         0 => choices.pick(&["0", "{}", "[]", "null", "1e308", "0.30000000000000004"]).into(),
         1 => "9".repeat(length),
         2 => json!(choices.pick(&["a", "é", "(", "a.", "xn--", "{a}", "(?<a>)"]).repeat(length / 3)).to_string(),
         3 => format!("[{}]", list(length, room, |n| n.to_string())),
         4 => format!("[{}]", list(length, room, |n| format!("[{n}]"))),
-        // Multiplying scatters the two letters, so that no state of a regex engine comes twice.
-        _ => json!(String::from_iter((0..length).map(|n| ['a', 'b'][((n * n * 2_654_435_761) >> 13) & 1]))).to_string(),
+        5 => json!(String::from_iter((0..length / 10).map(|n| format!("(?<a{n}>)")))).to_string(),
+        6 => json!({ letters(): 0 }).to_string(),
+        _ => json!(letters()).to_string(),
     };
     for _ in 0..choices.below(3) {
         let (count, key) = (choices.size(500_000), choices.pick(&["k", r"\u006b"]));

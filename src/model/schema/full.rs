@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use jsonschema::error::ValidationErrorKind;
+use jsonschema::paths::Location;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 
 use super::metered::{self, Metered, OutOfSteps, Prices, Stop};
@@ -15,9 +16,12 @@ const MAX_PATTERNS: usize = 64;
 /// size limit comes with the steps that a byte of text then costs.
 const PATTERN_SIZES: [(usize, usize); 2] = [(16 << 10, 4), (512 << 10, 64)];
 const STEPS_TO_COMPILE: usize = 2_000_000;
-/// These two apply on save only, because the first release stored schemas without them.
+/// These three apply on save only, because the first release stored schemas without them.
 const MAX_PATTERN_STEPS: usize = 10_000_000;
 const MAX_PATH_BYTES: usize = 1 << 20;
+const MAX_RECOMPILED_BYTES: usize = 1 << 20;
+/// The keywords that apply other schemas to the same value.
+const IN_PLACE: [&str; 7] = ["$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"];
 /// Wording an error keeps a copy of what failed each branch, so it gets less than the verdict.
 const STEPS_TO_EXPLAIN: usize = 200_000;
 
@@ -31,10 +35,14 @@ pub struct FullSchema {
 struct Census<'a> {
     subschemas: usize,
     patterns: Vec<Cow<'a, str>>,
+    /// Those of the patterns that are in `patternProperties`.
+    key_patterns: Vec<Cow<'a, str>>,
     /// The `true` and `false` in `allOf`, `anyOf` and `oneOf`.
     boolean_branches: usize,
     /// Of all values together. The library keeps the whole path of each keyword.
     path_bytes: usize,
+    /// The `unevaluated` keywords beside one of [`IN_PLACE`]. For each, the library compiles all that it reaches again.
+    recompilings: usize,
 }
 
 impl FullSchema {
@@ -46,6 +54,13 @@ impl FullSchema {
             let problem =
                 format!("is too costly to compile: the paths to its values add up to over {MAX_PATH_BYTES} bytes");
             return Err(FieldError::new("", problem + "; use shorter keys, or nest less deeply"));
+        }
+        let most_recompilings = MAX_RECOMPILED_BYTES / schema.text().len();
+        if census.recompilings > most_recompilings {
+            let keywords = "unevaluatedProperties or unevaluatedItems beside $ref, allOf and the like";
+            let problem =
+                format!("is too costly to compile: at its size it may use {keywords} {most_recompilings} times");
+            return Err(FieldError::new("", format!("{problem}, not {}", census.recompilings)));
         }
         if pattern_cost::steps_to_compile(census.plain_patterns(), MAX_PATTERN_STEPS) > MAX_PATTERN_STEPS {
             let problem = format!("has patterns that take over {MAX_PATTERN_STEPS} steps to compile");
@@ -66,19 +81,22 @@ impl FullSchema {
             let limits = format!("must hold at most {MAX_SUBSCHEMAS} subschemas and {MAX_PATTERNS} patterns");
             return Err(FieldError::new("", format!("{limits}, not {} and {patterns}", census.subschemas)));
         }
-        let match_cost = MatchCost::of(census.plain_patterns());
+        let key_patterns =
+            census.key_patterns.iter().map(|key| MatchCost::of(key)).fold(MatchCost::default(), MatchCost::and);
 
         let build = |(size, string_byte): (usize, usize)| {
-            let limits = PatternOptions::regex().size_limit(size).dfa_size_limit(size);
-            let options = jsonschema::options_for().with_draft(draft);
-            let options = options.with_pattern_options(limits).should_validate_formats(true);
-            // Offline, so that nothing is ever fetched, whatever the schema refers to.
-            let building = || options.offline().build(&value).map_err(|error| unusable(&error, schema));
+            let options = super::patterns::priced(move || {
+                let limits = PatternOptions::regex().size_limit(size).dfa_size_limit(size);
+                let options = jsonschema::options_for().with_draft(draft).with_pattern_options(limits);
+                // Offline, so that nothing is ever fetched, whatever the schema refers to.
+                options.should_validate_formats(true).offline()
+            });
+            let building = || options.build(&value).map_err(|error| unusable(&error, schema));
             let plain = Prices { string_byte: 1, ..Prices::default() };
             let built = metered::within(STEPS_TO_COMPILE, plain, &Stop::Never, building);
             let validator = built.map_err(|OutOfSteps| FieldError::new("", "is too costly to compile"))??;
             let string_byte = if patterns == 0 { 1 } else { string_byte };
-            let prices = Prices { look: census.boolean_branches / 8, string_byte, patterns: match_cost };
+            let prices = Prices { look: census.boolean_branches / 8, string_byte, key_patterns };
             Ok(Self { validator, prices, has_patterns: patterns > 0 })
         };
         let [small, large] = PATTERN_SIZES;
@@ -122,9 +140,15 @@ impl<'a> Census<'a> {
                     return Err(FieldError::new(key, "must start with #: nothing is fetched"));
                 }
                 ("pattern", Some(pattern)) => self.patterns.push(pattern),
-                ("patternProperties", None) => self.patterns.extend(value.entries().map(|(pattern, _)| pattern)),
+                ("patternProperties", None) => {
+                    self.patterns.extend(value.entries().map(|(pattern, _)| pattern));
+                    self.key_patterns.extend(value.entries().map(|(pattern, _)| pattern));
+                }
                 ("allOf" | "anyOf" | "oneOf", None) => {
                     self.boolean_branches += value.items().filter(|branch| branch.kind() == Kind::Boolean).count();
+                }
+                ("unevaluatedProperties" | "unevaluatedItems", _) => {
+                    self.recompilings += usize::from(IN_PLACE.iter().any(|keyword| node.get(keyword).is_some()));
                 }
                 _ => {}
             }
@@ -157,7 +181,7 @@ fn explained(error: &ValidationError, arguments: Node) -> FieldError {
             return explained(meant, arguments);
         }
     }
-    let path = error_path(error, arguments);
+    let path = error_path(error.instance_path(), arguments);
     if let ValidationErrorKind::Required { property } = error.kind() {
         // The library names the object that lacks it, but the model needs the property itself.
         let missing = FieldError::new(property.as_str().unwrap_or_default(), "is required");
@@ -170,19 +194,24 @@ fn explained(error: &ValidationError, arguments: Node) -> FieldError {
 }
 
 fn unusable(error: &ValidationError, schema: Node) -> FieldError {
-    let problem = match error.kind() {
-        ValidationErrorKind::Format { format } if format == "regex" => {
-            "must be a regular expression of modest size, without backreferences, and with no lookaround but lookahead right after a leading ^".to_owned()
-        }
-        _ => format!("is not a usable JSON Schema: {}", quoted_within(&error.to_string(), 300)),
+    let is_pattern = matches!(error.kind(), ValidationErrorKind::Format { format } if format == "regex");
+    let problem = match is_pattern {
+        true => "must be a regular expression of modest size, without backreferences, and with no lookaround but lookahead right after a leading ^".to_owned(),
+        false => format!("is not a usable JSON Schema: {}", quoted_within(&error.to_string(), 300)),
     };
-    FieldError::new(error_path(error, schema), problem)
+    // The library gives the place of an error from our own `pattern` keyword only as its schema path.
+    let place = if error.instance_path().as_str().is_empty() && is_pattern {
+        error.schema_path()
+    } else {
+        error.instance_path()
+    };
+    FieldError::new(error_path(place, schema), problem)
 }
 
 /// Such as `lines[0].sku`. The library's pointer cannot tell an index from a key made of digits, but `checked` can.
-fn error_path(error: &ValidationError, checked: Node) -> String {
+fn error_path(pointer: &Location, checked: Node) -> String {
     let (mut path, mut at) = (String::new(), Some(checked));
-    for step in error.instance_path().as_str().split('/').skip(1) {
+    for step in pointer.as_str().split('/').skip(1) {
         let step = step.replace("~1", "/").replace("~0", "~");
         match at.filter(|value| value.kind() == Kind::Array) {
             Some(array) => {

@@ -34,7 +34,8 @@ pub struct Prices {
     /// Beyond one step. It pays for subschemas that are evaluated without a look, such as `false`.
     pub look: usize,
     pub string_byte: usize,
-    pub patterns: MatchCost,
+    /// Of all `patternProperties` together. The meter cannot tell which of them a key will meet.
+    pub key_patterns: MatchCost,
 }
 
 /// When to give up with steps to spare.
@@ -76,13 +77,12 @@ pub fn within<T>(steps: usize, prices: Prices, stop: &Stop, work: impl FnOnce() 
         .map_err(|payload| if payload.is::<OutOfSteps>() { OutOfSteps } else { panic::resume_unwind(payload) })
 }
 
-fn charge(cost: usize) {
+pub fn charge(cost: usize) {
     pay(|_| cost);
 }
 
-/// For a string or a key, which patterns may be matched against.
-fn charge_text(bytes: usize) {
-    pay(|prices| (bytes * prices.string_byte).max(prices.patterns.steps(bytes)));
+fn charge_key(bytes: usize) {
+    pay(|prices| (bytes * prices.string_byte).max(prices.key_patterns.steps(bytes)));
 }
 
 fn pay(cost: impl FnOnce(&Prices) -> usize) {
@@ -165,7 +165,8 @@ impl<'a> foreign::Node<'a, Metered> for Node<'a> {
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        charge_text(of_kind(*self, Kind::String)?.text().len());
+        let bytes = of_kind(*self, Kind::String)?.text().len();
+        pay(|prices| bytes * prices.string_byte);
         Node::as_str(*self)
     }
 
@@ -222,7 +223,7 @@ impl<'a> foreign::Object<'a, Metered> for Members<'a> {
     }
 
     fn members(&self) -> Self::MembersIter {
-        Box::new(self.object.entries().inspect(|(name, _)| charge_text(name.len())))
+        Box::new(self.object.entries().inspect(|(name, _)| charge_key(name.len())))
     }
 }
 

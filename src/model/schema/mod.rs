@@ -6,6 +6,7 @@ mod full;
 mod lookahead;
 mod metered;
 mod pattern_cost;
+mod patterns;
 
 use std::time::Duration;
 

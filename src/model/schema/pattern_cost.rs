@@ -13,7 +13,7 @@ const CASE_FOLDING_STEPS: usize = 1_000_000;
 /// A byte costs one step for this many places in the pattern that the match can be at, at once.
 const PLACES_PER_STEP: usize = 2;
 
-/// The worst of a schema's patterns. Any string is charged as if it met that one, since the meter cannot tell.
+/// What it takes to match a string against one pattern, or against several in turn.
 #[derive(Clone, Copy, Default)]
 pub struct MatchCost {
     /// Steps per byte, of the patterns that may read a whole string.
@@ -50,24 +50,24 @@ pub fn steps_to_compile(patterns: impl Iterator<Item = String>, limit: usize) ->
 }
 
 impl MatchCost {
-    pub fn of(patterns: impl Iterator<Item = String>) -> Self {
-        let mut cost = Self::default();
-        for ast in patterns.filter_map(|pattern| parse(&pattern)) {
-            let extent = Extent::of(&ast);
-            let is_anchored = is_anchored(&ast) && !sets_flag(&ast, Flag::MultiLine);
-            let per_byte = if is_anchored { extent.width } else { extent.places } / PLACES_PER_STEP;
-            if is_anchored && extent.longest < usize::MAX {
-                let in_all = per_byte.saturating_mul(extent.longest);
-                cost.bounded = (cost.bounded.0.max(per_byte), cost.bounded.1.max(in_all));
-            } else {
-                cost.endless = cost.endless.max(per_byte);
-            }
+    pub fn of(pattern: &str) -> Self {
+        let Some(ast) = parse(pattern) else { return Self::default() };
+        let extent = Extent::of(&ast);
+        let is_anchored = is_anchored(&ast) && !sets_flag(&ast, Flag::MultiLine);
+        let per_byte = if is_anchored { extent.width } else { extent.places } / PLACES_PER_STEP;
+        match is_anchored && extent.longest < usize::MAX {
+            true => Self { endless: 0, bounded: (per_byte, per_byte.saturating_mul(extent.longest)) },
+            false => Self { endless: per_byte, bounded: (0, 0) },
         }
-        cost
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        let bounded = (self.bounded.0.saturating_add(other.bounded.0), self.bounded.1.saturating_add(other.bounded.1));
+        Self { endless: self.endless.saturating_add(other.endless), bounded }
     }
 
     pub fn steps(&self, bytes: usize) -> usize {
-        bytes.saturating_mul(self.endless).max(bytes.saturating_mul(self.bounded.0).min(self.bounded.1))
+        bytes.saturating_mul(self.endless).saturating_add(bytes.saturating_mul(self.bounded.0).min(self.bounded.1))
     }
 }
 
@@ -213,7 +213,7 @@ mod tests {
     use super::*;
 
     fn steps_for(pattern: &str, bytes: usize) -> usize {
-        MatchCost::of([pattern.to_owned()].into_iter()).steps(bytes)
+        MatchCost::of(pattern).steps(bytes)
     }
 
     #[test]

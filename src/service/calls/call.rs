@@ -21,6 +21,9 @@ use crate::model::tool::{Delivery, ID_PREFIX, ToolKind, ToolRecord};
 use crate::service::admission::Admission;
 use crate::service::catalog::{Compiler, Org, Tool, ToolEntry};
 
+/// A caller may hang up and count on its call being sent. So only a check that is still not done by now is dropped.
+const HANG_UP_GRACE: Duration = Duration::from_secs(1);
+
 pub struct Call {
     pub org: Arc<Org>,
     pub request: Box<ParsedCall>,
@@ -105,12 +108,12 @@ impl Call {
         Ok(Checked { tool, prepared, timeout })
     }
 
-    /// Gives up on queued work at the call's deadline, or as soon as nobody wants the call.
+    /// Gives up on queued work at the call's deadline, or when nobody wants the call any more.
     async fn wait_for<T>(&self, work: impl Future<Output = T>, timeout: Duration) -> Result<T, Rejected> {
         tokio::select! {
             biased;
             output = work => Ok(output),
-            () = self.running.signal.unwanted() => Err(Failure::cancelled(false).into()),
+            () = self.running.signal.unwanted(self.admission.at + HANG_UP_GRACE) => Err(Failure::cancelled(false).into()),
             () = tokio::time::sleep_until(self.admission.at + timeout) => Err(match self.request.background {
                 true => Refusal::new(Code::Overloaded, "The call could not be checked in time; try again shortly.").into(),
                 false => Failure::too_busy(Reach::NotSent).into(),

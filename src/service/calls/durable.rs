@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
 
 use crate::base::clock::{self, Millis};
 use crate::dispatch::abort::AbortSignal;
@@ -56,12 +57,33 @@ impl DurableCalls {
         Ok(org.lane.sized(bytes, move || row.request(&keyring)).await?)
     }
 
-    /// Takes a call's id, with a claim or a job.
-    pub(super) async fn insert(&self, org: &Arc<Tenant>, row: StoredCall) -> Result<Insertion, Refusal> {
-        let store = self.store.of(org);
-        if row.kind == CallKind::Claim {
-            return Ok(store.write(move |db| Box::pin(async move { calls::insert(db, &row).await })).await?);
+    /// Takes an `at_most_once` call's id. A claim that lands after the deadline is given up again.
+    pub(super) async fn claim_by(
+        &self,
+        deadline: Instant,
+        org: &Arc<Tenant>,
+        row: StoredCall,
+    ) -> Result<Insertion, Refusal> {
+        let (store, id) = (self.store.of(org), row.id.clone());
+        let writer = store.clone();
+        let mut inserting =
+            Box::pin(
+                async move { writer.write(move |db| Box::pin(async move { calls::insert(db, &row).await })).await },
+            );
+        if let Ok(insertion) = timeout_at(deadline, &mut inserting).await {
+            return Ok(insertion?);
         }
+        tokio::spawn(async move {
+            if let Ok(Insertion::Done) = inserting.await {
+                let _ = store.write(move |db| Box::pin(async move { calls::release(db, &id).await })).await;
+            }
+        });
+        Err(store::Error::TimedOut.into())
+    }
+
+    /// Takes a job's id.
+    pub(super) async fn enqueue(&self, org: &Arc<Tenant>, row: StoredCall) -> Result<Insertion, Refusal> {
+        let store = self.store.of(org);
         let limit = self.settings.org_backlog;
         let queued =
             store.write(move |db| Box::pin(async move { jobs::enqueue(db, &row, limit.into()).await })).await?;

@@ -4,6 +4,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -28,6 +29,8 @@ use crate::service::catalog::Compiler;
 
 /// An insert is tried again only if another request took the same id and gave it up.
 const MAX_INSERTS: usize = 10;
+/// A claim may take this long even if its call's timeout is shorter, so that a healthy store is never blamed.
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 
 /// Each worker has its own, around its own dispatcher.
 pub struct Calls {
@@ -87,6 +90,7 @@ impl Calls {
     }
 
     async fn confirm_and_deliver(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
+        self.limiter.check_rate(&call.org, Action::Confirm)?;
         let spent = match self.confirmations.check(&call.org.tenant, &checked.tool.record, &call.request).await? {
             Confirmation::Given(spent) => spent,
             Confirmation::Needed(token) => {
@@ -115,7 +119,13 @@ impl Calls {
         for _ in 0..MAX_INSERTS {
             let row = call.make_row(checked, &self.durable.keyring).await?;
             let (tenant, claim) = (Arc::clone(&call.org.tenant), (!call.request.background).then(|| row.clone()));
-            match (self.durable.insert(&tenant, row).await?, claim) {
+            let insertion = match claim {
+                Some(_) => {
+                    self.durable.claim_by(call.admission.at + checked.timeout.max(SHORTEST_WAIT), &tenant, row).await?
+                }
+                None => self.durable.enqueue(&tenant, row).await?,
+            };
+            match (insertion, claim) {
                 (Insertion::Done, None) => return Ok(call.queued(CallState::Queued, false)),
                 (Insertion::Done, Some(claim)) => {
                     let running = Arc::clone(&call.running);

@@ -102,7 +102,7 @@ impl Org {
         (agents.iter().take(limit).cloned().collect(), agents.len())
     }
 
-    /// How many agents other than this one have a tool, if this one has none.
+    /// How many agents have a tool. `None` if this agent is among them, and so needs no new place.
     pub fn agents_before(&self, agent_id: &str) -> Option<usize> {
         let library = self.library.read();
         library.tool_ids(agent_id).is_empty().then(|| library.agent_count())

@@ -26,7 +26,7 @@ pub(super) struct SchemaSlot {
     pub compiled: ArcSwapOption<Compiled>,
     /// Held while compiling, so that calls which come together cause one compile.
     pub compiling: Mutex<()>,
-    /// Since room was last made.
+    /// Whether a call has needed it since the last eviction. The next eviction spares it if it can.
     pub was_used: AtomicBool,
 }
 

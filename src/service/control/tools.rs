@@ -86,6 +86,7 @@ impl Tools {
         }
         self.check_outside(org, &known.record.definition.clone().into(), &fields).await?;
         drop(known);
+        let fields = Arc::new(fields);
         let _patching = org.patching.lock().await;
         for _ in 0..MAX_PATCH_TRIES {
             let (mut tool, secrets, compiled) = self.patched(org, id, &fields).await?;
@@ -147,7 +148,7 @@ impl Tools {
         &self,
         org: &Arc<Org>,
         id: &str,
-        fields: &ToolFields,
+        fields: &Arc<ToolFields>,
     ) -> Result<(ToolRecord, NewSecrets, Option<Arc<Compiled>>), Refusal> {
         let (org_id, id) = (org.id.clone(), id.to_owned());
         let store = self.store.of(&org.tenant);
@@ -157,11 +158,11 @@ impl Tools {
             let problem = format!("is {expected}, but the tool is now at version {}", tool.version);
             return Err(Refusal::at(Code::Conflict, "expected_version", problem));
         }
-        let (before, fields) = (FlatDefinition::from(tool.definition.clone()), fields.clone());
+        let (before, fields) = (FlatDefinition::from(tool.definition.clone()), Arc::clone(fields));
         let compiled = self.compile(org, &before, &fields).await?;
         self.check_move(&before, &fields)?;
         let secrets;
-        (tool.definition, secrets) = org.lane.heavy(move || fields.apply(before)).await?;
+        (tool.definition, secrets) = org.lane.heavy(move || Arc::unwrap_or_clone(fields).apply(before)).await?;
         Ok((tool, secrets, compiled))
     }
 

@@ -144,6 +144,7 @@ async fn a_close_is_echoed_and_broken_framing_closes_the_socket() {
         ("a continuation of nothing", masked(0x80, b"{}"), 1008),
         ("a message inside another", [masked(0x01, b"{"), masked(0x81, b"{}")].concat(), 1008),
         ("a ping in fragments", masked(0x09, b""), 1008),
+        ("endless empty fragments", [masked(0x01, b""), masked(0x00, b"").repeat(1000)].concat(), 1008),
         ("a long ping", long_ping, 1008),
         ("bytes that are not UTF-8", masked(0x81, b"\"\xff\""), 1007),
         ("the greatest length", [&[0x81][..], &[0xff; 13]].concat(), 1009),

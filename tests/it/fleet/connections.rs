@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::cluster::Cluster;
 use super::*;
-use crate::support::{Ca, Origin};
+use crate::support::{Ca, Origin, Relay, Wire};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -44,4 +44,21 @@ async fn the_server_is_verified_against_the_roots_of_the_system() {
     }
     let weak = site.set("store.url", format!("{}?sslmode=require&sslrootcert=system", cluster.url));
     assert!(weak.run(&["serve"]).await.complaint().contains("needs sslmode=verify-full"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn callers_that_hang_up_on_reads_cost_no_connections() {
+    let (site, relay) = Relay::install(site().await).await;
+    let replica = site.start().await;
+    let (before, request) = (relay.connections(), replica.raw_post("/v1/calls/x").replacen("POST", "GET", 1) + "\r\n");
+    for round in 0..300 {
+        let mut caller = Wire::connect(replica.addr).await;
+        caller.send(&request).await;
+        std::thread::sleep(std::time::Duration::from_micros(round * 10));
+        drop(caller);
+        tokio::task::yield_now().await;
+    }
+    replica.get("/v1/calls/x").await.refusal(404, "not_found");
+    assert!(relay.connections() - before <= 16, "{}", relay.connections() - before);
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use futures_util::future::join_all;
 
+use super::cluster::Cluster;
 use super::*;
 use crate::support::{Gate, Origin, Relay};
 
@@ -85,4 +86,22 @@ async fn a_replica_notices_that_the_store_lost_a_revision_and_gave_out_its_numbe
     replica.site.execute(&other_history).await;
     wait_for_status(&revoked, 401).await;
     wait_for_status(&lost, 401).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_replica_leaves_an_old_server_that_still_answers() {
+    let (old, new) = (Cluster::create().await, Cluster::create().await);
+    let (old_site, new_site) =
+        (site().await.set("store.url", old.url.as_str()), site().await.set("store.url", new.url.as_str()));
+    let password = url::Url::parse(&old.url).unwrap().password().unwrap().to_owned();
+    let newcomer = new_key(&*new_site.start().await).await.0;
+    new_site.execute(&format!("ALTER USER toolgate PASSWORD '{password}'")).await;
+    let (site, relay) = Relay::install(old_site).await;
+    let replica = site.start().await;
+    let (stale, _) = new_key(&replica).await;
+
+    relay.redirect(&new.url);
+    wait_for_status(&stale, 401).await;
+    wait_for_status(&replica.with_key(newcomer.key()), 200).await;
 }

@@ -121,3 +121,19 @@ async fn a_finished_job_is_not_taken_up_again_when_the_outage_outlasts_its_lease
     }
     assert_eq!(origin.requests().len(), ids.len());
 }
+
+#[tokio::test]
+async fn a_claim_that_lands_after_its_deadline_is_given_up() {
+    let (gateway, origin) = (site(&[]).await.start().await, Origin::start().await);
+    let tool = patient_tool(&gateway, &origin.url(), "at_most_once").await;
+    let mut blocker = gateway.site.connect_to_store().await;
+    let lock = if gateway.site.is_on_postgres() { "BEGIN; LOCK TABLE calls IN SHARE MODE" } else { "BEGIN IMMEDIATE" };
+    sqlx::raw_sql(lock).execute(&mut blocker).await.unwrap();
+    tool.call_with(json!({"call_id": "c", "timeout_ms": 1000})).await.refusal(503, "store_unavailable");
+    blocker.close().await.unwrap();
+
+    deliver_another(&gateway).await;
+    eventually("the id to be free", async || gateway.get("/v1/calls/c").await.status == 404).await;
+    assert_eq!(tool.call_with(json!({"call_id": "c"})).await.outcome("ok")["replayed"], false);
+    assert_eq!(origin.requests().len(), 1);
+}

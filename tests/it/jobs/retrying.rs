@@ -143,3 +143,16 @@ async fn a_503_is_retried_even_if_its_body_cannot_be_read() {
     queue(&gateway.tool(&origin.url()).await, "j").await;
     assert_eq!(attempts(&ended(&gateway, "j", "dead", "bad_response").await).len(), 2);
 }
+
+#[tokio::test]
+async fn a_job_whose_timeout_is_too_short_for_the_gateway_itself_still_dies() {
+    let (site, origin) = (site(&[]).await, Origin::start().await);
+    let gateway = accepting_only(&site).await;
+    let hasty = with(with(job("j"), "timeout_ms", 1), "arguments", json!({"x": "x".repeat(900_000)}));
+    patient_tool(&gateway, &origin.url(), "standard").await.call_with(hasty).await.expect(202);
+    gateway.stop("TERM").await;
+    // Each of the first four leases would only put it off for five seconds.
+    site.execute("UPDATE calls SET lease = 4").await;
+    let gateway = site.start().await;
+    assert_eq!(attempts(&ended(&gateway, "j", "dead", "timeout").await).len(), 1);
+}

@@ -18,18 +18,21 @@ struct State {
     /// `None` while the relay is cut.
     links: Option<JoinSet<()>>,
     silenced: Gate,
+    server: String,
+    accepted: usize,
 }
 
 impl Relay {
     /// Gives the site with its store behind the relay.
     pub async fn install(site: Site) -> (Site, Relay) {
         let mut url = url::Url::parse(site.store_url()).unwrap();
-        let server = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
+        let server = address_of(&url);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        let state = Arc::new(Mutex::new(State { links: Some(JoinSet::new()), silenced: Gate::default() }));
-        let _accepting = AbortOnDropHandle::new(tokio::spawn(accept(listener, server, state.clone())));
+        let state =
+            Arc::new(Mutex::new(State { links: Some(JoinSet::new()), silenced: Gate::default(), server, accepted: 0 }));
+        let _accepting = AbortOnDropHandle::new(tokio::spawn(accept(listener, state.clone())));
         (site.set("store.url", url.as_str()), Relay { state, _accepting })
     }
 
@@ -47,11 +50,26 @@ impl Relay {
     pub fn silence(&self) {
         std::mem::take(&mut self.state.lock().silenced).open();
     }
+
+    /// New connections go to this server. The open ones stay with the old.
+    pub fn redirect(&self, url: &str) {
+        self.state.lock().server = address_of(&url.parse().unwrap());
+    }
+
+    /// How many it has passed on so far.
+    pub fn connections(&self) -> usize {
+        self.state.lock().accepted
+    }
 }
 
-async fn accept(listener: TcpListener, server: String, state: Arc<Mutex<State>>) {
+fn address_of(url: &url::Url) -> String {
+    format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432))
+}
+
+async fn accept(listener: TcpListener, state: Arc<Mutex<State>>) {
     while let Ok((client, _)) = listener.accept().await {
-        if let State { links: Some(links), silenced } = &mut *state.lock() {
+        if let State { links: Some(links), silenced, server, accepted } = &mut *state.lock() {
+            *accepted += 1;
             links.spawn(link(client, server.clone(), silenced.clone()));
         }
     }

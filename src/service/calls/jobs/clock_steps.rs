@@ -9,8 +9,8 @@ use crate::infra::store::{self, Store, jobs};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-/// Looking through a whole queue is costly. So that is done at the start, when this process has seen the clock go back,
-/// and when the queue's first job shows that another's did.
+/// Looking through a whole queue is costly. So that is done only at the start, when this process has seen its clock go
+/// back, and when the queue's first job was scheduled by a clock that is ahead of this one.
 pub async fn reschedule_forever(runner: Arc<JobRunner>) {
     let (mut last_origin, mut went_back) = (Millis::MAX, false);
     loop {

@@ -93,7 +93,8 @@ impl JobScheduler {
         tokio::spawn(async move {
             match this.lease(&org, places).await {
                 Ok(()) => this.holdings.store_worked(this.runner.durable.settings.lease_grace_secs.get()),
-                Err(store::Error::TenantGone) => {}
+                // An organisation that keeps its own lane busy says nothing about the store.
+                Err(store::Error::TenantGone | store::Error::Busy) => {}
                 Err(_) => this.holdings.store_failed(),
             }
             this.leasing.lock().remove(&org.serial);

@@ -27,6 +27,9 @@ use crate::service::catalog::{Catalog, Org, Tool};
 
 /// How long a job waits that cannot be tried here now: it or its tool cannot be read, or the gateway is too busy.
 const POSTPONED: Duration = Duration::from_secs(5);
+/// Our own fault spends an attempt only this rarely. If it never did, a job whose timeout is too short for its request
+/// to be built would go round for ever.
+const LEASES_PER_COUNTED_FAULT: i64 = 5;
 
 pub struct JobRunner {
     pub catalog: Arc<Catalog>,
@@ -80,7 +83,9 @@ impl JobRunner {
         let prepared = by(give_up_at, self.catalog.compiler.prepare(org, &tool)).await?;
         admission.at = Instant::now();
         let report = self.attempt(job, org, (&tool, &prepared), &invocation, &request, admission).await;
-        if report.failure.as_ref().is_some_and(|failure| failure.own_fault && failure.reach == Reach::NotSent) {
+        let is_own_fault =
+            report.failure.as_ref().is_some_and(|failure| failure.own_fault && failure.reach == Reach::NotSent);
+        if is_own_fault && job.lease % LEASES_PER_COUNTED_FAULT != 0 {
             return Err(too_busy());
         }
         job.add_attempt(&report);

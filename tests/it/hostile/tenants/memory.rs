@@ -177,3 +177,15 @@ async fn agents_are_limited_and_more_that_were_stored_still_load_list_and_go_wit
     deleting.await.unwrap();
     assert_eq!(capped.site.select("SELECT CAST(COUNT(*) AS TEXT) FROM agent_tools").await, "0");
 }
+
+#[tokio::test]
+async fn what_a_control_body_is_decoded_to_is_counted() {
+    let (capped, a, origin) = start(site().await).await;
+    let (path, body) = (a.tool(&origin.url()).await.path(), json!({"result_fields": vec!["a"; 250_000]}));
+    // Twelve bodies fit in the limit, but what they are decoded to is ten times their size.
+    let replies = capped.withstands(join_all((0..12).map(|_| a.patch(&path, body.clone())))).await;
+    let (limited, invalid): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status == 429);
+    assert!(!limited.is_empty() && invalid.iter().all(|reply| reply.status == 422), "{replies:?}");
+    limited.iter().for_each(|reply| assert_limited(reply, "org_buffered_bytes"));
+    a.patch(&path, body).await.refusal(422, "validation");
+}

@@ -51,3 +51,14 @@ async fn opening_sockets_is_limited() {
     eventually("a socket to be refused", limited).await;
     App::connect(&capped, "s").await.assert_quiet().await;
 }
+
+#[tokio::test]
+async fn asking_for_confirmations_is_limited() {
+    let (capped, a, origin) = start(site().await.set("limits.runtime_writes_per_second", 1)).await;
+    let tool = a.tool_with(&origin.url(), json!({"ask_first": true})).await;
+    let (asked, limited): (Vec<_>, Vec<_>) =
+        join_all((0..100).map(|_| tool.call())).await.into_iter().partition(|reply| reply.status == 200);
+    assert!((1..50).contains(&asked.len()), "{}", asked.len());
+    limited.iter().for_each(|reply| assert_limited(reply, "runtime_writes_per_second"));
+    assert_eq!(capped.site.select("SELECT CAST(COUNT(*) AS TEXT) FROM confirmations").await, asked.len().to_string());
+}

@@ -94,22 +94,62 @@ async fn a_queued_check_ends_at_its_deadline_and_is_not_held_against_the_tool() 
 }
 
 #[tokio::test]
-async fn keywords_that_multiply_the_work_run_out_of_steps_off_the_workers() {
+async fn keywords_that_multiply_the_work_run_out_of_steps() {
     let (capped, a, origin) = start(site().await).await;
     let keys: serde_json::Map<_, _> = (0..6000).map(|key| (format!("{key:x}"), json!([]))).collect();
     let branches = [vec![false; 9000], vec![true]].concat();
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     let letters = String::from_iter((0..200_000).map(|_| if random.random() { 'a' } else { 'b' }));
+    let key_patterns: serde_json::Map<_, _> =
+        (0..64).map(|n| (format!("[ab]*a[ab]{{200}}c{n}"), json!(false))).collect();
     for (x, value) in [
         (json!({"items": {"dependentRequired": keys}}), json!(vec![json!({}); 15_000])),
         (json!({"items": {"oneOf": branches}}), json!(vec![json!({}); 20_000])),
         (json!({"pattern": "[ab]*a[ab]{3000}c"}), json!(letters)),
+        (json!({"patternProperties": key_patterns}), json!({&letters[..10_000]: 0})),
+        (json!({"format": "regex"}), json!(String::from_iter((0..20_000).map(|n| format!("(?<a{n}>)"))))),
     ] {
-        let (tool, arguments) = (elsewhere(&capped, a.tool_with(&origin.url(), taking(x))).await, json!({"x": value}));
-        let arguments = arguments.to_string();
+        let (tool, arguments) = (a.tool_with(&origin.url(), taking(x)).await, json!({"x": value}).to_string());
         let reply = capped.withstands(tool.call_raw(&arguments)).await;
         assert!(reply.failure("invalid_arguments", false).contains("over 20000000 steps"), "{}", reply.text);
     }
+}
+
+#[tokio::test]
+async fn a_costly_pattern_makes_only_the_strings_that_it_reads_dear() {
+    let (_capped, a, origin) = start(site().await).await;
+    let properties = json!({"to": {"pattern": "[A-Za-z0-9 ]{1,1000}"}, "body": {"maxLength": 1_000_000}});
+    let tool = a.tool_with(&origin.url(), taking(json!({"properties": properties}))).await;
+    let call = async |x: Value| tool.call_with(json!({"arguments": {"x": x}})).await;
+    call(json!({"to": "Ann", "body": "x".repeat(300_000)})).await.outcome("ok");
+    assert!(call(json!({"to": "x".repeat(50_000)})).await.failure("invalid_arguments", false).contains("steps"));
+}
+
+/// The search found it: 40 KB took over two seconds and 300 MiB to compile.
+#[tokio::test]
+async fn a_chain_of_references_beside_unevaluated_items_is_refused() {
+    let (capped, a, origin) = start(site().await).await;
+    let chain = |length: usize| {
+        let next = |n: usize| json!({"$ref": format!("#/properties/x/$defs/d{}", n + 1)});
+        let link = |n| (format!("d{n}"), json!({"anyOf": [next(n), next(n)], "unevaluatedItems": false}));
+        let links: serde_json::Map<_, _> = (0..length).map(link).chain([(format!("d{length}"), json!({}))]).collect();
+        json!({"$ref": "#/properties/x/$defs/d0", "$defs": links})
+    };
+    assert!(capped.withstands(refused_schema(&a, chain(300))).await.contains("unevaluatedItems beside $ref"));
+    a.tool_with(&origin.url(), taking(chain(20))).await;
+}
+
+#[tokio::test]
+async fn a_call_whose_check_leaves_the_worker_is_still_sent_if_its_caller_hangs_up() {
+    let (capped, a, origin) = start(site().await).await;
+    let tool = a.tool_with(&origin.url(), taking(json!({"items": {"minimum": 0}}))).await;
+    let body = json!({"tool": tool.name, "arguments": {"x": vec![0; 15_000]}}).to_string();
+    let mut caller = Wire::connect(capped.addr).await;
+    caller.send(format!("{}Content-Length: {}\r\n\r\n{body}", a.raw_post("/v1/calls"), body.len())).await;
+    let has_begun = async || capped.gauge("toolgate_calls_in_flight").await > 0 || origin.connections() > 0;
+    eventually("the call to begin", has_begun).await;
+    drop(caller);
+    origin.wait_for_requests(1).await;
 }
 
 #[tokio::test]
