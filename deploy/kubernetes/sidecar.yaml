@@ -35,6 +35,9 @@ spec:
             # Half of the memory limit below.
             - name: TOOLGATE__LIMITS__BUFFERED_BYTES
               value: "268435456"
+            # An eighth of it.
+            - name: TOOLGATE__LIMITS__SCHEMA_BYTES
+              value: "67108864"
             - name: TOOLGATE__STORE__URL
               valueFrom:
                 secretKeyRef: {name: toolgate, key: store-url}

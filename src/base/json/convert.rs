@@ -9,6 +9,13 @@ const END: u8 = 0xff;
 
 /// Rounds numbers. It is built by hand, because parsing as `Value` gives one private key a meaning and refuses `1e999`.
 pub fn to_value(node: Node) -> Value {
+    to_value_watched(node, || {})
+}
+
+/// Calls `watch` before each part, since the result can be two hundred times the size of its text.
+pub fn to_value_watched(node: Node, watch: fn()) -> Value {
+    watch();
+    let to_value = |part| to_value_watched(part, watch);
     match node.kind() {
         Kind::Null => Value::Null,
         Kind::Boolean => Value::Bool(node.text() == "true"),

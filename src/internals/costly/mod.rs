@@ -65,7 +65,7 @@ pub struct Worst {
     genes: [u8; GENES],
 }
 
-/// Tries `rounds` inputs. A search for `Resource::Bytes` alone goes the same way on every machine.
+/// Tries `rounds` inputs, or stops at one that takes too much. A search for `Resource::Bytes` alone goes the same way on every machine.
 pub fn search(
     subject: Subject,
     seed: u64,
@@ -75,6 +75,9 @@ pub fn search(
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut worst = BTreeMap::<_, Worst>::new();
     for round in 0..rounds {
+        if worst.values().any(|worst| worst.used > worst.allowed) {
+            break;
+        }
         let mut genes: [u8; GENES] = random.random();
         if let Some(parent) = worst.values().choose(&mut random).filter(|_| round >= rounds / 2) {
             genes = parent.genes;

@@ -104,7 +104,7 @@ fn wrapped(choices: &mut Choices, inner: &str, definitions: &mut Vec<String>) ->
     let beside = ["", "", r#","unevaluatedProperties":false"#, r#","unevaluatedItems":false"#];
     let (single, beside) =
         (["items", "contains", "not", "additionalProperties", "propertyNames"], choices.pick(&beside));
-    match choices.below(12) {
+    match choices.below(13) {
         0 | 1 => format!(r#"{{"{branch}":[{}]{beside}}}"#, list(count, room, |_| inner.into())),
         2 => {
             let shared = define(inner);
@@ -133,6 +133,10 @@ fn wrapped(choices: &mut Choices, inner: &str, definitions: &mut Vec<String>) ->
         9 => (0..count.min(25)).fold(inner.into(), |next, n| {
             let anchor = format!(r#""$id":"urn:r{n}","$dynamicAnchor":"a{}""#, n % 3);
             format!(r##"{{{anchor},"{branch}":[{next},{{"items":{{"$dynamicRef":"#a{}"}}}}]{beside}}}"##, n % 3)
+        }),
+        // Each resource is reached both in place and by a reference.
+        10 => (0..count.min(25)).fold(inner.into(), |next, n| {
+            format!(r##"{{"$id":"urn:s{n}","$ref":"#/{branch}/0","{branch}":[{next}]{beside}}}"##)
         }),
         _ => format!(r#"{{"{}":{inner}{beside}}}"#, choices.pick(&single)),
     }

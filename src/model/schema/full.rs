@@ -1,13 +1,12 @@
 //! The `json_schema` dialect: JSON Schema 2020-12 or draft-07, offline and at a bounded cost.
 
-use std::borrow::Cow;
-
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::Location;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 
+use super::census::Census;
 use super::metered::{self, Metered, OutOfSteps, Prices, Stop};
-use super::pattern_cost::{self, MatchCost};
+use super::pattern_cost::MatchCost;
 use crate::base::json::{self, FieldError, Kind, Node, quoted, quoted_within};
 
 const MAX_SUBSCHEMAS: usize = 2000;
@@ -16,12 +15,6 @@ const MAX_PATTERNS: usize = 64;
 /// size limit comes with the steps that a byte of text then costs.
 const PATTERN_SIZES: [(usize, usize); 2] = [(16 << 10, 4), (512 << 10, 64)];
 const STEPS_TO_COMPILE: usize = 2_000_000;
-/// These three apply on save only, because the first release stored schemas without them.
-const MAX_PATTERN_STEPS: usize = 10_000_000;
-const MAX_PATH_BYTES: usize = 1 << 20;
-const MAX_RECOMPILED_BYTES: usize = 1 << 20;
-/// The keywords that apply other schemas to the same value.
-const IN_PLACE: [&str; 7] = ["$ref", "$dynamicRef", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"];
 /// Wording an error keeps a copy of what failed each branch, so it gets less than the verdict.
 const STEPS_TO_EXPLAIN: usize = 200_000;
 
@@ -31,50 +24,12 @@ pub struct FullSchema {
     pub has_patterns: bool,
 }
 
-#[derive(Default)]
-struct Census<'a> {
-    subschemas: usize,
-    patterns: Vec<Cow<'a, str>>,
-    /// Those of the patterns that are in `patternProperties`.
-    key_patterns: Vec<Cow<'a, str>>,
-    /// The `true` and `false` in `allOf`, `anyOf` and `oneOf`.
-    boolean_branches: usize,
-    /// Of all values together. The library keeps the whole path of each keyword.
-    path_bytes: usize,
-    /// The `unevaluated` keywords beside one of [`IN_PLACE`]. For each, the library compiles all that it reaches again.
-    recompilings: usize,
-}
-
 impl FullSchema {
-    /// Refuses, without compiling it, a schema whose compiling would cost far more than its size.
-    pub fn check_cost(schema: Node) -> Result<(), FieldError> {
-        let mut census = Census::default();
-        census.take(schema, 0)?;
-        if census.path_bytes > MAX_PATH_BYTES {
-            let problem =
-                format!("is too costly to compile: the paths to its values add up to over {MAX_PATH_BYTES} bytes");
-            return Err(FieldError::new("", problem + "; use shorter keys, or nest less deeply"));
-        }
-        let most_recompilings = MAX_RECOMPILED_BYTES / schema.text().len();
-        if census.recompilings > most_recompilings {
-            let keywords = "unevaluatedProperties or unevaluatedItems beside $ref, allOf and the like";
-            let problem =
-                format!("is too costly to compile: at its size it may use {keywords} {most_recompilings} times");
-            return Err(FieldError::new("", format!("{problem}, not {}", census.recompilings)));
-        }
-        if pattern_cost::steps_to_compile(census.plain_patterns(), MAX_PATTERN_STEPS) > MAX_PATTERN_STEPS {
-            let problem = format!("has patterns that take over {MAX_PATTERN_STEPS} steps to compile");
-            return Err(FieldError::new("", problem + r"; use fewer classes such as \p{L}, above all under (?i)"));
-        }
-        Ok(())
-    }
-
     pub fn compile(schema: Node) -> Result<Self, FieldError> {
         if schema.get("type").and_then(Node::as_str).as_deref() != Some("object") {
             return Err(FieldError::new("type", "must be \"object\""));
         }
-        let mut census = Census::default();
-        census.take(schema, 0)?;
+        let census = Census::of(schema)?;
         let (draft, mut value) = (draft(schema)?, json::to_value(schema));
         let patterns = census.patterns.len() + super::lookahead::expand(&mut value);
         if census.subschemas > MAX_SUBSCHEMAS || patterns > MAX_PATTERNS {
@@ -113,48 +68,6 @@ impl FullSchema {
             Err(OutOfSteps) if steps < STEPS_TO_EXPLAIN => Err(OutOfSteps),
             _ => Ok(Err(FieldError::new("", "do not fit the tool's schema"))),
         }
-    }
-}
-
-impl<'a> Census<'a> {
-    fn plain_patterns(&self) -> impl Iterator<Item = String> {
-        self.patterns.iter().flat_map(|pattern| super::lookahead::plain_patterns(pattern))
-    }
-
-    /// Looks inside constants too, since a `$ref` can make a schema of any object.
-    fn take(&mut self, node: Node<'a>, path_bytes: usize) -> Result<(), FieldError> {
-        if matches!(node.kind(), Kind::Object | Kind::Boolean) {
-            self.path_bytes += path_bytes * (1 + node.members().count());
-        }
-        if node.kind() == Kind::Array {
-            let mut take =
-                |(at, item)| self.take(item, path_bytes + 4).map_err(|error| error.under(&format!("[{at}]")));
-            return node.items().enumerate().try_for_each(&mut take);
-        }
-        self.subschemas += usize::from(node.kind() == Kind::Object);
-        // An `$id` is repeated in every path below it.
-        let path_bytes = path_bytes + node.get("$id").map_or(0, |id| id.text().len());
-        for (key, value) in node.entries() {
-            match (key.as_ref(), value.as_str()) {
-                ("$ref" | "$dynamicRef", Some(target)) if !target.starts_with('#') => {
-                    return Err(FieldError::new(key, "must start with #: nothing is fetched"));
-                }
-                ("pattern", Some(pattern)) => self.patterns.push(pattern),
-                ("patternProperties", None) => {
-                    self.patterns.extend(value.entries().map(|(pattern, _)| pattern));
-                    self.key_patterns.extend(value.entries().map(|(pattern, _)| pattern));
-                }
-                ("allOf" | "anyOf" | "oneOf", None) => {
-                    self.boolean_branches += value.items().filter(|branch| branch.kind() == Kind::Boolean).count();
-                }
-                ("unevaluatedProperties" | "unevaluatedItems", _) => {
-                    self.recompilings += usize::from(IN_PLACE.iter().any(|keyword| node.get(keyword).is_some()));
-                }
-                _ => {}
-            }
-            self.take(value, path_bytes + 1 + key.len()).map_err(|error| error.under(&key))?;
-        }
-        Ok(())
     }
 }
 

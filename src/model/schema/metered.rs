@@ -86,7 +86,16 @@ fn charge_key(bytes: usize) {
 }
 
 fn pay(cost: impl FnOnce(&Prices) -> usize) {
-    if !METER.with_borrow_mut(|meter| meter.pay(cost(&meter.prices))) {
+    stop_unless(METER.with_borrow_mut(|meter| meter.pay(cost(&meter.prices))));
+}
+
+/// For long work whose steps have been paid in advance.
+fn watch() {
+    stop_unless(METER.with_borrow_mut(Meter::watch));
+}
+
+fn stop_unless(may_go_on: bool) {
+    if !may_go_on {
         panic::resume_unwind(Box::new(OutOfSteps));
     }
 }
@@ -94,9 +103,13 @@ fn pay(cost: impl FnOnce(&Prices) -> usize) {
 impl Meter {
     fn pay(&mut self, cost: usize) -> bool {
         let Some(left) = self.steps.checked_sub(cost.saturating_add(1 + self.prices.look)) else { return false };
-        (self.steps, self.charges) = (left, self.charges + 1);
-        self.stack_base.abs_diff(stack_position()) < MAX_STACK_BYTES
-            && (!self.charges.is_multiple_of(CHARGES_PER_WATCH) || self.may_go_on())
+        self.steps = left;
+        self.stack_base.abs_diff(stack_position()) < MAX_STACK_BYTES && self.watch()
+    }
+
+    fn watch(&mut self) -> bool {
+        self.charges += 1;
+        !self.charges.is_multiple_of(CHARGES_PER_WATCH) || self.may_go_on()
     }
 
     fn may_go_on(&mut self) -> bool {
@@ -192,7 +205,7 @@ impl<'a> foreign::Node<'a, Metered> for Node<'a> {
 
     fn to_value(&self) -> Cow<'a, Value> {
         charge(self.text().len());
-        Cow::Owned(json::to_value(*self))
+        Cow::Owned(json::to_value_watched(*self, watch))
     }
 
     fn identity(&self) -> Option<NodeIdentity> {

@@ -1,6 +1,7 @@
 //! A tool's parameters, compiled, and the check of a model's arguments against them.
 
 mod basic;
+mod census;
 mod declared;
 mod full;
 mod lookahead;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use self::basic::BasicSchema;
+use self::census::Census;
 use self::full::FullSchema;
 use self::metered::Stop;
 use crate::base::heap;
@@ -50,7 +52,7 @@ impl Parameters {
     /// For a schema that is being saved. Gives the bytes that it takes, too.
     pub fn compile_new(schema: &Raw, dialect: Dialect) -> Result<(Self, usize), Refusal> {
         if dialect == Dialect::JsonSchema && schema.text().len() <= MAX_SCHEMA_BYTES {
-            FullSchema::check_cost(schema.document().root()).map_err(refusal)?;
+            Census::of(schema.document().root()).and_then(|census| census.check_cost()).map_err(refusal)?;
         }
         let (parameters, bytes) = Self::compile(schema, dialect)?;
         if bytes > MAX_COMPILED_BYTES {

@@ -97,6 +97,9 @@ async fn an_unusable_schema_is_refused_and_nothing_is_fetched() {
         assert!(text(&error["message"]).contains(problem), "{problem}: {error}");
         assert!(text(&error["field"]).starts_with("parameters"), "{error}");
     }
+    let too_large = tool_body(URL, full_schema(taking(json!({"pattern": "((a{100}){100}){100}"}))));
+    let field = text(&gateway.post("/v1/tools", too_large).await.refusal(422, "invalid_tool_params")["field"]);
+    assert!(field.starts_with("parameters.properties.") && field.ends_with(".pattern"), "{field}");
     for at_the_limit in [patterns(64), objects(2000), json!({"type": "object", "$id": origin.url()})] {
         gateway.tool_with(URL, full_schema(at_the_limit)).await;
     }

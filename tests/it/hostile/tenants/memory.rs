@@ -189,3 +189,13 @@ async fn what_a_control_body_is_decoded_to_is_counted() {
     limited.iter().for_each(|reply| assert_limited(reply, "org_buffered_bytes"));
     a.patch(&path, body).await.refusal(422, "validation");
 }
+
+/// The search found it: comparing this megabyte with a constant took 190 MiB.
+#[tokio::test]
+async fn a_check_that_would_copy_many_small_objects_ends_at_its_memory_limit() {
+    let (capped, a, origin) = start(site().await).await;
+    let tool = a.tool_with(&origin.url(), taking(json!({"enum": Vec::from_iter((0..37).map(|n| [n]))}))).await;
+    let nest = (0..25).fold(json!(0), |inner, _| json!({"": inner}));
+    let reply = capped.withstands(tool.call_with(json!({"arguments": {"x": vec![nest; 8000]}}))).await;
+    assert!(reply.failure("invalid_arguments", false).contains("send less"), "{}", reply.text);
+}

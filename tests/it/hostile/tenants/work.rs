@@ -139,6 +139,20 @@ async fn a_chain_of_references_beside_unevaluated_items_is_refused() {
     a.tool_with(&origin.url(), taking(chain(20))).await;
 }
 
+/// The search found it: 12 KB took minutes and over 2 GiB to compile.
+#[tokio::test]
+async fn resources_that_can_be_passed_in_many_orders_are_refused() {
+    let (capped, a, origin) = start(site().await).await;
+    let nest = |depth: usize| {
+        (0..depth).fold(json!({}), |inner, n| {
+            let again = json!({"items": {"$dynamicRef": format!("#a{}", n % 3)}});
+            json!({"$id": format!("urn:r{n}"), "$dynamicAnchor": format!("a{}", n % 3), "anyOf": [inner, again]})
+        })
+    };
+    assert!(capped.withstands(refused_schema(&a, nest(25))).await.contains("both an $id and a reference"));
+    a.tool_with(&origin.url(), taking(nest(3))).await;
+}
+
 #[tokio::test]
 async fn a_call_whose_check_leaves_the_worker_is_still_sent_if_its_caller_hangs_up() {
     let (capped, a, origin) = start(site().await).await;
