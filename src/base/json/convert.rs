@@ -9,13 +9,6 @@ const END: u8 = 0xff;
 
 /// Rounds numbers. It is built by hand, because parsing as `Value` gives one private key a meaning and refuses `1e999`.
 pub fn to_value(node: Node) -> Value {
-    to_value_watched(node, || {})
-}
-
-/// Calls `watch` before each part, since the result can be two hundred times the size of its text.
-pub fn to_value_watched(node: Node, watch: fn()) -> Value {
-    watch();
-    let to_value = |part| to_value_watched(part, watch);
     match node.kind() {
         Kind::Null => Value::Null,
         Kind::Boolean => Value::Bool(node.text() == "true"),
@@ -39,11 +32,25 @@ pub fn check_unambiguous(node: Node) -> Result<(), Ambiguity> {
 
 /// Writes the same bytes whatever the spacing, escapes and order of keys. An ambiguous value has no such form.
 pub fn write_canonical(out: &mut Vec<u8>, node: Node) -> Result<(), Ambiguity> {
+    write_with(out, node, &|out, number| out.extend_from_slice(number.text().as_bytes()))
+}
+
+/// The same, but numbers that [`to_number`] reads as equal, such as `1` and `1.0`, are written alike too.
+pub fn write_by_value(out: &mut Vec<u8>, node: Node) -> Result<(), Ambiguity> {
+    write_with(out, node, &|out, number| {
+        let number = to_number(number);
+        let float = number.as_f64().unwrap_or_default();
+        let whole = number.as_i128().or((float.fract() == 0.0 && float.abs() < 1e20).then_some(float as i128));
+        out.extend(whole.map_or_else(|| format!("{float:e}"), |whole| whole.to_string()).bytes());
+    })
+}
+
+fn write_with(out: &mut Vec<u8>, node: Node, write_number: &impl Fn(&mut Vec<u8>, Node)) -> Result<(), Ambiguity> {
     match node.kind() {
         Kind::String => write_text(out, &node.as_str().ok_or(Ambiguity::LoneSurrogate)?),
         Kind::Array => {
             out.push(b'[');
-            node.items().try_for_each(|item| write_canonical(out, item))?;
+            node.items().try_for_each(|item| write_with(out, item, write_number))?;
         }
         Kind::Object => {
             out.push(b'{');
@@ -58,10 +65,11 @@ pub fn write_canonical(out: &mut Vec<u8>, node: Node) -> Result<(), Ambiguity> {
             for (key, value) in entries {
                 write_text(out, &key);
                 out.push(END);
-                write_canonical(out, value)?;
+                write_with(out, value, write_number)?;
             }
         }
-        Kind::Null | Kind::Boolean | Kind::Number => out.extend_from_slice(node.text().as_bytes()),
+        Kind::Number => write_number(out, node),
+        Kind::Null | Kind::Boolean => out.extend_from_slice(node.text().as_bytes()),
     }
     out.push(END);
     Ok(())

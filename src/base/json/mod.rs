@@ -12,7 +12,7 @@ mod scan;
 use serde::{Deserialize, Serialize};
 
 pub use compact::{compact_len, write_compact, write_list};
-pub use convert::{check_unambiguous, to_number, to_value, to_value_watched, write_canonical};
+pub use convert::{check_unambiguous, to_number, to_value, write_by_value, write_canonical};
 pub use decode::{DecodeError, FieldError, decode, decode_node, decode_own, present};
 pub use document::{Ambiguity, Document, Kind, Node, SyntaxError};
 

@@ -57,6 +57,9 @@ pub enum Resource {
     PeakBytes,
 }
 
+/// By the piece of work and the resource.
+pub type Findings = BTreeMap<(&'static str, Resource), Worst>;
+
 /// The input that took the most of one allowance.
 pub struct Worst {
     pub used: u128,
@@ -66,14 +69,18 @@ pub struct Worst {
 }
 
 /// Tries `rounds` inputs, or stops at one that takes too much. A search for `Resource::Bytes` alone goes the same way on every machine.
-pub fn search(
-    subject: Subject,
-    seed: u64,
-    rounds: usize,
-    resources: &[Resource],
-) -> BTreeMap<(&'static str, Resource), Worst> {
+pub fn search(subject: Subject, seed: u64, rounds: usize, resources: &[Resource]) -> Findings {
+    // The thread has as much stack as the gateway gives this work.
+    let thread = std::thread::Builder::new().stack_size(offload::STACK_BYTES);
+    let searching = || search_here(subject, seed, rounds, resources);
+    std::thread::scope(|scope| {
+        thread.spawn_scoped(scope, searching).expect("a thread starts").join().expect("no panic")
+    })
+}
+
+fn search_here(subject: Subject, seed: u64, rounds: usize, resources: &[Resource]) -> Findings {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let mut worst = BTreeMap::<_, Worst>::new();
+    let mut worst = Findings::new();
     for round in 0..rounds {
         if worst.values().any(|worst| worst.used > worst.allowed) {
             break;
@@ -130,17 +137,10 @@ impl Choices<'_> {
 }
 
 impl Probe {
-    /// On a thread with as much stack as the gateway gives this work.
     fn run(subject: Subject, genes: &[u8]) -> Self {
-        let running = || {
-            let mut probe = Self::default();
-            subject(&mut Choices(genes.iter()), &mut probe);
-            probe
-        };
-        let thread = std::thread::Builder::new().stack_size(offload::STACK_BYTES);
-        std::thread::scope(|scope| {
-            thread.spawn_scoped(scope, running).expect("a thread starts").join().expect("no panic")
-        })
+        let mut probe = Self::default();
+        subject(&mut Choices(genes.iter()), &mut probe);
+        probe
     }
 
     fn note(&mut self, name: &str, text: &str) {

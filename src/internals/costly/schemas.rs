@@ -154,7 +154,10 @@ fn value(choices: &mut Choices) -> String {
         1 => "9".repeat(length),
         2 => json!(choices.pick(&["a", "é", "(", "a.", "xn--", "{a}", "(?<a>)"]).repeat(length / 3)).to_string(),
         3 => format!("[{}]", list(length, room, |n| n.to_string())),
-        4 => format!("[{}]", list(length, room, |n| format!("[{n}]"))),
+        4 => {
+            let (open, close) = choices.pick(&[("[", "]"), (r#"{"":{"":{"":{"":"#, "}}}}")]);
+            format!("[{}]", list(length, room, |n| format!("{open}{n}{close}")))
+        }
         5 => json!(String::from_iter((0..length / 10).map(|n| format!("(?<a{n}>)")))).to_string(),
         6 => json!({ letters(): 0 }).to_string(),
         _ => json!(letters()).to_string(),

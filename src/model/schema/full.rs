@@ -5,7 +5,8 @@ use jsonschema::paths::Location;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 
 use super::census::Census;
-use super::metered::{self, Metered, OutOfSteps, Prices, Stop};
+use super::meter::{self, OutOfSteps, Prices, Stop};
+use super::metered::Metered;
 use super::pattern_cost::MatchCost;
 use crate::base::json::{self, FieldError, Kind, Node, quoted, quoted_within};
 
@@ -48,7 +49,7 @@ impl FullSchema {
             });
             let building = || options.build(&value).map_err(|error| unusable(&error, schema));
             let plain = Prices { string_byte: 1, ..Prices::default() };
-            let built = metered::within(STEPS_TO_COMPILE, plain, &Stop::Never, building);
+            let built = meter::within(STEPS_TO_COMPILE, plain, &Stop::Never, building);
             let validator = built.map_err(|OutOfSteps| FieldError::new("", "is too costly to compile"))??;
             let string_byte = if patterns == 0 { 1 } else { string_byte };
             let prices = Prices { look: census.boolean_branches / 8, string_byte, key_patterns };
@@ -59,11 +60,11 @@ impl FullSchema {
     }
 
     pub fn check(&self, arguments: Node, steps: usize, stop: &Stop) -> Result<Result<(), FieldError>, OutOfSteps> {
-        if metered::within(steps, self.prices, stop, || self.validator.is_valid(arguments))? {
+        if meter::within(steps, self.prices, stop, || self.validator.is_valid(arguments))? {
             return Ok(Ok(()));
         }
         let explain = || self.validator.validate(arguments).map_err(|error| explained(&error, arguments));
-        match metered::within(steps.min(STEPS_TO_EXPLAIN), self.prices, stop, explain) {
+        match meter::within(steps.min(STEPS_TO_EXPLAIN), self.prices, stop, explain) {
             Ok(Err(error)) => Ok(Err(error)),
             Err(OutOfSteps) if steps < STEPS_TO_EXPLAIN => Err(OutOfSteps),
             _ => Ok(Err(FieldError::new("", "do not fit the tool's schema"))),

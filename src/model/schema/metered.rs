@@ -1,131 +1,23 @@
-//! Shows our JSON to the `jsonschema` crate, and charges for every look that it takes.
-//!
-//! A small schema can ask for unbounded work, and the crate has no limit of its own. Its visitor
-//! methods cannot fail either, so running out unwinds the stack to [`within`].
-//!
-//! Steps give the same verdict on every machine, but only estimate the cost. So time and memory are watched too.
+//! Shows our JSON to the `jsonschema` crate, and charges the meter for every look that it takes.
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
-use std::panic::{self, AssertUnwindSafe};
-use std::time::{Duration, Instant};
+use std::cell::{Cell, OnceCell};
+use std::collections::{HashMap, HashSet};
 
 use jsonschema::JsonType;
 use jsonschema::json::{self as foreign, NodeIdentity};
 use serde_json::{Number, Value};
-use tokio_util::sync::CancellationToken;
 
-use super::pattern_cost::MatchCost;
-use crate::base::heap;
+use super::meter::{charge, charge_key, charge_string};
 use crate::base::json::{self, Kind, Node, Raw};
 
-/// An eighth of a thread's stack.
-const MAX_STACK_BYTES: usize = crate::base::offload::STACK_BYTES / 8;
-
-const MAX_HEAP_BYTES: usize = 64 << 20;
-const CHARGES_PER_WATCH: usize = 32;
-
 pub struct Metered;
-
-/// What one schema's looks cost.
-#[derive(Clone, Copy, Default)]
-pub struct Prices {
-    /// Beyond one step. It pays for subschemas that are evaluated without a look, such as `false`.
-    pub look: usize,
-    pub string_byte: usize,
-    /// Of all `patternProperties` together. The meter cannot tell which of them a key will meet.
-    pub key_patterns: MatchCost,
-}
-
-/// When to give up with steps to spare.
-#[derive(Clone, Default)]
-pub enum Stop {
-    #[default]
-    Never,
-    After(Duration),
-    When(CancellationToken),
-}
-
-pub struct OutOfSteps;
 
 /// An object. Lookups scan it until that has cost more than an index would, which keeps a long `required` linear.
 pub struct Members<'a> {
     object: Node<'a>,
     bytes_scanned: Cell<usize>,
     index: OnceCell<HashMap<Cow<'a, str>, Node<'a>>>,
-}
-
-#[derive(Default)]
-struct Meter {
-    steps: usize,
-    prices: Prices,
-    stop: Stop,
-    stack_base: usize,
-    charges: usize,
-    /// Set at the first watch, which a small check never gets to.
-    watched_since: Option<(Instant, heap::Mark)>,
-}
-
-thread_local! {
-    static METER: RefCell<Meter> = RefCell::default();
-}
-
-pub fn within<T>(steps: usize, prices: Prices, stop: &Stop, work: impl FnOnce() -> T) -> Result<T, OutOfSteps> {
-    METER.set(Meter { steps, prices, stop: stop.clone(), stack_base: stack_position(), ..Meter::default() });
-    panic::catch_unwind(AssertUnwindSafe(work))
-        .map_err(|payload| if payload.is::<OutOfSteps>() { OutOfSteps } else { panic::resume_unwind(payload) })
-}
-
-pub fn charge(cost: usize) {
-    pay(|_| cost);
-}
-
-fn charge_key(bytes: usize) {
-    pay(|prices| (bytes * prices.string_byte).max(prices.key_patterns.steps(bytes)));
-}
-
-fn pay(cost: impl FnOnce(&Prices) -> usize) {
-    stop_unless(METER.with_borrow_mut(|meter| meter.pay(cost(&meter.prices))));
-}
-
-/// For long work whose steps have been paid in advance.
-fn watch() {
-    stop_unless(METER.with_borrow_mut(Meter::watch));
-}
-
-fn stop_unless(may_go_on: bool) {
-    if !may_go_on {
-        panic::resume_unwind(Box::new(OutOfSteps));
-    }
-}
-
-impl Meter {
-    fn pay(&mut self, cost: usize) -> bool {
-        let Some(left) = self.steps.checked_sub(cost.saturating_add(1 + self.prices.look)) else { return false };
-        self.steps = left;
-        self.stack_base.abs_diff(stack_position()) < MAX_STACK_BYTES && self.watch()
-    }
-
-    fn watch(&mut self) -> bool {
-        self.charges += 1;
-        !self.charges.is_multiple_of(CHARGES_PER_WATCH) || self.may_go_on()
-    }
-
-    fn may_go_on(&mut self) -> bool {
-        let (since, heap) = *self.watched_since.get_or_insert_with(|| (Instant::now(), heap::Mark::now()));
-        let is_stopped = match &self.stop {
-            Stop::Never => false,
-            Stop::After(time) => since.elapsed() > *time,
-            Stop::When(token) => token.is_cancelled(),
-        };
-        !is_stopped && heap.growth() < MAX_HEAP_BYTES
-    }
-}
-
-fn stack_position() -> usize {
-    let marker = 0_u8;
-    std::ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
 fn charged<'a, T: 'a>(items: impl Iterator<Item = T> + 'a) -> Box<dyn Iterator<Item = T> + 'a> {
@@ -178,8 +70,7 @@ impl<'a> foreign::Node<'a, Metered> for Node<'a> {
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        let bytes = of_kind(*self, Kind::String)?.text().len();
-        pay(|prices| bytes * prices.string_byte);
+        charge_string(of_kind(*self, Kind::String)?.text().len());
         Node::as_str(*self)
     }
 
@@ -203,9 +94,31 @@ impl<'a> foreign::Node<'a, Metered> for Node<'a> {
         }
     }
 
+    /// By default the library would copy the value, which can take a hundred times the size of its text.
+    fn equals_value(&self, expected: &Value) -> bool {
+        if !matches!(self.kind(), Kind::Array | Kind::Object) {
+            return foreign::cmp::equal(&self.to_value(), expected);
+        }
+        charge(0);
+        match (self.kind(), expected) {
+            (Kind::Array, Value::Array(expected)) => {
+                let mut items = self.items();
+                expected.iter().all(|each| items.next().is_some_and(|item| item.equals_value(each)))
+                    && items.next().is_none()
+            }
+            (Kind::Object, Value::Object(expected)) => {
+                let mut entries = self.entries().inspect(|(key, _)| charge(key.len()));
+                let is_expected =
+                    |(key, value): (Cow<str>, Self)| expected.get(&*key).is_some_and(|each| value.equals_value(each));
+                entries.try_fold(0, |count, entry| is_expected(entry).then_some(count + 1)) == Some(expected.len())
+            }
+            _ => false,
+        }
+    }
+
     fn to_value(&self) -> Cow<'a, Value> {
         charge(self.text().len());
-        Cow::Owned(json::to_value_watched(*self, watch))
+        Cow::Owned(json::to_value(*self))
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
@@ -250,6 +163,16 @@ impl<'a> foreign::Array<'a, Metered> for Node<'a> {
 
     fn elements(&self) -> Self::ElementsIter {
         charged(self.items())
+    }
+
+    /// By default the library would copy every item.
+    fn is_unique(&self) -> bool {
+        let mut seen = HashSet::new();
+        self.items().all(|item| {
+            charge(item.text().len() + 1);
+            let mut form = Vec::new();
+            json::write_by_value(&mut form, item).is_ok() && seen.insert(form)
+        })
     }
 }
 

@@ -7,7 +7,8 @@ use jsonschema::{Keyword, ValidationError, Validator};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::metered::{self, Metered};
+use super::meter;
+use super::metered::Metered;
 use super::pattern_cost::MatchCost;
 use crate::base::json::{Kind, Node};
 
@@ -33,7 +34,7 @@ pub fn priced(plain: impl Fn() -> Options + Send + Sync + 'static) -> Options {
 
 /// The library compares each group's name with every earlier one.
 fn is_regex(text: &str) -> bool {
-    metered::charge(text.matches("(?<").count() * text.len() / 64);
+    meter::charge(text.matches("(?<").count() * text.len() / 64);
     jsonschema_regex::is_valid_ecma_regex(text)
 }
 
@@ -41,7 +42,7 @@ impl Pattern {
     fn paid_for(&self, value: Node) -> &Validator<Metered> {
         let (validator, cost) = &*self.0;
         if value.kind() == Kind::String {
-            metered::charge(cost.steps(value.text().len()));
+            meter::charge(cost.steps(value.text().len()));
         }
         validator
     }

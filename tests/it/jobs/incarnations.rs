@@ -1,5 +1,7 @@
 //! An organisation is deleted and made again under its id. Nothing of the old one reaches the new one.
 
+use tokio::task::JoinHandle;
+
 use super::*;
 use crate::support::{App, Wire, tool_body};
 
@@ -21,23 +23,24 @@ async fn answering_to(owner: &'static str) -> (Origin, Gate) {
     (Origin::on(Protocol::Http1).serve(answer).await, gate)
 }
 
+async fn begin_job_and_claim(org: &Api, origin: &Origin) -> JoinHandle<Reply> {
+    let tool = patient_tool(org, &origin.url(), "at_most_once").await;
+    queue(&tool, "job").await;
+    let claim = tokio::spawn(async move { tool.call_with(json!({"call_id": "claim"})).await });
+    origin.wait_for_requests(2).await;
+    claim
+}
+
 #[tokio::test]
 async fn the_new_owner_of_a_call_id_gets_its_own_result() {
     let gateway = site(&[]).await.start().await;
     let ((old_origin, old_gate), (new_origin, new_gate)) = (answering_to("old").await, answering_to("new").await);
-    let begin = async |org: &Api, origin: &Origin| {
-        let tool = patient_tool(org, &origin.url(), "at_most_once").await;
-        queue(&tool, "job").await;
-        let claim = tokio::spawn(async move { tool.call_with(json!({"call_id": "claim"})).await });
-        origin.wait_for_requests(2).await;
-        claim
-    };
-    let old_claim = begin(&gateway.new_org("acme").await, &old_origin).await;
+    let old_claim = begin_job_and_claim(&gateway.new_org("acme").await, &old_origin).await;
     let acme = recreate(&gateway).await;
     for id in ["job", "claim"] {
         acme.get(&format!("/v1/calls/{id}")).await.refusal(404, "not_found");
     }
-    let new_claim = begin(&acme, &new_origin).await;
+    let new_claim = begin_job_and_claim(&acme, &new_origin).await;
 
     old_gate.open();
     assert_eq!(old_claim.await.unwrap().outcome("ok")["result"]["owner"], "old");

@@ -49,6 +49,12 @@ def mcp_lists(a: Neighbour) -> None:
     a.keep_asking(request, 100)
 
 
+def control_bodies(a: Neighbour) -> None:
+    """Each of these megabytes is decoded to more than ten."""
+    tool = a.client.save_tool("patched", a.start_endpoint().url)
+    a.keep_asking(with_json("PATCH", f"/v1/tools/{tool}", {"result_fields": ["a"] * 250_000}), 128)
+
+
 def _save_large_tools(a: Neighbour, count: int, schema_bytes: int) -> list[str]:
     argument = {"type": "string", "description": "x" * 60}
     each_bytes = len(compact({"p000": argument})) - 1

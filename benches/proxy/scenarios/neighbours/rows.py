@@ -34,5 +34,6 @@ ROWS = {
     "agents": Row(store.agents, {"limits.api_requests_per_minute": 0}),
     "small-values": Row(cpu.small_values),
     "mcp-lists": Row(memory.mcp_lists),
+    "control-bodies": Row(memory.control_bodies),
     "large-jobs": Row(store.large_jobs),
 }

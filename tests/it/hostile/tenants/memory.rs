@@ -190,12 +190,17 @@ async fn what_a_control_body_is_decoded_to_is_counted() {
     a.patch(&path, body).await.refusal(422, "validation");
 }
 
-/// The search found it: comparing this megabyte with a constant took 190 MiB.
+/// The search found it: each comparison of this megabyte made a copy of 70 MiB.
 #[tokio::test]
-async fn a_check_that_would_copy_many_small_objects_ends_at_its_memory_limit() {
+async fn many_small_objects_are_compared_without_being_copied() {
     let (capped, a, origin) = start(site().await).await;
-    let tool = a.tool_with(&origin.url(), taking(json!({"enum": Vec::from_iter((0..37).map(|n| [n]))}))).await;
-    let nest = (0..25).fold(json!(0), |inner, _| json!({"": inner}));
-    let reply = capped.withstands(tool.call_with(json!({"arguments": {"x": vec![nest; 8000]}}))).await;
-    assert!(reply.failure("invalid_arguments", false).contains("send less"), "{}", reply.text);
+    let nest = |number| (0..25).fold(json!(number), |inner, _| json!({"": inner}));
+    let arguments = json!({"arguments": {"x": Vec::from_iter((0..7500).map(nest))}});
+    let not_listed = json!({"not": {"enum": Vec::from_iter((0..37).map(|n| [n]))}});
+    for keyword in [not_listed, json!({"uniqueItems": true})] {
+        let tool = a.tool_with(&origin.url(), taking(json!({"allOf": vec![keyword; 5]}))).await;
+        for reply in capped.withstands(join_all((0..2).map(|_| tool.call_with(arguments.clone())))).await {
+            reply.outcome("ok");
+        }
+    }
 }
