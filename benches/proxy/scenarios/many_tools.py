@@ -10,7 +10,7 @@ from pathlib import Path
 from compare import compare_cpu
 from contenders import TOOLGATE_OK, Contender, Starter
 from gateway import start_gateway
-from load import Load, http_load
+from load import Load, http_load, run_load
 from origin import Origin, start_origin
 from report import Table
 from rig import Rig
@@ -19,6 +19,8 @@ from workload import CONNECTIONS, SMALL_CALLS, answer_body, call_body, org_id, t
 # The default of `limits.org_tools`.
 TOOLS_EACH = 100
 SOME, MANY = 10_000, 100_000
+# Some five random calls for each tool leave under 1% of them uncalled.
+WARM_UP_SECS = 20
 SETTINGS = {"egress.allow_orgs": ["*"]}
 
 
@@ -46,7 +48,10 @@ def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Iterator[Tabl
         f"{MANY:,} tools, calling any at random": _load(twin, MANY // TOOLS_EACH, TOOLS_EACH),
     }
     caption = f"CPU per call by tools: {CONNECTIONS} connections, {SMALL_CALLS}, one endpoint."
-    yield compare_cpu(rig, caption, loads, seconds)
+    yield compare_cpu(rig, f"{caption} A tool's first call prepares it.", loads, seconds)
+    for load in loads.values():
+        run_load(rig, load, WARM_UP_SECS)
+    yield compare_cpu(rig, "The same, once nearly every tool has been called.", loads, seconds)
 
 
 def _start(rig: Rig, origin: Origin, store: Path) -> Contender:

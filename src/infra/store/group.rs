@@ -11,10 +11,12 @@ use super::{Connection, Result, Store, within_timeout};
 use crate::base::fair::{LaneId, Lanes};
 
 /// A group takes no more writes after this, so that large ones cannot make everyone's commit slow.
-const GROUP_TIME: Duration = Duration::from_millis(20);
+const GROUP_TIME: Duration = Duration::from_millis(8);
 
-/// Writes, and returns what to do once that is committed.
-pub type QueuedWrite = Box<dyn for<'a> FnOnce(&'a mut Connection) -> BoxFuture<'a, Result<OnCommit>> + Send>;
+/// Writes, and returns what to do once that is committed. The list has the tenants that this transaction has already
+/// found to exist, since asking for each write would cost a fifth of the throughput.
+pub type QueuedWrite =
+    Box<dyn for<'a> FnOnce(&'a mut Connection, &'a mut Vec<LaneId>) -> BoxFuture<'a, Result<OnCommit>> + Send>;
 pub type OnCommit = Box<dyn FnOnce() + Send>;
 
 /// It is bounded by the requests and jobs in flight, each of which waits for its write.
@@ -44,11 +46,11 @@ impl WriteQueue {
     async fn commit_group(&self, store: &Store) -> Result<()> {
         // If no transaction can begin, all the writes that are waiting have failed.
         let mut db = store.begin().await.inspect_err(|_| drop(std::mem::take(&mut *self.waiting.lock())))?;
-        let (began, mut on_commit) = (Instant::now(), Vec::new());
+        let (began, mut on_commit, mut existing) = (Instant::now(), Vec::new(), Vec::new());
         while began.elapsed() < GROUP_TIME || on_commit.is_empty() {
             let Some((lane, write)) = self.waiting.lock().start(|_| true) else { break };
             let started = Instant::now();
-            let written = within_timeout(write(&mut db)).await;
+            let written = within_timeout(write(&mut db, &mut existing)).await;
             self.waiting.lock().finish(lane, started.elapsed());
             on_commit.push(written?);
         }

@@ -156,14 +156,20 @@ impl Store {
         F: for<'a> FnOnce(&'a mut Connection) -> BoxFuture<'a, sqlx::Result<T>> + Send + 'static,
     {
         let ((reply, committed), store) = (oneshot::channel(), self.clone());
-        let write: QueuedWrite = Box::new(move |db| {
+        let write: QueuedWrite = Box::new(move |db, existing| {
             Box::pin(async move {
                 // A caller that gave up has reported a failure, which has to stay true.
                 if reply.is_closed() {
                     return Ok(Box::new(|| {}) as OnCommit);
                 }
-                let output = match store.check_tenant(db, true).await {
-                    Ok(()) => Ok(work(db).await?),
+                let unchecked =
+                    store.tenant.as_ref().map(|tenant| tenant.serial).filter(|serial| !existing.contains(serial));
+                let checked = if unchecked.is_some() { store.check_tenant(db, true).await } else { Ok(()) };
+                let output = match checked {
+                    Ok(()) => {
+                        existing.extend(unchecked);
+                        Ok(work(db).await?)
+                    }
                     Err(Error::TenantGone) => Err(Error::TenantGone),
                     Err(error) => return Err(error),
                 };
@@ -192,7 +198,7 @@ impl Store {
     async fn commit_alone(self, write: QueuedWrite) -> Result<()> {
         let committing = async {
             let mut db = self.shared.writer.begin(self.lane, postgres::BEGIN).await?;
-            let on_commit = write(&mut db).await?;
+            let on_commit = write(&mut db, &mut Vec::new()).await?;
             db.commit().await.map(|()| on_commit())
         };
         within_timeout(committing).await.inspect_err(|error| tracing::warn!(%error, "cannot write to the store"))

@@ -1,4 +1,4 @@
-//! Makes a tool ready when it is first needed, in its own organisation's lane, and checks arguments against its schema.
+//! Makes a tool ready when it is first needed, at its own organisation's expense, and checks arguments against its schema.
 //!
 //! Compiled schemas are a cache. A small one can take megabytes, so those least used make room for others.
 
@@ -20,7 +20,7 @@ use crate::infra::telemetry::metrics::METRICS;
 use crate::model::refusal::{Cause, Refusal};
 use crate::model::schema::{Dialect, Parameters};
 use crate::model::seal::Keyring;
-use crate::model::tool::ToolRecord;
+use crate::model::tool::{ToolKind, ToolRecord};
 
 /// The error is a clause for the model.
 pub type Verdict = Result<(), String>;
@@ -35,6 +35,12 @@ impl Compiler {
     pub async fn prepare(self: &Arc<Self>, org: &Arc<Org>, tool: &Arc<Tool>) -> Result<Arc<PreparedTool>, Refusal> {
         if let Some(prepared) = tool.prepared() {
             return prepared;
+        }
+        // For most tools this takes less than the move to another thread would.
+        if let Some(bytes) = size_if_linear(&tool.record).filter(|bytes| *bytes < org.schema_memory.room())
+            && let Some(_inline) = org.schema_lane.inline(bytes, Cost::Uneven)
+        {
+            return tool.prepared.get_or_init(|| self.prepare_here(org, tool)).clone();
         }
         let (this, owner, tool) = (Arc::clone(self), Arc::clone(org), Arc::clone(tool));
         org.schema_lane.heavy(move || tool.prepared.get_or_init(|| this.prepare_here(&owner, &tool)).clone()).await
@@ -129,6 +135,17 @@ impl Compiler {
             }
         }
     }
+}
+
+/// The bytes that preparing the tool reads. `None` if it has a part whose cost is not that of reading it.
+fn size_if_linear(tool: &ToolRecord) -> Option<usize> {
+    let definition = &tool.definition;
+    let is_plain = match &definition.kind {
+        ToolKind::Webhook(webhook) => webhook.auth.is_none() && webhook.request.is_none(),
+        ToolKind::App { .. } => true,
+    };
+    let bytes = definition.parameters.text().len() + tool.sealed_headers.as_ref().map_or(0, String::len);
+    (is_plain && definition.parameters_dialect == Dialect::Basic).then_some(bytes)
 }
 
 fn is_full(budget: &Budget) -> bool {
