@@ -9,6 +9,8 @@ use crate::model::call::stored::StoredCall;
 
 /// The difference between two replicas' clocks that is not worth correcting.
 pub const CLOCK_SKEW: Millis = 2000;
+/// A lease takes no more jobs once their requests come to this. SQLite writes each row anew, and other writes wait.
+const LEASE_BYTES: usize = 2 << 20;
 
 /// An organisation with jobs that have not ended: its id, how many, and when the first is due.
 pub type Backlog = (String, i64, Option<Millis>);
@@ -45,12 +47,14 @@ pub async fn lease(db: &mut Connection, org_id: &str, now: Millis, wanted: Wante
     let skip_locked = if db.backend_name() == "PostgreSQL" { "FOR UPDATE SKIP LOCKED" } else { "" };
     let update = format!(
         "WITH due AS MATERIALIZED (
-             SELECT id FROM calls WHERE org_id = $1 AND due_at <= $2 AND kind = 'job' AND state IN ('queued', $5)
-             ORDER BY due_at LIMIT $3 {skip_locked})
+             SELECT id, due_at, COALESCE(octet_length(sealed_request), 0) AS bytes FROM calls
+             WHERE org_id = $1 AND due_at <= $2 AND kind = 'job' AND state IN ('queued', $5)
+             ORDER BY due_at LIMIT $3 {skip_locked}),
+         sized AS (SELECT id, SUM(bytes) OVER (ORDER BY due_at, id) - bytes AS bytes_before FROM due)
          UPDATE calls SET sent = CASE WHEN state = 'running' THEN 1 ELSE sent END, state = 'running',
                           in_doubt = CASE WHEN state = 'running' THEN 1 ELSE in_doubt END,
                           lease = lease + 1, due_at = $2 + timeout_ms + $4
-         WHERE id IN (SELECT id FROM due) RETURNING {}, sealed_request",
+         WHERE id IN (SELECT id FROM sized WHERE bytes_before < {LEASE_BYTES}) RETURNING {}, sealed_request",
         call_columns!()
     );
     let update = query(AssertSqlSafe(update)).bind(org_id).bind(now).bind(wanted.count).bind(wanted.grace);

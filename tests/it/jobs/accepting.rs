@@ -187,3 +187,20 @@ async fn ended_jobs_expire_and_waiting_ones_do_not() {
     assert_ne!(queue(&tool.via(&forgetful), "done").await["replayed"], true);
     origin.wait_for_requests(4).await;
 }
+
+#[tokio::test]
+async fn jobs_too_large_to_share_a_lease_all_run_at_once() {
+    let (site, (origin, gate)) = (site(&[]).await, stalling().await);
+    let gateway = accepting_only(&site).await;
+    let tool = patient_tool(&gateway, &origin.url(), "standard").await;
+    for id in 0..6 {
+        tool.call_with(with(job(&id.to_string()), "arguments", json!({"x": "x".repeat(900_000)}))).await.expect(202);
+    }
+    gateway.stop("TERM").await;
+    let gateway = site.start().await;
+    origin.wait_for_requests(6).await;
+    // The jobs of one lease end theirs at the same moment.
+    assert_eq!(site.select("SELECT CAST(COUNT(DISTINCT due_at) AS TEXT) FROM calls").await, "3");
+    gate.open();
+    ended(&gateway, "5", "done", "ok").await;
+}
