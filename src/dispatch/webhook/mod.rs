@@ -76,10 +76,11 @@ impl Endpoint {
         key: CallKey,
     ) -> Answer {
         let (invocation, lane) = (exchange.invocation, exchange.limits.lane);
-        let built = match lane.inline(invocation.size(), self.cost()).map(|_inline| self.build(invocation, key)) {
-            Some(built) => built.map_err(Failure::invalid_arguments),
-            None => Box::pin(self.build_elsewhere(exchange, key)).await,
-        };
+        let built =
+            match lane.inline(self.bytes_to_read(invocation), self.cost()).map(|_inline| self.build(invocation, key)) {
+                Some(built) => built.map_err(Failure::invalid_arguments),
+                None => Box::pin(self.build_elsewhere(exchange, key)).await,
+            };
         let mut request = match built {
             Ok(built) => self.address(exchange.org_id, built),
             Err(failure) => return failure.into(),
@@ -101,7 +102,9 @@ impl Endpoint {
                 .iter()
                 .try_for_each(|template| mapped::fill(template, invocation, &mut HeaderMap::new()).map(drop))
         };
-        if let Some(_inline) = lane.inline(if self.template.is_some() { invocation.size() } else { 0 }, self.cost()) {
+        if let Some(_inline) =
+            lane.inline(if self.template.is_some() { self.bytes_to_read(invocation) } else { 0 }, self.cost())
+        {
             return fill(self, invocation);
         }
         let (this, invocation) = (Arc::clone(self), invocation.clone());
@@ -140,6 +143,11 @@ impl Endpoint {
         let building = exchange.limits.own_delay.heavy(exchange.limits.lane, move || this.build(&invocation, key));
         let built = timeout_at(exchange.deadline, building).await.map_err(|_| Failure::too_busy(Reach::NotSent))?;
         built.map_err(Failure::invalid_arguments)
+    }
+
+    /// At most how many bytes [`Self::build`] reads.
+    pub fn bytes_to_read(&self, invocation: &Invocation) -> usize {
+        invocation.size() * self.template.as_ref().map_or(1, |template| template.fan_out)
     }
 
     fn cost(&self) -> Cost {

@@ -22,6 +22,8 @@ pub struct Template {
     pub(super) placed_arguments: HashSet<String>,
     pub(super) placed_variables: HashSet<String>,
     pub(super) taken_names: TakenNames,
+    /// At most how many times one argument or variable is placed.
+    pub(super) fan_out: usize,
 }
 
 pub(super) enum PathPart {
@@ -62,17 +64,20 @@ impl Template {
             return Err(FieldError::new(place, problem));
         }
         let (mut placed_arguments, mut placed_variables) = (HashSet::new(), HashSet::new());
+        let mut fan_out = 1;
         for (_, _, source) in map.mappings() {
-            match source {
-                Source::Argument(name) => _ = placed_arguments.insert(name.clone()),
-                Source::Variable(name) => _ = placed_variables.insert(name.clone()),
-                Source::Constant(_) => {}
-            }
+            let is_first_use = match source {
+                Source::Argument(name) => placed_arguments.insert(name.clone()),
+                Source::Variable(name) => placed_variables.insert(name.clone()),
+                Source::Constant(_) => true,
+            };
+            fan_out += usize::from(!is_first_use);
         }
         let names = map.mappings().map(|(_, name, _)| name).chain(&in_url);
         Ok(Self {
             path: path_parts(map, url.target.path(), written)?,
             query: query.to_owned(),
+            fan_out,
             headers: header_sources(map)?,
             placed_arguments,
             placed_variables,

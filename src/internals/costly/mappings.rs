@@ -46,6 +46,6 @@ pub fn grow_and_run(choices: &mut Choices, probe: &mut Probe) {
     let Ok(template) = probe.measure(PREPARE, || Template::new(&map, &url, &written)) else { return };
     let Some(call) = crate::internals::call(&arguments, &arguments) else { return };
     let (endpoint, call) = (Endpoint::unsigned(url, &HeaderMap::new(), Some(template)), call.invocation);
-    let allowance = if call.size() <= INLINE_BYTES { QUICK_FILL } else { FILL };
+    let allowance = if endpoint.bytes_to_read(&call) <= INLINE_BYTES { QUICK_FILL } else { FILL };
     let _ = probe.measure(allowance, || endpoint.build(&call, call.key("tenant")));
 }

@@ -201,6 +201,18 @@ async fn many_placeholders_or_names_are_filled_from_many_keys_off_the_workers() 
     }
 }
 
+/// The search found it: 13 KB of arguments became a megabyte on a worker.
+#[tokio::test]
+async fn a_short_list_under_many_names_is_placed_off_the_workers() {
+    let (capped, a, origin) = start(site().await).await;
+    let names: serde_json::Map<_, _> = (0..20).map(|name| (format!("n{name}"), json!({"argument": "x"}))).collect();
+    let mut fields = taking(json!({}));
+    fields["request"] = json!({"method": "POST", "encoding": "form", "body": names});
+    let tool = a.tool_with(&origin.url(), fields).await;
+    elsewhere(&capped, tool.call_with(json!({"arguments": {"x": vec![0; 6000]}}))).await.outcome("ok");
+    assert_eq!(origin.last_request().text().matches("=0").count(), 20 * 6000);
+}
+
 #[tokio::test]
 async fn a_mapping_or_an_mcp_message_past_its_limit_is_refused() {
     let (_capped, a, origin) = start(site().await).await;
