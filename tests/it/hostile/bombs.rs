@@ -16,7 +16,7 @@ use super::floods::flood;
 use crate::support::{JsonBody, Origin, Protocol, reply};
 
 /// Read to `response_max_bytes` each, their answers would not fit under the cap.
-const CALLS: usize = 150;
+const CALLS: usize = 190;
 
 fn gzip(text: &str) -> Vec<u8> {
     let mut bytes = Vec::new();

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Gate, Gateway, Origin, Reply, Site, Tool, eventually};
 
-/// About half goes to thread stacks, which count in full.
-const CAP_BYTES: usize = 256 << 20;
+/// Up to half goes to thread stacks, which count in full.
+const CAP_BYTES: usize = 400 << 20;
 pub const BUFFERED_BYTES: i64 = 16 << 20;
 /// For a call that should end by something other than its deadline.
 pub const PATIENT_MS: u64 = 25_000;

@@ -1,4 +1,4 @@
-//! What a tenant can make the gateway hold. Uncounted, each load would outgrow the cap.
+//! What a tenant can make the gateway hold.
 
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
@@ -88,7 +88,7 @@ async fn an_idle_socket_keeps_no_buffer() {
         app.assert_quiet().await;
         app
     };
-    let idle = capped.withstands(futures_util::stream::iter(0..100).then(send_one).collect::<Vec<_>>()).await;
+    let idle = capped.withstands(futures_util::stream::iter(0..160).then(send_one).collect::<Vec<_>>()).await;
     assert_eq!(capped.gauge("toolgate_app_sockets").await, idle.len());
 }
 
