@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use futures_util::SinkExt;
-use http::Method;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::join;
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{app_tool, assert_serves, call, new_key, patch, text};
-use crate::support::{ADMIN_KEY, App, Gateway, Reply, Site, eventually};
+use super::{app_tool, assert_serves, call, new_key, text};
+use crate::support::{ADMIN_KEY, App, Gateway, Site, eventually};
 
 async fn wait_for_sockets(gateway: &Gateway, count: f64) {
     eventually("the count of sockets", async || gateway.metrics().await.sum("toolgate_app_sockets", &[]) == count)
@@ -57,9 +56,9 @@ async fn a_token_expires_but_an_open_socket_stays() {
 async fn a_token_is_no_better_than_its_organisation() {
     let gateway = Gateway::start().await;
     let token = App::token(&gateway.new_org("acme").await, "s1").await;
-    patch(&gateway, "/v1/orgs/acme", json!({"suspended": true})).await.expect(200);
+    gateway.patch("/v1/orgs/acme", json!({"suspended": true})).await.expect(200);
     assert_eq!(App::open(&gateway, &token).await.err(), Some(403));
-    Reply::to(gateway.request(Method::DELETE, "/v1/orgs/acme")).await.expect(204);
+    gateway.delete("/v1/orgs/acme").await.expect(204);
     assert_eq!(App::open(&gateway, &token).await.err(), Some(401));
     gateway.new_org("acme").await;
     assert_eq!(App::open(&gateway, &token).await.err(), Some(401));

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::join;
 
-use super::{app_tool, assign, full_schema, patch, rpc, text};
+use super::{app_tool, assign, full_schema, rpc, text};
 use crate::support::grpc::proto::CallRequest;
 use crate::support::{Api, App, Gateway, Grpc, Origin, Protocol, Tool, net, reply};
 
@@ -110,7 +110,7 @@ async fn a_token_is_bound_to_all_of_a_call_but_its_id() {
 async fn a_change_to_the_tool_voids_its_tokens() {
     let (gateway, origin, tool) = start().await;
     let body = confirmed(&gateway, json!({"tool": "pay"})).await;
-    patch(&gateway, &format!("/v1/tools/{}", tool.id), json!({"description": "Pays twice."})).await.expect(200);
+    gateway.patch(&format!("/v1/tools/{}", tool.id), json!({"description": "Pays twice."})).await.expect(200);
     let body = confirmed(&gateway, body).await;
     assert_eq!(origin.connections(), 0);
     gateway.post("/v1/calls", body).await.outcome("ok");

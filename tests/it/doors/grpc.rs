@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use super::{URL, assign, full_schema, new_key, patch, rpc};
+use super::{URL, assign, full_schema, new_key, rpc};
 use crate::support::grpc::proto::{CallRequest, ListAgentToolsRequest, ListAgentToolsResponse};
 use crate::support::{Gate, Gateway, Grpc, Origin, Protocol, Site, reply};
 
@@ -66,7 +66,7 @@ async fn refusals_are_statuses_worded_as_over_http() {
         (new_key(&gateway, "default", &["agent"]).await, new_key(&gateway, "default", &["call"]).await);
     gateway.new_org("acme").await;
     let suspended = new_key(&gateway, "acme", &["call"]).await;
-    patch(&gateway, "/v1/orgs/acme", json!({"suspended": true})).await.expect(200);
+    gateway.patch("/v1/orgs/acme", json!({"suspended": true})).await.expect(200);
     for (key, call_id, grpc_code, http_status, code) in [
         ("tg_unknown", "", Code::Unauthenticated, 401, "unauthorized"),
         (&reader, "", Code::PermissionDenied, 403, "forbidden"),

@@ -7,11 +7,10 @@ mod formats;
 mod grpc;
 mod schemas;
 
-use http::Method;
 use serde_json::{Value, json};
 
 use crate::support::grpc::proto::CallRequest;
-use crate::support::{Api, App, JsonBody, Reply, Tool, tool_body};
+use crate::support::{Api, App, Reply, Tool, tool_body};
 
 /// For tools that are never called.
 const URL: &str = "https://shop.example.test/hook";
@@ -43,13 +42,9 @@ fn rpc(tool: &str, arguments: &str) -> CallRequest {
     CallRequest { tool: tool.into(), arguments_json: arguments.into(), ..Default::default() }
 }
 
-async fn patch(api: &Api, path: &str, body: Value) -> Reply {
-    Reply::to(api.request(Method::PATCH, path).json(&body)).await
-}
-
 async fn assign(api: &Api, agent: &str, tools: &[&Tool]) {
     let body = json!({"tool_ids": tools.iter().map(|tool| &tool.id).collect::<Vec<_>>()});
-    Reply::to(api.request(Method::PUT, &format!("/v1/agents/{agent}/tools")).json(&body)).await.expect(200);
+    api.put(&format!("/v1/agents/{agent}/tools"), body).await.expect(200);
 }
 
 async fn new_key(admin: &Api, org: &str, scopes: &[&str]) -> String {

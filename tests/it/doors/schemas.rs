@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{URL, full_schema, patch, text};
+use super::{URL, full_schema, text};
 use crate::support::{Gateway, Origin, tool_body};
 
 /// Takes one argument, `x`.
@@ -161,12 +161,12 @@ async fn a_patch_checks_the_schema_and_the_dialect_together() {
     let tool = gateway.tool(&origin.url()).await;
     let (path, bounded) = (format!("/v1/tools/{}", tool.id), taking(json!({"type": "integer", "minimum": 1})));
     tool.call_raw(r#"{"x":0}"#).await.outcome("invalid_arguments");
-    patch(&gateway, &path, json!({"parameters": bounded})).await.refusal(422, "invalid_tool_params");
-    patch(&gateway, &path, json!({"parameters_dialect": "yaml"})).await.refusal(422, "validation");
-    patch(&gateway, &path, json!({"parameters_dialect": "json_schema"})).await.expect(200);
+    gateway.patch(&path, json!({"parameters": bounded})).await.refusal(422, "invalid_tool_params");
+    gateway.patch(&path, json!({"parameters_dialect": "yaml"})).await.refusal(422, "validation");
+    gateway.patch(&path, json!({"parameters_dialect": "json_schema"})).await.expect(200);
     tool.call_raw(r#"{"x":0}"#).await.outcome("ok");
-    patch(&gateway, &path, json!({"parameters": bounded})).await.expect(200);
-    patch(&gateway, &path, json!({"parameters_dialect": null})).await.refusal(422, "invalid_tool_params");
+    gateway.patch(&path, json!({"parameters": bounded})).await.expect(200);
+    gateway.patch(&path, json!({"parameters_dialect": null})).await.refusal(422, "invalid_tool_params");
     let gateway = gateway.restart().await;
     tool.via(&gateway).call_raw(r#"{"x":0}"#).await.outcome("invalid_arguments");
     tool.via(&gateway).call_raw(r#"{"x":1}"#).await.outcome("ok");

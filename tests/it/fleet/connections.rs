@@ -51,7 +51,7 @@ async fn the_server_is_verified_against_the_roots_of_the_system() {
 async fn callers_that_hang_up_on_reads_cost_no_connections() {
     let (site, relay) = Relay::install(site().await).await;
     let replica = site.start().await;
-    let (before, request) = (relay.connections(), replica.raw_post("/v1/calls/x").replacen("POST", "GET", 1) + "\r\n");
+    let (before, request) = (relay.connections(), replica.raw_get("/v1/calls/x"));
     for round in 0..300 {
         let mut caller = Wire::connect(replica.addr).await;
         caller.send(&request).await;

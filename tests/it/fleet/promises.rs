@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use http::Method;
 
 use super::*;
 use crate::support::smtp::Smtp;
-use crate::support::{JsonBody, Origin, Protocol, reply};
+use crate::support::{Origin, Protocol, reply};
 
 async fn the_promised_time() {
     tokio::time::sleep(Duration::from_secs(2)).await;
 }
 
 async fn patch(api: &Api, path: &str, body: Value) {
-    Reply::to(api.request(Method::PATCH, path).json(&body)).await.expect(200);
+    api.patch(path, body).await.expect(200);
 }
 
 /// Sends the same call twenty times at once, half to each replica.
@@ -56,7 +55,7 @@ async fn a_suspension_and_a_revoked_key_hold_within_two_seconds() {
     the_promised_time().await;
     tool.call().await.refusal(403, "account_suspended");
 
-    Reply::to(a.request(Method::DELETE, &format!("/v1/keys/{}", key["id"].as_str().unwrap()))).await.expect(204);
+    a.delete(&format!("/v1/keys/{}", key["id"].as_str().unwrap())).await.expect(204);
     the_promised_time().await;
     tool.call().await.refusal(401, "unauthorized");
     load.finish().await;

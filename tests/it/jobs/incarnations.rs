@@ -12,15 +12,8 @@ async fn recreate(gateway: &Gateway) -> Api {
 
 async fn answering_to(owner: &'static str) -> (Origin, Gate) {
     let gate = Gate::default();
-    let held = gate.clone();
-    let answer = move |_| {
-        let gate = held.clone();
-        async move {
-            gate.pass().await;
-            reply::json(200, json!({"owner": owner}))
-        }
-    };
-    (Origin::on(Protocol::Http1).serve(answer).await, gate)
+    let answer = move || reply::json(200, json!({"owner": owner}));
+    (Origin::on(Protocol::Http1).reply_behind(&gate, answer).await, gate)
 }
 
 async fn begin_job_and_claim(org: &Api, origin: &Origin) -> JoinHandle<Reply> {

@@ -52,15 +52,8 @@ async fn stalling_with(status: u16) -> (Origin, Gate) {
 /// Answers once the gate is open, and closes the connection so that the next attempt dials.
 async fn stalling_on(listener: TcpListener, status: u16) -> (Origin, Gate) {
     let gate = Gate::default();
-    let held = gate.clone();
-    let answer = move |_| {
-        let gate = held.clone();
-        async move {
-            gate.pass().await;
-            reply::bytes(status, &[("connection", "close")], "{}")
-        }
-    };
-    (Origin::on(Protocol::Http1).listener(listener).serve(answer).await, gate)
+    let answer = move || reply::bytes(status, &[("connection", "close")], "{}");
+    (Origin::on(Protocol::Http1).listener(listener).reply_behind(&gate, answer).await, gate)
 }
 
 /// Takes any arguments, and waits so long that only a test's own deed ends an attempt.
@@ -133,9 +126,9 @@ async fn deliver_another(api: &Api) {
 }
 
 async fn patch(api: &Api, path: &str, body: Value) {
-    Reply::to(api.request(Method::PATCH, path).json(&body)).await.expect(200);
+    api.patch(path, body).await.expect(200);
 }
 
 async fn delete(api: &Api, path: &str) {
-    Reply::to(api.request(Method::DELETE, path)).await.expect(204);
+    api.delete(path).await.expect(204);
 }

@@ -7,13 +7,12 @@ mod joining;
 mod memory;
 mod resends;
 
-use http::Method;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use crate::support::{Api, Gate, Gateway, JsonBody, Origin, Protocol, Reply, Tool, eventually};
+use crate::support::{Api, Gate, Gateway, Origin, Protocol, Reply, Tool, eventually};
 
 const MODES: [&str; 3] = ["standard", "idempotent", "at_most_once"];
 
@@ -74,7 +73,7 @@ async fn cancel(api: &Api, call_id: &str) {
 }
 
 async fn patch(api: &Api, tool: &Tool, body: Value) {
-    Reply::to(api.request(Method::PATCH, &format!("/v1/tools/{}", tool.id)).json(&body)).await.expect(200);
+    api.patch(&tool.path(), body).await.expect(200);
 }
 
 async fn wait_for_in_flight(gateway: &Gateway, calls: u32) {

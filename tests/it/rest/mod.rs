@@ -10,10 +10,9 @@ mod saving;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use http::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Gate, JsonBody, Origin, Protocol, Reply, Tool, reply};
+use crate::support::{Api, Gate, Origin, Protocol, Reply, Tool, reply};
 
 const CLIENT_SECRET: &str = "hush+hush:&=secret";
 
@@ -42,7 +41,7 @@ async fn call(tool: &Tool, arguments: Value) -> Reply {
 }
 
 async fn patch(api: &Api, tool: &Tool, body: Value) -> Reply {
-    Reply::to(api.request(Method::PATCH, &format!("/v1/tools/{}", tool.id)).json(&body)).await
+    api.patch(&tool.path(), body).await
 }
 
 /// A query or a form, decoded and sorted.

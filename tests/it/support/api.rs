@@ -102,9 +102,18 @@ impl Api {
 
     /// The head of an HTTP/1.1 POST, short of its framing header and blank line.
     pub fn raw_post(&self, path: &str) -> String {
+        self.raw_head("POST", path)
+    }
+
+    /// A whole HTTP/1.1 GET.
+    pub fn raw_get(&self, path: &str) -> String {
+        self.raw_head("GET", path) + "\r\n"
+    }
+
+    fn raw_head(&self, method: &str, path: &str) -> String {
         let key = self.key.as_deref().unwrap_or_default();
         let headers = format!("Authorization: Bearer {key}\r\nContent-Type: application/json");
-        format!("POST {path} HTTP/1.1\r\nHost: {}\r\n{headers}\r\n", self.addr)
+        format!("{method} {path} HTTP/1.1\r\nHost: {}\r\n{headers}\r\n", self.addr)
     }
 
     /// Saves a tool that takes no arguments.

@@ -176,12 +176,20 @@ impl Builder {
 
     /// Records each request at once, and answers it when the gate is open.
     pub async fn behind(self, gate: &Gate) -> Origin {
+        self.reply_behind(gate, reply::fine).await
+    }
+
+    pub async fn reply_behind(
+        self,
+        gate: &Gate,
+        reply: impl Fn() -> Response + Copy + Send + Sync + 'static,
+    ) -> Origin {
         let gate = gate.clone();
         self.serve(move |_| {
             let gate = gate.clone();
             async move {
                 gate.pass().await;
-                reply::fine()
+                reply()
             }
         })
         .await

@@ -10,12 +10,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Api, JsonBody, Reply, eventually};
 
-async fn patch(api: &Api, path: &str, body: Value) -> Reply {
-    Reply::to(api.request(Method::PATCH, path).json(&body)).await
-}
-
 async fn delete(api: &Api, path: &str) {
-    Reply::to(api.request(Method::DELETE, path)).await.expect(204);
+    api.delete(path).await.expect(204);
 }
 
 /// Reads `path` until it has this value in this field, and returns the whole answer.

@@ -73,7 +73,7 @@ async fn an_unknown_kind_field_or_value_refuses_that_tool_alone_and_is_never_rew
             for refused in [
                 tool.call().await,
                 tool.call_with(json!({"background": true})).await,
-                patch(&gateway, &path, json!({"description": "Changed."})).await,
+                gateway.patch(&path, json!({"description": "Changed."})).await,
                 gateway.post(&format!("{path}/secret"), json!({})).await,
                 gateway.post(&format!("{path}/test"), json!({})).await,
             ] {
@@ -102,7 +102,7 @@ async fn a_key_revoked_after_an_unreadable_row_is_refused() {
     write_revision(&gateway.site, &format!("DELETE FROM api_keys WHERE id = '{key_id}'"), "key", key_id).await;
     eventually("the revocation", async || under_key.call().await.status != 200).await;
     under_key.call().await.refusal(401, "unauthorized");
-    patch(&gateway, &plain.path(), json!({"description": "Still editable."})).await.expect(200);
+    gateway.patch(&plain.path(), json!({"description": "Still editable."})).await.expect(200);
 }
 
 #[tokio::test]
@@ -115,7 +115,7 @@ async fn an_unknown_scope_grants_nothing_and_leaves_the_others() {
     write_revision(&gateway.site, &update, "key", id).await;
 
     eventually("the key to change", async || tool.via(&api).call().await.status == 200).await;
-    patch(&api, &tool.path(), json!({})).await.expect(403);
+    api.patch(&tool.path(), json!({})).await.expect(403);
 }
 
 #[tokio::test]
@@ -147,15 +147,8 @@ async fn its_owner_sees_it_and_can_delete_it_but_no_model_is_offered_it() {
 #[tokio::test]
 async fn the_failure_of_a_call_begun_earlier_does_not_touch_the_row() {
     let gate = Gate::default();
-    let held = gate.clone();
-    let fail_late = move |_| {
-        let gate = held.clone();
-        async move {
-            gate.pass().await;
-            reply::json(500, json!({}))
-        }
-    };
-    let (gateway, origin) = (site().await.start().await, Origin::on(Protocol::Http1).serve(fail_late).await);
+    let origin = Origin::on(Protocol::Http1).reply_behind(&gate, || reply::json(500, json!({}))).await;
+    let gateway = site().await.start().await;
     let (newer, plain) = (gateway.tool(&origin.url()).await, gateway.tool(&origin.url()).await);
     let calls = [newer.spawn_call(), plain.spawn_call()];
     origin.wait_for_requests(2).await;

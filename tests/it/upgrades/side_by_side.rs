@@ -48,7 +48,7 @@ async fn a_tool_saved_by_either_is_read_called_and_changed_by_the_other() {
             let seen = origin.last_request();
             assert!(seen.header("webhook-signature").is_some() || seen.is_signed_with(&tool.secret), "{fields}");
 
-            patch(&reader, &path, json!({"description": "Changed."})).await.expect(200);
+            reader.patch(&path, json!({"description": "Changed."})).await.expect(200);
             let mut changed = once(&writer, &path, "description", "Changed.").await;
             for field in ["description", "version", "updated_at"] {
                 changed[field] = saved[field].clone();

@@ -98,7 +98,7 @@ async fn lists_that_nobody_reads_are_counted_and_then_refused() {
     for _ in 0..100 {
         a.tool_with(&origin.url(), taking(json!({"description": "x".repeat(65_000)}))).await;
     }
-    let request = a.raw_post("/v1/tools").replacen("POST", "GET", 1) + "\r\n";
+    let request = a.raw_get("/v1/tools");
     let leave_unread = async {
         let (mut wires, mut statuses) = (Vec::new(), Vec::new());
         for _ in 0..120 {
