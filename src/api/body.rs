@@ -28,6 +28,10 @@ pub fn hold_request(memory: &Arc<Budget>) -> Result<Share, Refusal> {
     memory.take_oversized(REQUEST_BYTES).map_err(no_memory)
 }
 
+pub fn too_large(limit: usize) -> Refusal {
+    Refusal::new(Code::TooLarge, format!("The body is over request_max_bytes = {limit}."))
+}
+
 impl BodyReader {
     /// The bytes, and the share of `memory` that they took as they came.
     pub async fn read(
@@ -36,9 +40,8 @@ impl BodyReader {
         memory: &Arc<Budget>,
     ) -> Result<(Vec<u8>, Share), Rejection> {
         let limit = self.max_bytes;
-        let too_large = || Refusal::new(Code::TooLarge, format!("The body is over request_max_bytes = {limit}."));
         if body.size_hint().lower() > limit as u64 {
-            return Err(too_large().into());
+            return Err(too_large(limit).into());
         }
         let mut reading = pin!(async {
             let (mut bytes, mut memory) = (Vec::new(), memory.empty_share());
@@ -49,7 +52,7 @@ impl BodyReader {
                     frame.map_err(|_| Refusal::new(Code::MalformedJson, "The body ended before it was complete."))?;
                 let chunk = frame.into_data().unwrap_or_default();
                 if bytes.len() + chunk.len() > limit {
-                    return Err(too_large());
+                    return Err(too_large(limit));
                 }
                 memory.grow(chunk.len()).map_err(no_memory)?;
                 bytes.extend_from_slice(&chunk);

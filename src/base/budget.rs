@@ -97,6 +97,11 @@ impl Share {
         self.budget.take(amount)
     }
 
+    /// The same, with nothing in it yet.
+    pub fn empty(&self) -> Self {
+        self.budget.empty_share()
+    }
+
     /// Takes over another share of the same budget.
     pub fn absorb(&mut self, mut other: Self) {
         debug_assert!(Arc::ptr_eq(&self.budget, &other.budget));

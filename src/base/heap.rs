@@ -25,7 +25,12 @@ impl Mark {
 
     /// How many more bytes this thread has allocated than freed since then.
     pub fn growth(self) -> usize {
-        (Self::now().0 - self.0).try_into().unwrap_or(0)
+        self.change().try_into().unwrap_or(0)
+    }
+
+    /// The same, but negative if it has freed more.
+    pub fn change(self) -> isize {
+        (Self::now().0 - self.0) as isize
     }
 }
 

@@ -9,7 +9,7 @@ use crate::infra::telemetry::audit;
 use crate::infra::telemetry::traces;
 use crate::server::StartError;
 
-pub fn init(Config { log: settings, tracing, .. }: &Config) -> Result<(), StartError> {
+pub fn init(Config { log: settings, tracing, warnings, .. }: &Config) -> Result<(), StartError> {
     let level = match settings.level {
         LogLevel::Error => Level::ERROR,
         LogLevel::Warn => Level::WARN,
@@ -29,5 +29,6 @@ pub fn init(Config { log: settings, tracing, .. }: &Config) -> Result<(), StartE
         layer.with_filter(Targets::new().with_target(traces::TARGET, Level::INFO))
     });
     tracing_subscriber::registry().with(lines.with_filter(ours)).with(spans).init();
+    warnings.iter().for_each(|warning| ::tracing::warn!("{warning}"));
     Ok(())
 }

@@ -24,6 +24,8 @@ pub struct HttpAnswer {
     pub complete: bool,
     /// What a model is shown in place of a body that is not text.
     pub binary_description: Option<String>,
+    /// The charset, if some bytes were not valid in it.
+    pub undecodable_in: Option<&'static str>,
 }
 
 impl Answer {

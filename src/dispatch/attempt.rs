@@ -77,7 +77,7 @@ impl Dispatcher {
             report.failure = Some(Box::new(Failure::too_busy(report.reach())));
         }
         if let (Purpose::Live, Some(breaker)) = (purpose, &prepared.breaker) {
-            breaker.observe(&self.breaker, &report, timeout);
+            breaker.observe(&self.breaker, &report, timeout >= tool.definition.timeout());
         }
         self.record(purpose, Some(tool), invocation, started, report)
     }

@@ -1,7 +1,6 @@
 //! The circuit breaker. It spares a person the wait for an endpoint that is known to be down.
 
 use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
 
 use crate::base::clock;
 use crate::infra::config;
@@ -9,9 +8,6 @@ use crate::infra::telemetry::metrics::METRICS;
 use crate::model::failure::Failure;
 use crate::model::outcome::Outcome;
 use crate::model::report::Report;
-
-/// A caller's shorter deadline says little about the endpoint.
-const SHORTEST_COUNTED_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Breaker {
@@ -30,10 +26,11 @@ impl Breaker {
         Ok(())
     }
 
-    pub fn observe(&self, settings: &config::Breaker, report: &Report, timeout: Duration) {
+    /// A timeout says nothing about the endpoint if the caller allowed less than the tool's own limit.
+    pub fn observe(&self, settings: &config::Breaker, report: &Report, had_full_timeout: bool) {
         match report.outcome() {
             _ if report.failure.as_ref().is_some_and(|failure| failure.own_fault) => {}
-            Outcome::Timeout if timeout < SHORTEST_COUNTED_TIMEOUT => {}
+            Outcome::Timeout if !had_full_timeout => {}
             Outcome::Timeout | Outcome::Unreachable | Outcome::TlsError => {
                 self.next_probe_at.store(next_probe(settings), Relaxed);
                 if self.failures_in_a_row.fetch_add(1, Relaxed).saturating_add(1) == settings.failures {

@@ -6,25 +6,25 @@ use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, ISO_2022_JP, SHIFT_JIS, UTF_8, UTF_16LE, WINDOWS_1252};
-use http::HeaderMap;
-use http::header::CONTENT_ENCODING;
 use serde_json::Value;
 
 use crate::base::budget::Budget;
 use crate::base::json::{self, Document, Kind, MAX_DEPTH, Node, Raw, SyntaxError};
 use crate::base::offload::Lane;
+use crate::dispatch::http::coding::Coding::{self, Brotli, Deflate, Gzip, Zstd};
 use crate::dispatch::http::read::{BodyText, ReadError, ReadLimits, read_text};
 use crate::dispatch::own_delay::OwnDelay;
 use crate::dispatch::shape::{Fields, Shaped, Shaping};
 use crate::model::tool::Overflow;
 
 const BODY_BYTES: usize = 20_000;
+const CODINGS: [&[Coding]; 7] = [&[], &[Gzip], &[Deflate], &[Brotli], &[Zstd], &[Gzip, Gzip], &[Zstd, Deflate, Brotli]];
 const KEPT_FIELDS: [&str; 2] = ["a", "b.c"];
 
 /// Five bytes choose the encoding, the charset, the shaping, the cap and the chunks' size. The rest is the body.
 pub fn check(input: &[u8]) -> bool {
     let Some((&[encoding, charset, mode, cap, chunk], body)) = input.split_first_chunk() else { return false };
-    let encoding = ["identity", "gzip", "deflate"][usize::from(encoding) % 3];
+    let encoding = CODINGS[usize::from(encoding) % CODINGS.len()];
     let charset = [UTF_8, WINDOWS_1252, UTF_16LE, SHIFT_JIS, ISO_2022_JP][usize::from(charset) % 5];
     let shaping = Shaping {
         max_bytes: usize::from(cap) + 1,
@@ -41,14 +41,16 @@ pub fn check(input: &[u8]) -> bool {
         |answer: &BodyText| (answer.text[..answer.text.floor_char_boundary(text_bytes)].to_owned(), answer.complete);
     assert_eq!(shown(&answer), shown(&at_once));
     assert!(answer.bytes_read <= BODY_BYTES);
-    if encoding == "identity" {
-        let whole = charset.decode(body).0;
+    if encoding.is_empty() {
+        let (whole, _, is_lossy) = charset.decode(body);
+        assert!(!answer.complete || answer.is_lossy == is_lossy);
         assert!(if answer.complete { whole == answer.text } else { whole.starts_with(&answer.text) });
     }
 
     check_syntax(&answer.text);
     let Ok(shaped) = shaping.apply(&answer.text, answer.complete) else { return false };
     let is_string = !shaped.is_json || (shaped.truncated && shaped.dropped.is_none());
+    assert!(!shaped.truncated || !shaped.notices.is_empty(), "nothing is lost in silence");
     check_fits(&shaped, is_string, &shaping);
     let Some(result) = &shaped.result else { return true };
     let result = result.document();
@@ -67,17 +69,16 @@ pub fn check(input: &[u8]) -> bool {
 
 fn read(
     body: &[u8],
-    encoding: &'static str,
+    codings: &[Coding],
     charset: &'static Encoding,
     chunk: usize,
     text_bytes: usize,
 ) -> Result<BodyText, ReadError> {
-    let headers = HeaderMap::from_iter([(CONTENT_ENCODING, http::HeaderValue::from_static(encoding))]);
     let chunks = futures_util::stream::iter(body.chunks(chunk).map(|chunk| Ok(Bytes::copy_from_slice(chunk))));
     let memory = &mut Budget::new(usize::MAX).empty_share();
     let (lane, own_delay) = (&Lane::default(), &mut OwnDelay::default());
     let mut limits = ReadLimits { text_bytes, body_bytes: BODY_BYTES, reserved: 0, memory, lane, own_delay };
-    let mut reading = pin!(read_text(&headers, charset, chunks, &mut limits));
+    let mut reading = pin!(read_text(codings, charset, chunks, &mut limits));
     loop {
         if let Poll::Ready(read) = reading.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             return read;

@@ -6,11 +6,11 @@ use indexmap::IndexMap;
 
 use crate::base::json::{self, Raw};
 use crate::dispatch::prepared::PreparedTool;
-use crate::model::schema::{Dialect, Parameters};
+use crate::model::schema::{Dialect, Integers, Parameters};
 use crate::model::seal::Keyring;
 use crate::model::tool::export::Format;
-use crate::model::tool::flat::{self, FlatDefinition};
-use crate::model::tool::{Definition, SigningSecrets, ToolRecord};
+use crate::model::tool::flat::FlatDefinition;
+use crate::model::tool::{Definition, SigningSecrets, ToolRecord, stored};
 use crate::service::control::draft::decode_new_tool;
 
 static KEYRING: LazyLock<Keyring> = LazyLock::new(Keyring::ephemeral);
@@ -25,7 +25,7 @@ fn checked(input: &[u8]) -> Option<()> {
     let (mut tool, parameters) = created(body)?;
     let shown = |definition: &Definition| json::to_string(&FlatDefinition::from(definition.clone()));
     let before = shown(&tool.definition);
-    tool.definition = flat::from_stored(flat::to_stored(&tool.definition).text()).expect("what was stored can be read");
+    tool.definition = stored::decode(stored::encode(&tool.definition).text()).expect("what was stored can be read");
     assert_eq!(shown(&tool.definition), before);
     PreparedTool::new(&tool, &KEYRING, 1).expect("what was saved can be prepared");
     for format in Format::ALL {
@@ -33,14 +33,20 @@ fn checked(input: &[u8]) -> Option<()> {
     }
 
     let arguments = super::call(arguments, "")?.invocation.arguments;
-    let verdict = parameters.check(&arguments, Default::default());
-    if let Err(sentence) = &verdict {
-        assert!(!sentence.contains(['\n', '\r']), "{sentence}");
-    }
+    let verdict = parameters.check(&arguments, Integers::Plain, Default::default());
+    let sent = match &verdict {
+        Ok(tidied) => tidied.as_ref().unwrap_or(&arguments),
+        Err(sentence) => {
+            assert!(!sentence.contains(['\n', '\r']), "{sentence}");
+            &arguments
+        }
+    };
+    json::check_unambiguous(sent.document().root()).expect("renaming repeats no key");
     if tool.definition.parameters_dialect == Dialect::Basic
-        && let Some(second_opinion) = as_json_schema(&tool.definition)?.check_quickly(&arguments)
+        && let Some(second_opinion) = as_json_schema(&tool.definition)?.check_quickly(sent, Integers::Plain)
     {
         assert_eq!(verdict.is_ok(), second_opinion.is_ok(), "{verdict:?}, but {second_opinion:?}");
+        assert!(!matches!(second_opinion, Ok(Some(_))), "what was tidied needs no more: {second_opinion:?}");
     }
     Some(())
 }

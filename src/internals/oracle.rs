@@ -20,7 +20,11 @@ pub struct Settings {
     pub allow_http: bool,
 }
 
-const METADATA: [IpAddr; 13] = [
+const METADATA: [IpAddr; 17] = [
+    IpAddr::V4(Ipv4Addr::new(100, 96, 0, 96)),
+    IpAddr::V4(Ipv4Addr::new(169, 254, 0, 23)),
+    IpAddr::V4(Ipv4Addr::new(169, 254, 169, 252)),
+    IpAddr::V6(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0xa9fe, 0xa9fe)),
     IpAddr::V4(Ipv4Addr::new(169, 254, 42, 42)),
     IpAddr::V4(Ipv4Addr::new(192, 0, 0, 192)),
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0x42, 0, 0, 0, 0, 0, 0x42)),

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use http::HeaderMap;
 use percent_encoding::percent_decode_str;
 
 use crate::base::json::{self, Document, Raw};
@@ -19,7 +18,8 @@ pub fn check(input: &[u8]) -> bool {
 fn checked(input: &[u8]) -> Option<()> {
     let [written, map, arguments, variables] = super::lines(input)?;
     let (url, map) = (ToolUrl::parse(written).ok()?, json::decode::<RequestMap>(map.as_bytes()).ok()?);
-    let endpoint = Endpoint::unsigned(url.clone(), &HeaderMap::new(), Some(Template::new(&map, &url, written).ok()?));
+    let endpoint =
+        Endpoint::unsigned(url.clone(), &Default::default(), Some(Template::new(&map, &url, written).ok()?)).ok()?;
     let build =
         |call: &Invocation| endpoint.build(call, call.key("tenant")).map(|built| endpoint.address("tenant", built));
     let call = super::call(arguments, variables)?.invocation;

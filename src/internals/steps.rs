@@ -10,7 +10,7 @@ use crate::dispatch::shape::{Fields, Shaping};
 use crate::dispatch::webhook::sign::Signer;
 use crate::infra::config;
 use crate::infra::egress::{OwnServices, Policy, ToolUrl};
-use crate::model::schema::{Dialect, Parameters};
+use crate::model::schema::{Dialect, Integers, Parameters};
 use crate::model::tool::{Overflow, SignatureScheme, SigningSecrets};
 
 /// Returns whether it came out as it should, so that no shortcut is timed.
@@ -53,7 +53,7 @@ fn validation(dialect: Dialect) -> Step {
     let schema = Raw::of(&json!({"type": "object", "properties": properties, "required": ["order_id"]}));
     let (parameters, _) = Parameters::compile(&schema, dialect).expect("a schema");
     let arguments = Raw::parse(ARGUMENTS).expect("JSON");
-    Box::new(move || parameters.check_quickly(black_box(&arguments)) == Some(Ok(())))
+    Box::new(move || matches!(parameters.check_quickly(black_box(&arguments), Integers::AsWritten), Some(Ok(None))))
 }
 
 /// Of an answer just under 16 KiB.

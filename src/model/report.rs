@@ -17,6 +17,8 @@ pub struct Report {
     pub truncated: bool,
     /// What shrinking left out.
     pub dropped: Option<Raw>,
+    /// Sentences on what the model would otherwise miss. They can quote the answer, so they go into no log.
+    pub notice: Option<String>,
 }
 
 impl Report {
@@ -74,6 +76,8 @@ struct StoredReport {
     result: Option<Raw>,
     truncated: bool,
     dropped: Option<Raw>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notice: Option<String>,
     error: Option<String>,
     reach: Reach,
 }
@@ -81,15 +85,15 @@ struct StoredReport {
 impl From<Report> for StoredReport {
     fn from(report: Report) -> Self {
         let (outcome, reach, error) = (report.outcome(), report.reach(), report.error());
-        let Report { failure: _, status, duration_ms, result, truncated, dropped } = report;
-        Self { outcome, status, duration_ms, result, truncated, dropped, error, reach }
+        let Report { failure: _, status, duration_ms, result, truncated, dropped, notice } = report;
+        Self { outcome, status, duration_ms, result, truncated, dropped, notice, error, reach }
     }
 }
 
 impl From<StoredReport> for Report {
     fn from(stored: StoredReport) -> Self {
-        let StoredReport { outcome, status, duration_ms, result, truncated, dropped, error, reach } = stored;
+        let StoredReport { outcome, status, duration_ms, result, truncated, dropped, notice, error, reach } = stored;
         let failure = error.map(|error| Box::new(Failure::worded(outcome, reach, Wording::Sentence(error.into()))));
-        Self { failure, status, duration_ms, result, truncated, dropped }
+        Self { failure, status, duration_ms, result, truncated, dropped, notice }
     }
 }

@@ -77,7 +77,7 @@ impl Services {
             durable: Arc::new(DurableCalls::new(store.clone(), keyring.clone(), config.background.clone())),
             history: Arc::new(History {
                 calls: Arc::new(CallLog::new(store.clone(), config.call_log.enabled)),
-                failures: Arc::new(FailureLog::new(catalog.clone(), config.failures.clone(), config.mail.clone())),
+                failures: Arc::new(FailureLog::new(catalog.clone(), &config)),
             }),
             apps: Arc::new(Apps {
                 sockets: Arc::default(),

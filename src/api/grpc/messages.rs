@@ -41,6 +41,7 @@ impl From<&Finished> for proto::CallResponse {
             result_json: view.result.map_or("null", Raw::text).to_owned(),
             truncated: view.truncated,
             dropped_json: view.dropped.map_or("", Raw::text).to_owned(),
+            notice: view.notice.unwrap_or_default().to_owned(),
             error: view.error.unwrap_or_default(),
             maybe_delivered: view.maybe_delivered,
             replayed: view.replayed,

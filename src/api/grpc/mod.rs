@@ -20,6 +20,7 @@ use hyper::body::Incoming;
 use prometheus::IntCounter;
 use tokio::sync::SetOnce;
 use tonic::Status;
+use tonic::codec::CompressionEncoding::{Deflate, Gzip};
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
 
@@ -31,6 +32,13 @@ const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 const SERVICE_NAME: &str = "toolgate.v1.Gateway";
 /// Health and reflection need no key, and no more than a name.
 const MAX_OPEN_MESSAGE_BYTES: usize = 4096;
+
+/// tonic's servers have these methods alike, but no trait for them.
+macro_rules! open_service {
+    ($server:expr) => {
+        $server.max_decoding_message_size(MAX_OPEN_MESSAGE_BYTES).accept_compressed(Gzip).accept_compressed(Deflate)
+    };
+}
 
 pub struct GrpcDoor {
     service: GrpcService,
@@ -62,11 +70,10 @@ impl GrpcDoor {
             .ok()
             .zip(reflection().build_v1alpha().ok())
             .expect("the build checked the descriptors");
-        let max = MAX_OPEN_MESSAGE_BYTES;
         let open_services = Router::new()
-            .route_service("/grpc.health.v1.Health/{method}", health.max_decoding_message_size(max))
-            .route_service("/grpc.reflection.v1.ServerReflection/{method}", v1.max_decoding_message_size(max))
-            .route_service("/grpc.reflection.v1alpha.ServerReflection/{method}", v1alpha.max_decoding_message_size(max))
+            .route_service("/grpc.health.v1.Health/{method}", open_service!(health))
+            .route_service("/grpc.reflection.v1.ServerReflection/{method}", open_service!(v1))
+            .route_service("/grpc.reflection.v1alpha.ServerReflection/{method}", open_service!(v1alpha))
             .fallback(async || Status::unimplemented("There is no such method.").into_http::<Body>());
         Self { service, open_services, calls_answered: METRICS.requests(Rpc::Call.name(), StatusCode::OK) }
     }

@@ -12,11 +12,12 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::proto;
-use super::unary::{decode, encode, respond};
+use super::unary::{Framed, decode, encode, respond};
 use crate::api::body::BodyReader;
 use crate::api::error::Rejection;
 use crate::api::{auth, body, unread};
 use crate::base::named::named_enum;
+use crate::infra::limits::no_memory;
 use crate::infra::telemetry::traces;
 use crate::infra::tenant::Tenant;
 use crate::model::call::{CallRef, CallRequest};
@@ -120,8 +121,18 @@ impl GrpcService {
         parse: impl FnOnce(M) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<(T, Instant), Status> {
         let reading = self.bodies.read(request.body_mut(), &org.memory).await;
-        let ((bytes, _memory), received) = (reading.map_err(|Rejection(_, refusal)| refusal)?, Instant::now());
-        let parsed = org.lane.sized(bytes.len(), move || Ok::<_, Status>(parse(decode(&bytes)?)?)).await?;
+        let ((bytes, mut memory), received) = (reading.map_err(|Rejection(_, refusal)| refusal)?, Instant::now());
+        let (framed, max_bytes) = (Framed::new(bytes, request.headers())?, self.bodies.max_bytes);
+        let size = framed.plain_size();
+        let parsing = move || {
+            let message = framed.message(max_bytes)?;
+            if size.is_none() {
+                memory.grow(message.len()).map_err(no_memory)?;
+            }
+            Ok::<_, Status>((parse(decode(&message)?)?, memory))
+        };
+        // What a compressed message holds cannot be told from its size.
+        let (parsed, _memory) = org.lane.sized(size.unwrap_or(usize::MAX), parsing).await?;
         Ok((parsed, received))
     }
 }

@@ -10,6 +10,7 @@ use crate::api::unread;
 use crate::base::json::{self, Document};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
+use crate::model::schema::{self, Reader};
 use crate::model::tool::Definition;
 use crate::service::catalog::Org;
 
@@ -27,6 +28,6 @@ pub async fn fill(empty: Body, org: Arc<Org>, agent_id: RuntimeId) -> Result<Bod
 
 /// As text, since a schema takes many times its size as a `Value`.
 fn listed(tool: &Definition) -> json::Raw {
-    let schema = rmcp::model::object(json::to_value(tool.parameters.document().root()));
+    let schema = rmcp::model::object(json::to_value(schema::export(&tool.parameters, Reader::Mcp).document().root()));
     json::Raw::of(&Tool::new(tool.name.clone(), tool.description.clone(), schema))
 }

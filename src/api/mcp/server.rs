@@ -132,6 +132,7 @@ fn tool_result(finished: &Finished) -> CallToolResult {
             CallToolResult::error(vec![ContentBlock::text(text)])
         }
     };
+    answer.content.extend(view.notice.map(ContentBlock::text));
     let mut fields =
         rmcp::model::object(json::to_value(Raw::of(&CallResult { result: None, ..view }).document().root()));
     fields.shift_remove("result");

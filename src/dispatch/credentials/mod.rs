@@ -1,6 +1,7 @@
 //! How a request signs in to its endpoint. A transport builds the request, and the credential completes and sends it.
 
 mod oauth;
+mod token_endpoint;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,6 +9,7 @@ use http::StatusCode;
 use http::header::AUTHORIZATION;
 
 use self::oauth::OAuth;
+use self::token_endpoint::{TokenEndpoint, form};
 use super::answer::HttpAnswer;
 use super::http::Exchange;
 use crate::infra::egress::{Identity, Outbound, ToolUrl};
@@ -30,9 +32,12 @@ impl Credential {
         let secret: String = keyring.open(tool.auth_place(), tool.sealed_auth.as_deref().unwrap_or_default())?;
         Ok(match auth {
             Auth::Mtls { certificate } => Self::ClientCertificate(Box::new(Identity::parse(certificate, &secret)?)),
-            Auth::Oauth2ClientCredentials { token_url, client_id, scope } => {
+            Auth::Oauth2ClientCredentials { token_url, client_id, scope, params, client_auth } => {
                 let url = ToolUrl::parse_field("auth.token_url", token_url)?;
-                Self::OAuth(Box::new(OAuth::new(url, client_id, &secret, scope.as_deref())))
+                let scope = scope.as_deref().map(|scope| ("scope", scope));
+                let params = params.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+                let grant = form([("grant_type", "client_credentials")].into_iter().chain(scope).chain(params));
+                Self::OAuth(Box::new(OAuth::new(TokenEndpoint::new(url, client_id, &secret, *client_auth), grant)))
             }
         })
     }
@@ -51,7 +56,7 @@ impl Credential {
     }
 }
 
-/// A 401 says that the request was not acted on, so it is sent once more with a new token.
+/// A 401 says that the request was not acted on, so it is sent once more if there is a new token to be had.
 async fn send_with_token(
     oauth: &OAuth,
     exchange: &mut Exchange<'_>,
@@ -66,8 +71,7 @@ async fn send_with_token(
         if answer.status != StatusCode::UNAUTHORIZED {
             return Ok(answer);
         }
-        oauth.forget(&bearer, exchange.deadline).await;
-        if !std::mem::take(&mut may_resend) {
+        if !oauth.replace(&bearer, exchange.deadline).await || !std::mem::take(&mut may_resend) {
             return Ok(answer);
         }
         exchange.in_doubt.store(was_in_doubt, Relaxed);

@@ -1,174 +1,124 @@
-//! OAuth2 client credentials: one cached token per tool and replica.
+//! OAuth2 client credentials: one cached token per tool and replica, and the pauses that spare the token endpoint.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Method};
-use percent_encoding::utf8_percent_encode;
+use http::HeaderValue;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use crate::base::json::Document;
-use crate::dispatch::answer::HttpAnswer;
-use crate::dispatch::http::read::ReadLimits;
-use crate::dispatch::http::{ESCAPED, Exchange, FORM, common_headers};
-use crate::infra::egress::{Outbound, ToolUrl};
+use super::token_endpoint::{Issued, NotIssued, TokenEndpoint, late};
+use crate::dispatch::http::Exchange;
 use crate::model::failure::Failure;
-use crate::model::outcome::Outcome;
-use crate::model::report::Report;
-use crate::model::tool::headers;
 
-const MAX_ANSWER_BYTES: usize = 64 << 10;
-const UNSTATED_LIFETIME_SECS: f64 = 300.0;
-const MAX_LIFETIME_SECS: f64 = 86_400.0;
+/// The pause after each failed request in a row. A refusal starts further in, since it will not pass by itself.
+const PAUSES_SECS: [u64; 8] = [0, 1, 2, 4, 8, 15, 30, 60];
+const FIRST_AFTER_REFUSAL: usize = 2;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// A 401 replaces the token twice at once, and after that once in this time.
+const REPLACEMENT_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct OAuth {
-    url: ToolUrl,
+    endpoint: TokenEndpoint,
     grant: String,
-    /// Form-encoded, as both ways of sending them require.
-    client_id: String,
-    client_secret: String,
-    /// RFC 6749 has servers take HTTP Basic, but some take credentials only in the body.
-    credentials_in_body: AtomicBool,
     /// Held while fetching, so that many callers cause one request.
-    latest: Mutex<Latest>,
+    state: Mutex<State>,
 }
 
-enum Latest {
-    None,
-    Token { header: HeaderValue, renew_at: Instant },
-    Failed { failure: Failure, at: Instant },
+#[derive(Default)]
+struct State {
+    token: Option<Token>,
+    back_off: Option<BackOff>,
+    /// When the replacements so far will have been paid for, at one for each interval.
+    replacements_paid_at: Option<Instant>,
+}
+
+struct Token {
+    header: HeaderValue,
+    renew_at: Instant,
+    expires_at: Instant,
+}
+
+struct BackOff {
+    failure: Failure,
+    /// Its place in [`PAUSES_SECS`].
+    step: usize,
+    failed_at: Instant,
 }
 
 impl OAuth {
-    pub fn new(url: ToolUrl, client_id: &str, client_secret: &str, scope: Option<&str>) -> Self {
-        let encoded = |text| utf8_percent_encode(text, ESCAPED).to_string();
-        let scope = scope.map(|scope| format!("&scope={}", encoded(scope))).unwrap_or_default();
-        Self {
-            url,
-            grant: format!("grant_type=client_credentials{scope}"),
-            client_id: encoded(client_id),
-            client_secret: encoded(client_secret),
-            credentials_in_body: AtomicBool::new(false),
-            latest: Mutex::new(Latest::None),
-        }
+    pub fn new(endpoint: TokenEndpoint, grant: String) -> Self {
+        Self { endpoint, grant, state: Mutex::default() }
     }
 
-    /// The `Authorization` header. No failure quotes the token endpoint's answer.
+    /// The `Authorization` header.
     pub async fn bearer(&self, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
         let asked_at = Instant::now();
-        let mut latest = timeout_at(exchange.deadline, self.latest.lock()).await.map_err(|_| late())?;
-        match &*latest {
-            Latest::Token { header, renew_at } if asked_at < *renew_at => return Ok(header.clone()),
-            // Calls that waited for a token request share its failure. A timeout is the exception, since they may
-            // have more time left than the call that made the request.
-            Latest::Failed { failure, at } if asked_at < *at && failure.outcome != Outcome::Timeout => {
-                return Err(failure.clone());
+        let mut state = timeout_at(exchange.deadline, self.state.lock()).await.map_err(|_| late())?;
+        if let Some(token) = state.token.as_ref().filter(|token| asked_at < token.renew_at) {
+            return Ok(token.header.clone());
+        }
+        // Someone who is mending the token endpoint wants a test to try at once.
+        let is_test = exchange.invocation.test;
+        let failure = match state.back_off.as_ref().filter(|back_off| asked_at < back_off.ends_at(is_test)) {
+            Some(back_off) => back_off.failure(),
+            None => {
+                let requested_at = Instant::now();
+                match self.endpoint.fetch(exchange, &self.grant).await {
+                    Ok(issued) => return Ok(state.keep(issued, requested_at)),
+                    Err(NotIssued::Refused(failure)) => state.back_off(failure, FIRST_AFTER_REFUSAL),
+                    Err(NotIssued::Failed(failure)) => state.back_off(failure, 0),
+                    Err(NotIssued::NotItsFault(failure)) => failure,
+                }
             }
-            _ => {}
-        }
-        let requested_at = Instant::now();
-        match self.fetch(exchange).await {
-            Ok((header, lifetime)) => {
-                let margin = (lifetime / 10).min(Duration::from_secs(60));
-                *latest = Latest::Token {
-                    header: header.clone(),
-                    renew_at: (requested_at + lifetime - margin).max(Instant::now()),
-                };
-                Ok(header)
-            }
-            Err(failure) => {
-                *latest = Latest::Failed { failure: failure.clone(), at: Instant::now() };
-                Err(failure)
-            }
-        }
-    }
-
-    /// Drops a token that the endpoint refused, unless another call has replaced it already.
-    pub async fn forget(&self, refused: &HeaderValue, deadline: Instant) {
-        if let Ok(mut latest) = timeout_at(deadline, self.latest.lock()).await
-            && matches!(&*latest, Latest::Token { header, .. } if header == refused)
-        {
-            *latest = Latest::None;
-        }
-    }
-
-    async fn fetch(&self, exchange: &mut Exchange<'_>) -> Result<(HeaderValue, Duration), Failure> {
-        let mut in_body = self.credentials_in_body.load(Relaxed);
-        let mut answer = self.request(exchange, in_body).await?;
-        if matches!(answer.status.as_u16(), 400 | 401) {
-            in_body = !in_body;
-            answer = self.request(exchange, in_body).await?;
-        }
-        if !answer.status.is_success() {
-            return Err(failed(format_args!("answered HTTP {}", answer.status.as_u16())));
-        }
-        self.credentials_in_body.store(in_body, Relaxed);
-        read_token(&answer.text).ok_or_else(|| failed("gave no usable access_token"))
-    }
-
-    async fn request(&self, exchange: &mut Exchange<'_>, in_body: bool) -> Result<HttpAnswer, Failure> {
-        let Self { url, grant, client_id, client_secret, .. } = self;
-        let mut headers = common_headers();
-        headers.insert(CONTENT_TYPE, FORM);
-        let body = if in_body {
-            format!("{grant}&client_id={client_id}&client_secret={client_secret}")
-        } else {
-            let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("{client_id}:{client_secret}")));
-            headers.insert(AUTHORIZATION, sensitive(basic.parse().expect("base64 is ASCII")));
-            grant.clone()
         };
-        let mut request = Outbound {
-            org: exchange.org_id,
-            origin: &url.origin,
-            identity: None,
-            method: Method::POST,
-            target: url.target.clone(),
-            headers,
-            body: Some(body.into()),
-        };
-        // A flag of its own, because reaching the token endpoint does not mean that the tool may have the call.
-        let in_doubt = &AtomicBool::new(false);
-        let (memory, own_delay) = (&mut *exchange.limits.memory, &mut *exchange.limits.own_delay);
-        let limits = ReadLimits { text_bytes: MAX_ANSWER_BYTES, memory, own_delay, ..exchange.limits };
-        Exchange { in_doubt, limits, ..*exchange }.fetch(&mut request).await.map_err(request_failed)
+        // A token is renewed early, so the old one may still be good.
+        let unexpired = state.token.as_ref().filter(|token| Instant::now() < token.expires_at);
+        unexpired.map(|token| token.header.clone()).ok_or(failure)
+    }
+
+    /// Drops a token that the API refused, unless the last ones did no better. Says whether the next will be another.
+    pub async fn replace(&self, refused: &HeaderValue, deadline: Instant) -> bool {
+        let Ok(mut state) = timeout_at(deadline, self.state.lock()).await else { return false };
+        if state.token.as_ref().is_none_or(|token| token.header != refused) {
+            return true;
+        }
+        let now = Instant::now();
+        let paid_at = state.replacements_paid_at.map_or(now, |paid_at| paid_at.max(now));
+        let may_replace = paid_at <= now + REPLACEMENT_INTERVAL;
+        if may_replace {
+            (state.token, state.replacements_paid_at) = (None, Some(paid_at + REPLACEMENT_INTERVAL));
+        }
+        may_replace
     }
 }
 
-fn read_token(answer: &str) -> Option<(HeaderValue, Duration)> {
-    let document = Document::parse(answer.as_bytes()).ok()?;
-    let token = document.root().get("access_token")?.as_str().filter(|token| !token.is_empty())?;
-    // Some servers write the number as a string.
-    let stated = document.root().get("expires_in").and_then(|secs| secs.text().trim_matches('"').parse::<f64>().ok());
-    let secs = stated.filter(|secs| *secs >= 0.0).unwrap_or(UNSTATED_LIFETIME_SECS).min(MAX_LIFETIME_SECS);
-    Some((sensitive(headers::parse_value(&format!("Bearer {token}"))?), Duration::from_secs_f64(secs)))
-}
+impl State {
+    fn keep(&mut self, Issued { header, lifetime }: Issued, requested_at: Instant) -> HeaderValue {
+        let (expires_at, margin) = (requested_at + lifetime, (lifetime / 10).min(Duration::from_secs(60)));
+        // The calls that waited for it get it, however short its life.
+        let renew_at = (expires_at - margin).max(Instant::now());
+        (self.token, self.back_off) = (Some(Token { header: header.clone(), renew_at, expires_at }), None);
+        header
+    }
 
-fn sensitive(mut value: HeaderValue) -> HeaderValue {
-    value.set_sensitive(true);
-    value
-}
-
-/// Restates the token request's failure as the call's, of which nothing was sent.
-fn request_failed(report: Report) -> Failure {
-    match report.outcome() {
-        Outcome::Timeout => late(),
-        Outcome::Blocked => Failure::not_sent(Outcome::Blocked, "The tool's token_url is not allowed"),
-        other => Failure {
-            connection_failed: report.failure.as_ref().is_some_and(|failure| failure.connection_failed),
-            own_fault: report.failure.is_some_and(|failure| failure.own_fault),
-            ..failed(format_args!("failed ({})", other.name()))
-        },
+    fn back_off(&mut self, failure: Failure, least_step: usize) -> Failure {
+        let step =
+            self.back_off.as_ref().map_or(0, |earlier| earlier.step + 1).clamp(least_step, PAUSES_SECS.len() - 1);
+        self.back_off.insert(BackOff { failure, step, failed_at: Instant::now() }).failure()
     }
 }
 
-fn failed(how: impl std::fmt::Display) -> Failure {
-    Failure::not_sent(Outcome::AuthFailed, format_args!("The tool could not sign in: its token endpoint {how}"))
-}
+impl BackOff {
+    /// Even without a pause, the calls that waited for the failed request share its failure.
+    fn ends_at(&self, skips_own_pause: bool) -> Instant {
+        let own = Duration::from_secs(if skips_own_pause { 0 } else { PAUSES_SECS[self.step] });
+        self.failed_at + own.max(self.failure.retry_after.unwrap_or_default().min(MAX_RETRY_AFTER))
+    }
 
-fn late() -> Failure {
-    Failure::not_sent(Outcome::Timeout, "The tool's token endpoint did not answer in time")
+    /// A job waits for the pause to end, and a live call is not resent into it.
+    fn failure(&self) -> Failure {
+        let left = self.ends_at(false) - Instant::now();
+        let connection_failed = self.failure.connection_failed && left.is_zero();
+        Failure { retry_after: Some(left), connection_failed, ..self.failure.clone() }
+    }
 }

@@ -1,6 +1,7 @@
 //! One HTTP request and its answer, under the attempt's deadline. Webhooks and token endpoints both use it.
 
-pub mod inflate;
+pub mod coding;
+pub mod decompress;
 mod media;
 pub mod read;
 
@@ -61,27 +62,32 @@ impl Exchange<'_> {
     async fn send_and_read(
         &mut self,
         request: &mut Outbound<'_>,
-        status: &mut Option<u16>,
+        answered: &mut Option<u16>,
     ) -> Result<HttpAnswer, Failure> {
-        let sent = self.client.send(request, self.in_doubt).await;
+        let sent = self.client.send(request, self.in_doubt, self.limits.memory).await;
         if let Err(SendError::Blocked(rule)) = sent {
             audit::blocked(request.org, &request.origin.host, request.origin.port, rule.name(), Some(self.invocation));
         }
-        let (head, mut body) = sent?.into_parts();
-        *status = Some(head.status.as_u16());
-        let media = Media::of(&head.headers);
-        let body = read_text(&head.headers, media.charset(), &mut body, &mut self.limits).await?;
+        // The headers can be long, so they are not held while the body arrives.
+        let (status, retry_after, media, mut body) = {
+            let (head, body) = sent?.into_parts();
+            *answered = Some(head.status.as_u16());
+            let retry_after = if head.status.is_success() { None } else { retry_after(&head.headers) };
+            (head.status, retry_after, Media::of(&head.headers), body)
+        };
+        let body = read_text(&media.codings, media.charset, &mut body, &mut self.limits).await?;
         Ok(HttpAnswer {
-            status: head.status,
-            retry_after: if head.status.is_success() { None } else { retry_after(&head.headers) },
-            binary_description: media.describe_binary(&head.headers, &body),
+            status,
+            retry_after,
+            binary_description: media.describe_binary(&body),
+            undecodable_in: body.is_lossy.then(|| media.charset.name()),
             complete: body.complete,
             text: body.text,
         })
     }
 }
 
-/// The headers that every request starts with.
+/// The headers that every request starts with. Brotli and zstd are decoded, but not asked for: each takes megabytes.
 pub fn common_headers() -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(12);
     headers.insert(USER_AGENT, const { HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))) });
@@ -103,14 +109,14 @@ impl From<SendError> for Failure {
         let outcome = match error {
             SendError::Blocked(_) => Outcome::Blocked,
             SendError::Tls(_) => Outcome::TlsError,
-            SendError::Malformed => Outcome::BadResponse,
+            SendError::Malformed | SendError::HeadTooLong | SendError::NoMemory => Outcome::BadResponse,
             _ => Outcome::Unreachable,
         };
         let reach = if error.may_have_been_processed() { Reach::MaybeDelivered } else { Reach::NotSent };
         let connection_failed = outcome == Outcome::Unreachable || error == SendError::CLOSED_IN_HANDSHAKE;
         Self {
             connection_failed,
-            own_fault: error == SendError::NoDescriptors,
+            own_fault: error.is_own_fault(),
             ..Self::new(outcome, reach, format_args!("The tool's endpoint {error}"))
         }
     }

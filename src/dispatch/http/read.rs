@@ -5,12 +5,10 @@ use std::io;
 use bytes::Bytes;
 use encoding_rs::{Decoder, Encoding};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use http::HeaderMap;
-use http::header::CONTENT_ENCODING;
 
-use super::inflate::{Inflater, STEP_INPUT, Step};
+use super::coding::{Coding, MAX_CODINGS};
+use super::decompress::{Decompressor, STEP_INPUT, STEP_OUTPUT, Step};
 use crate::base::budget::Share;
-use crate::base::json::quoted;
 use crate::base::offload::{Cost, Lane};
 use crate::dispatch::own_delay::OwnDelay;
 
@@ -20,7 +18,7 @@ const STEP: usize = 16 << 10;
 pub struct ReadLimits<'a> {
     /// Reading stops once the text is longer than this.
     pub text_bytes: usize,
-    /// The most that is taken from the wire, and from the decompressor.
+    /// The most that is taken from the wire, and from each decompressor.
     pub body_bytes: usize,
     /// `memory` already covers this much text, and grows for more.
     pub reserved: usize,
@@ -29,18 +27,23 @@ pub struct ReadLimits<'a> {
     pub own_delay: &'a mut OwnDelay,
 }
 
+#[derive(Default)]
 pub struct BodyText {
     pub text: String,
     /// After decompression.
     pub bytes_read: usize,
     pub complete: bool,
+    /// Some bytes were not valid in the charset, and became U+FFFD.
+    pub is_lossy: bool,
 }
 
 /// Each message continues "The tool's answer".
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    #[error("has the Content-Encoding {}, which was not asked for and cannot be decoded", quoted(.0))]
-    UnknownEncoding(String),
+    #[error("has the Content-Encoding {0}, which was not asked for and cannot be decoded")]
+    UnknownEncoding(&'static str),
+    #[error("is compressed more than {MAX_CODINGS} times over")]
+    TooManyEncodings,
     #[error("ended before it was complete")]
     CutShort,
     #[error("is not valid in its Content-Encoding")]
@@ -57,17 +60,25 @@ struct Collector {
     read: BodyText,
 }
 
+/// One coding that is being undone.
+struct Layer {
+    /// `None` only while a step runs on another thread.
+    decompressor: Option<Box<Decompressor>>,
+    bytes_fed: usize,
+    memory: Share,
+    bytes_held: usize,
+}
+
 pub async fn read_text(
-    headers: &HeaderMap,
+    codings: &[Coding],
     charset: &'static Encoding,
     mut body: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
     limits: &mut ReadLimits<'_>,
 ) -> Result<BodyText, ReadError> {
-    let read = BodyText { text: String::new(), bytes_read: 0, complete: false };
-    let mut text = Collector { decoder: charset.new_decoder(), read };
-    if let Some(encoding) = content_encoding(headers) {
+    let mut text = Collector { decoder: charset.new_decoder(), read: BodyText::default() };
+    if !codings.is_empty() {
         // Boxed, so that a plain answer does not carry this state.
-        return Box::pin(decompress(encoding, body, text, limits)).await;
+        return Box::pin(decompress(codings, body, text, limits)).await;
     }
     while let Some(chunk) = body.next().await {
         if !text.add(&chunk?, limits)? {
@@ -77,47 +88,80 @@ pub async fn read_text(
     Ok(text.finish(limits))
 }
 
-fn content_encoding(headers: &HeaderMap) -> Option<String> {
-    headers.get(CONTENT_ENCODING)?;
-    let values = headers.get_all(CONTENT_ENCODING).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let values = values.collect::<Vec<_>>().join(",").to_ascii_lowercase();
-    let applied: Vec<_> = values.split(',').map(str::trim).filter(|name| !matches!(*name, "" | "identity")).collect();
-    (!applied.is_empty()).then(|| applied.join(", "))
-}
-
+/// The first layer is fed from the wire, each other from the one before it, and the last gives the text.
 async fn decompress(
-    encoding: String,
+    codings: &[Coding],
     body: impl Stream<Item = io::Result<Bytes>> + Send + Unpin,
     mut text: Collector,
     limits: &mut ReadLimits<'_>,
 ) -> Result<BodyText, ReadError> {
     let mut body = body.try_filter(|chunk| std::future::ready(!chunk.is_empty()));
     let Some(mut chunk) = body.try_next().await? else { return Ok(text.finish(limits)) };
-    let mut inflater = Inflater::new(&encoding, chunk[0]).ok_or(ReadError::UnknownEncoding(encoding))?;
-    let mut allowance = limits.body_bytes;
+    if codings.len() > MAX_CODINGS {
+        return Err(ReadError::TooManyEncodings);
+    }
+    let mut layers: Vec<_> = codings.iter().map(|coding| Layer::new(*coding, limits)).collect::<Result<_, _>>()?;
+    layers[0].feed(chunk.split_to(chunk.len().min(STEP_INPUT)), limits)?;
+    let mut at = 0;
     loop {
-        let input = chunk.split_to(chunk.len().min(STEP_INPUT));
-        allowance = allowance.checked_sub(input.len()).ok_or(ReadError::TooLong)?;
-        inflater.feed(input);
-        loop {
-            let step;
-            (step, inflater) = match limits.lane.inline(STEP_INPUT, Cost::Uneven).map(|_inline| inflater.step()) {
-                Some(step) => (step, inflater),
-                None => limits.own_delay.heavy(limits.lane, move || (inflater.step(), inflater)).await,
-            };
-            match step? {
-                Step::NeedsInput => break,
-                Step::Output(output) if !text.add(&output, limits)? => return Ok(text.read),
-                // Decompressing what has already arrived never waits, so other calls are given their turn.
-                Step::Output(_) => tokio::task::yield_now().await,
-                Step::End => return Ok(text.finish(limits)),
+        let is_last = at + 1 == layers.len();
+        match layers[at].step(if is_last { STEP_OUTPUT } else { STEP_INPUT }, limits).await? {
+            Step::NeedsInput if at > 0 => at -= 1,
+            Step::NeedsInput => {
+                if chunk.is_empty() {
+                    chunk = body.try_next().await?.unwrap_or_default();
+                }
+                layers[0].feed(chunk.split_to(chunk.len().min(STEP_INPUT)), limits)?;
+            }
+            Step::End if is_last => return Ok(text.finish(limits)),
+            Step::Output(output) if is_last => {
+                if !text.add(&output, limits)? {
+                    return Ok(text.read);
+                }
+            }
+            step => {
+                at += 1;
+                layers[at].feed(if let Step::Output(output) = step { output } else { Bytes::new() }, limits)?;
             }
         }
-        if chunk.is_empty() {
-            chunk = body.try_next().await?.unwrap_or_default();
-        } else {
-            tokio::task::yield_now().await;
+        // Decompressing what has already arrived never waits, so other calls are given their turn.
+        tokio::task::yield_now().await;
+    }
+}
+
+impl Layer {
+    fn new(coding: Coding, limits: &ReadLimits) -> Result<Self, ReadError> {
+        if let Coding::NotDecoded(name) = coding {
+            return Err(ReadError::UnknownEncoding(name));
         }
+        Ok(Self {
+            decompressor: Some(Decompressor::new(coding)),
+            bytes_fed: 0,
+            memory: limits.memory.empty(),
+            bytes_held: 0,
+        })
+    }
+
+    fn feed(&mut self, bytes: Bytes, limits: &ReadLimits) -> Result<(), ReadError> {
+        self.bytes_fed += bytes.len();
+        self.decompressor.as_mut().expect("no step is running").feed(bytes);
+        if self.bytes_fed > limits.body_bytes { Err(ReadError::TooLong) } else { Ok(()) }
+    }
+
+    async fn step(&mut self, max_output: usize, limits: &mut ReadLimits<'_>) -> Result<Step, ReadError> {
+        let mut decompressor = self.decompressor.take().expect("no step is running");
+        let inline = limits.lane.inline(STEP_INPUT, Cost::Uneven).filter(|_| !decompressor.has_long_steps());
+        let (step, decompressor) = match inline.map(|_inline| decompressor.step(max_output)) {
+            Some(step) => (step, decompressor),
+            None => limits.own_delay.heavy(limits.lane, move || (decompressor.step(max_output), decompressor)).await,
+        };
+        let growth = decompressor.held_bytes().saturating_sub(self.bytes_held);
+        if growth > 0 {
+            self.memory.grow_if_plenty(growth).map_err(|_| ReadError::NoMemory)?;
+            self.bytes_held += growth;
+        }
+        self.decompressor = Some(decompressor);
+        Ok(step?)
     }
 }
 
@@ -147,7 +191,8 @@ impl Collector {
 
     fn decode(&mut self, bytes: &[u8], last: bool) {
         self.read.text.reserve(self.decoder.max_utf8_buffer_length(bytes.len()).expect("a step cannot overflow"));
-        let _ = self.decoder.decode_to_string(bytes, &mut self.read.text, last);
+        let (_, _, replaced) = self.decoder.decode_to_string(bytes, &mut self.read.text, last);
+        self.read.is_lossy |= replaced;
     }
 }
 

@@ -31,6 +31,24 @@ impl Fields {
         kept
     }
 
+    /// Whether the answer holds something, and no path leads anywhere in it.
+    pub fn would_empty(&self, answer: Node) -> bool {
+        let was_empty = answer.kind() == Kind::Object && answer.node_count() == 1;
+        !was_empty && !self.finds_anything(answer)
+    }
+
+    /// Null or an empty list on the way is a finding too: it says that there is nothing below.
+    fn finds_anything(&self, value: Node) -> bool {
+        match value.kind() {
+            _ if self.whole => true,
+            Kind::Array => value.node_count() == 1 || value.items().any(|item| self.finds_anything(item)),
+            Kind::Object => value
+                .entries()
+                .any(|(key, value)| self.below.get(&*key).is_some_and(|below| below.finds_anything(value))),
+            kind => kind == Kind::Null,
+        }
+    }
+
     /// A path that goes on below a plain value does not name that value. Null hides nothing.
     fn reaches_into(&self, value: Node) -> bool {
         self.whole || matches!(value.kind(), Kind::Array | Kind::Object | Kind::Null)

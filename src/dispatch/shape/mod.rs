@@ -1,12 +1,14 @@
 //! Makes an answer fit a model: filters it, then cuts or shrinks it.
 
 mod fields;
+mod notice;
 mod shrink;
 
 use std::sync::Arc;
 
 pub use fields::Fields;
 
+use self::notice::Notice;
 use super::answer::{Answer, HttpAnswer};
 use crate::base::json::{Document, Raw, SyntaxError};
 use crate::base::offload::Lane;
@@ -29,6 +31,7 @@ pub struct Shaped {
     pub result: Option<Raw>,
     pub truncated: bool,
     pub dropped: Option<Raw>,
+    pub notices: Vec<Notice>,
     pub is_json: bool,
 }
 
@@ -82,11 +85,18 @@ impl Shaping {
             Err(Unfilterable::NotJson) if !answer.status.is_success() => Ok(self.cut(&answer.text, true)),
             shaped => shaped,
         };
-        if let (Ok(shaped), Some(description)) = (&mut shaped, &answer.binary_description)
-            && shaped.result.is_some()
-            && !shaped.is_json
+        if let Ok(shaped) = &mut shaped
+            && let Some(result) = &shaped.result
         {
-            (shaped.result, shaped.truncated) = (Some(Raw::of(description)), false);
+            match (&answer.binary_description, answer.undecodable_in) {
+                (Some(description), _) if !shaped.is_json => {
+                    *shaped = Shaped { result: Some(Raw::of(description)), ..Shaped::default() };
+                }
+                (_, Some(charset)) if result.text().contains(char::REPLACEMENT_CHARACTER) => {
+                    shaped.notices.push(Notice::Undecodable(charset));
+                }
+                _ => {}
+            }
         }
         let mut report = into_report(shaped, answer.status_failure());
         report.status = Some(answer.status.as_u16());
@@ -126,18 +136,22 @@ impl Shaping {
                 parsed.map_or_else(|_| self.cut(text, complete), |json| shrink::to_fit(json.root(), self.max_bytes))
             );
         };
-        let kept = fields.keep(parsed?.root());
-        Ok(match self.overflow {
+        let document = parsed?;
+        let kept = fields.keep(document.root());
+        let mut shaped = match self.overflow {
             Overflow::Cut => Shaped { is_json: true, ..self.cut(&kept, true) },
             Overflow::Shrink => shrink::to_fit(Document::index(&kept).root(), self.max_bytes),
-        })
+        };
+        shaped.notices.extend(fields.would_empty(document.root()).then_some(Notice::EmptiedByFilter));
+        Ok(shaped)
     }
 
     fn cut(&self, text: &str, complete: bool) -> Shaped {
         let truncated = !complete || text.len() > self.max_bytes;
         if truncated || self.as_text {
             let prefix = &text[..text.floor_char_boundary(self.max_bytes)];
-            return Shaped { result: Some(Raw::of(prefix)), truncated, ..Shaped::default() };
+            let notices = Vec::from_iter(truncated.then_some(Notice::Cut(self.max_bytes)));
+            return Shaped { result: Some(Raw::of(prefix)), truncated, notices, ..Shaped::default() };
         }
         match Raw::parse(text) {
             Ok(json) => Shaped { result: Some(json), is_json: true, ..Shaped::default() },
@@ -148,8 +162,9 @@ impl Shaping {
 
 fn into_report(shaped: Result<Shaped, Unfilterable>, failure: Option<Failure>) -> Report {
     match shaped {
-        Ok(Shaped { result, truncated, dropped, .. }) => {
-            Report { result, truncated, dropped, failure: failure.map(Box::new), ..Report::default() }
+        Ok(Shaped { result, truncated, dropped, notices, .. }) => {
+            let notice = notices.iter().map(Notice::to_string).reduce(|first, next| format!("{first} {next}"));
+            Report { result, truncated, dropped, notice, failure: failure.map(Box::new), ..Report::default() }
         }
         Err(reason) => {
             let clause = format!("The tool ran, but its answer is {reason}, so it cannot be filtered and is not shown");

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Shaped;
+use super::notice::Notice;
 use crate::base::json::{self, Kind, Node, Raw};
 
 const MAX_LOSSES_LISTED: usize = 20;
@@ -12,14 +13,15 @@ const MAX_PATH_BYTES: usize = 200;
 struct Shrinker {
     path: String,
     losses: Vec<Loss>,
+    has_unlisted_losses: bool,
 }
 
 #[derive(Serialize)]
-struct Loss {
-    path: String,
-    unit: &'static str,
-    kept: usize,
-    dropped: usize,
+pub struct Loss {
+    pub path: String,
+    pub unit: &'static str,
+    pub kept: usize,
+    pub dropped: usize,
 }
 
 pub fn to_fit(answer: Node, max_bytes: usize) -> Shaped {
@@ -30,11 +32,13 @@ pub fn to_fit(answer: Node, max_bytes: usize) -> Shaped {
     } else {
         shrinker.lose("values", 0, 1)
     }
-    let truncated = !shrinker.losses.is_empty();
+    let Shrinker { losses, has_unlisted_losses: has_more, .. } = shrinker;
+    let truncated = !losses.is_empty();
     Shaped {
         result: Raw::parse(&out).ok(),
         truncated,
-        dropped: truncated.then(|| Raw::of(&shrinker.losses)),
+        dropped: truncated.then(|| Raw::of(&losses)),
+        notices: Vec::from_iter(truncated.then_some(Notice::Shrunk { losses, has_more })),
         is_json: true,
     }
 }
@@ -137,6 +141,7 @@ impl Shrinker {
     }
 
     fn lose(&mut self, unit: &'static str, kept: usize, of: usize) {
+        self.has_unlisted_losses |= kept < of && self.losses.len() == MAX_LOSSES_LISTED;
         if kept < of && self.losses.len() < MAX_LOSSES_LISTED {
             let path = self.path[..self.path.floor_char_boundary(MAX_PATH_BYTES)].to_owned();
             self.losses.push(Loss { path, unit, kept, dropped: of - kept });

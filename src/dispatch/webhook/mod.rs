@@ -20,7 +20,7 @@ use super::credentials::Credential;
 use super::http::{Exchange, JSON, common_headers};
 use crate::base::offload::{Cost, INLINE_BYTES, Lane};
 use crate::base::{clock, json};
-use crate::infra::egress::{Outbound, ToolUrl};
+use crate::infra::egress::{HeaderCase, Outbound, ToolUrl};
 use crate::model::call::{CallKey, Invocation};
 use crate::model::failure::Failure;
 use crate::model::id;
@@ -28,7 +28,7 @@ use crate::model::outcome::{Outcome, Reach};
 use crate::model::refusal::Refusal;
 use crate::model::seal::{Keyring, SealError};
 use crate::model::tool::headers::{self, Headers, Sending};
-use crate::model::tool::{ToolRecord, Webhook};
+use crate::model::tool::{Delivery, ToolRecord, Webhook};
 
 pub const SIGNATURE: HeaderName = HeaderName::from_static("x-tool-signature");
 const REQUEST_SIGNATURE: HeaderName = HeaderName::from_static("x-tool-request-signature");
@@ -39,6 +39,7 @@ pub struct Endpoint {
     url: ToolUrl,
     /// A list is a fraction of a `HeaderMap`'s size, and every tool is held in memory.
     own_headers: Vec<(HeaderName, HeaderValue)>,
+    header_case: Option<HeaderCase>,
     /// Without one, the envelope is sent.
     template: Option<Box<Template>>,
     signer: Option<Signer>,
@@ -57,16 +58,17 @@ impl Endpoint {
             tool.sealed_headers.as_ref().map(|sealed| keyring.open(tool.headers_place(), sealed)).transpose()?;
         let url = ToolUrl::parse_field("url", &webhook.url)?;
         let template = webhook.request.as_ref().map(|map| Template::new(map, &url, &webhook.url)).transpose()?;
-        Ok(Self {
-            signer: Some(Signer::new(&secrets, webhook.signature_scheme)),
-            ..Self::unsigned(url, &headers::parse(&own_headers.unwrap_or_default(), Sending::Mapped)?, template)
-        })
+        let signer = Some(Signer::new(&secrets, webhook.signature_scheme));
+        Ok(Self { signer, ..Self::unsigned(url, &own_headers.unwrap_or_default(), template)? })
     }
 
     /// For a tool that is not saved, and so has no secret yet.
-    pub fn unsigned(url: ToolUrl, own_headers: &HeaderMap, template: Option<Template>) -> Self {
-        let own_headers = own_headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-        Self { url, own_headers, template: template.map(Box::new), signer: None }
+    pub fn unsigned(url: ToolUrl, saved: &Headers, template: Option<Template>) -> Result<Self, Refusal> {
+        let parsed = headers::parse(saved, Sending::Mapped)?;
+        let own_headers = parsed.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+        let names = saved.keys().chain(template.iter().flat_map(|template| template.map.headers.keys()));
+        let header_case = HeaderCase::of(names.map(|name| name.trim()));
+        Ok(Self { url, own_headers, header_case, template: template.map(Box::new), signer: None })
     }
 
     pub(super) async fn send(
@@ -85,6 +87,7 @@ impl Endpoint {
             Ok(built) => self.address(exchange.org_id, built),
             Err(failure) => return failure.into(),
         };
+        request.is_safe = request.method == Method::GET && exchange.delivery != Delivery::AtMostOnce;
         // A mapping can make a large body of a small call.
         let body_bytes = request.body.as_ref().map_or(0, Bytes::len);
         let Ok(_memory) = (body_bytes > INLINE_BYTES).then(|| exchange.limits.memory.another(body_bytes)).transpose()
@@ -135,7 +138,8 @@ impl Endpoint {
 
     pub fn address<'a>(&'a self, org: &'a str, Built { filled, headers }: Built) -> Outbound<'a> {
         let mapped::Filled { method, target, body } = filled;
-        Outbound { org, origin: &self.url.origin, identity: None, method, target, headers, body }
+        let (origin, header_case) = (&self.url.origin, self.header_case.as_ref());
+        Outbound { org, origin, identity: None, method, target, headers, header_case, body, is_safe: false }
     }
 
     async fn build_elsewhere(self: &Arc<Self>, exchange: &mut Exchange<'_>, key: CallKey) -> Result<Built, Failure> {

@@ -23,10 +23,12 @@ pub fn load(file: Option<&Path>) -> Result<Config, ConfigError> {
     }
     let mut table = sources.parse_file()?;
     sources.overlay_environment(&mut table)?;
+    let tracing = table.entry("tracing").or_insert_with(|| Table::new().into());
+    let warnings = tracing.as_table_mut().map(super::otel::overlay).unwrap_or_default();
     let config: Config = serde_path_to_error::deserialize(table)
         .map_err(|error| sources.blame(&error.path().to_string(), error.inner().message()))?;
     super::rules::check(&config).map_err(|(key, problem)| sources.blame(key, &problem))?;
-    Ok(config)
+    Ok(Config { warnings, ..config })
 }
 
 #[derive(Default)]

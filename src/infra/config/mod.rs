@@ -2,20 +2,22 @@
 
 mod certificates;
 mod load;
+mod otel;
 mod rules;
 mod secrets;
+mod smtp;
 mod values;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::{fs, io};
 
-use lettre::{AsyncSmtpTransport, Tokio1Executor};
 use serde::{Deserialize, Serialize};
 
 pub use certificates::{extra_roots, listener_tls};
 pub use load::{ConfigError, load};
 pub use secrets::Secrets;
+pub use smtp::{sender_domain, smtp_transport};
 pub use values::{Cidr, Hours, Minutes, Period, Seconds};
 
 use crate::base::clock::{self, Millis};
@@ -29,7 +31,12 @@ macro_rules! sections {
     ($($section:ident: $name:ident { $($key:ident: $type:ty = $default:expr,)* })*) => {
         #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
-        pub struct Config { $(pub $section: $name,)* }
+        pub struct Config {
+            $(pub $section: $name,)*
+            /// Found while loading, for when there is a log to write them to.
+            #[serde(skip)]
+            pub warnings: Vec<String>,
+        }
 
         $(
             #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -136,6 +143,7 @@ sections! {
     tracing: Tracing {
         otlp_endpoint: String = String::new(),
         sample_ratio: f64 = 1.0,
+        follow_caller: bool = true,
         service_name: String = "toolgate".into(),
     }
     log: Log {
@@ -195,12 +203,6 @@ impl Tracing {
     }
 }
 
-impl Mail {
-    pub fn transport(&self) -> Result<AsyncSmtpTransport<Tokio1Executor>, lettre::transport::smtp::Error> {
-        Ok(AsyncSmtpTransport::<Tokio1Executor>::from_url(&self.smtp_url)?.build())
-    }
-}
-
 impl Server {
     pub fn worker_count(&self) -> usize {
         if self.workers == 0 { crate::base::offload::cores() } else { self.workers }
@@ -230,7 +232,8 @@ mod tests {
 
     #[test]
     fn the_shipped_file_lists_every_key_at_its_default() {
-        let text = include_str!("../../../config.toml");
+        // The keys that would hide OpenTelemetry's variables are shipped as comments.
+        let text = &include_str!("../../../config.toml").replace("\n#:", "\n");
         let defaults = toml::Table::try_from(Config::default()).unwrap();
         let parsed: Config = toml::from_str(text).unwrap();
         assert_eq!(toml::Table::try_from(parsed).unwrap(), defaults);

@@ -1,7 +1,7 @@
 //! What the types alone cannot say about a configuration.
 
 use super::certificates::{extra_roots, listener_tls};
-use super::{Config, Fault, Mail, Tracing};
+use super::{Config, Fault, Tracing, smtp_transport};
 
 const GIB: usize = 1 << 30;
 
@@ -13,10 +13,10 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     if let Some(prefix) = config.egress.nat64_prefixes.iter().find(|prefix| prefix.0.prefix_len() != 96) {
         return Err(("egress.nat64_prefixes", format!("{} is not an IPv6 /96", prefix.0)));
     }
-    check_mail(&config.mail)?;
     check_tracing(&config.tracing)?;
     listener_tls(&config.server)?;
-    extra_roots(&config.egress).map(drop)
+    extra_roots(&config.egress)?;
+    check_mail(config)
 }
 
 fn check_ranges(config: &Config) -> Result<(), Fault> {
@@ -68,11 +68,11 @@ fn check_tracing(tracing: &Tracing) -> Result<(), Fault> {
     Ok(())
 }
 
-fn check_mail(mail: &Mail) -> Result<(), Fault> {
-    if mail.smtp_url.is_empty() {
+fn check_mail(config: &Config) -> Result<(), Fault> {
+    if config.mail.smtp_url.is_empty() {
         return Ok(());
     }
-    mail.transport().map_err(|_| ("mail.smtp_url", "must be like smtps://user:password@host".into()))?;
-    let sender = mail.from.parse::<lettre::message::Mailbox>();
+    smtp_transport(config).map_err(|_| ("mail.smtp_url", "must be like smtps://user:password@host".into()))?;
+    let sender = config.mail.from.parse::<lettre::message::Mailbox>();
     sender.map(drop).map_err(|_| ("mail.from", "must be a mail address when mail.smtp_url is set".into()))
 }

@@ -1,4 +1,4 @@
-//! Sends one request over a pooled or new connection, and resends only what provably went nowhere.
+//! Sends one request over a pooled or new connection, and resends it only where that can do no harm.
 
 use std::io;
 use std::pin::Pin;
@@ -10,13 +10,14 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_util::Stream;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, Method, Response};
+use http::{HeaderMap, Method, Response, StatusCode};
 use hyper::body::Body as _;
 use parking_lot::Mutex;
 
 use super::connection::{Body, Connection};
 use super::pool::{Destination, Pool};
-use super::{Egress, Identity, Origin, SendError, dial};
+use super::{Egress, HeaderCase, Identity, Origin, SendError, dial};
+use crate::base::budget::Share;
 use crate::infra::config;
 use crate::infra::telemetry::metrics::METRICS;
 
@@ -40,7 +41,10 @@ pub struct Outbound<'a> {
     pub method: Method,
     pub target: PathAndQuery,
     pub headers: HeaderMap,
+    pub header_case: Option<&'a HeaderCase>,
     pub body: Option<Bytes>,
+    /// Sending it twice does no harm, so it is sent again if a reused connection closes under it.
+    pub is_safe: bool,
 }
 
 impl Client {
@@ -52,22 +56,26 @@ impl Client {
     }
 
     /// `in_doubt` is true whenever the endpoint may have the request, so that a caller who gives
-    /// up on this future knows what to tell the model.
+    /// up on this future knows what to tell the model. A long head is charged to the budget of `memory`.
     pub async fn send(
         &self,
         request: &mut Outbound<'_>,
         in_doubt: &AtomicBool,
+        memory: &Share,
     ) -> Result<Response<AnswerBody<'_>>, SendError> {
         let destination = Destination {
             origin: Arc::clone(request.origin),
             identity: request.identity.map(|identity| identity.serial),
         };
+        let (mut may_reuse, mut was_lost, mut error) = (true, false, SendError::Unprocessed);
         for sends in 0..MAX_SENDS {
-            let pooled = if sends < MAX_POOLED_SENDS { self.pooled(&destination, request.org) } else { None };
+            let pooled =
+                if may_reuse && sends < MAX_POOLED_SENDS { self.pooled(&destination, request.org) } else { None };
+            let resends_if_closed = pooled.is_some() && request.is_safe;
             let connection = match pooled {
                 Some(connection) => connection,
                 // Boxed, so that a call on a warm connection does not carry a handshake's state.
-                None => Box::pin(self.open(&destination, request)).await?,
+                None => Box::pin(self.open(&destination, request)).await.map_err(|error| error.after(was_lost))?,
             };
             let mut lease = Lease {
                 client: self,
@@ -77,21 +85,33 @@ impl Client {
                 _span: crate::infra::telemetry::traces::step("response"),
             };
             let was_in_doubt = in_doubt.swap(true, Relaxed);
-            match lease.connection.as_mut().expect("set above").send(request).await {
+            error = match lease.connection.as_mut().expect("set above").send(request, memory).await {
+                // Some servers write this as they close an idle connection.
+                Ok(response) if resends_if_closed && response.status() == StatusCode::REQUEST_TIMEOUT => {
+                    SendError::Lost
+                }
                 Ok(response) => {
                     lease.stage = Stage::Reading;
                     return Ok(response.map(|body| AnswerBody { body, lease }));
                 }
-                Err(error) => {
-                    lease.stage = Stage::Failed;
-                    in_doubt.store(was_in_doubt || error.may_have_been_processed(), Relaxed);
-                    if error != SendError::Unprocessed {
-                        return Err(error);
-                    }
-                }
+                Err(error) => error,
+            };
+            lease.stage = Stage::Failed;
+            in_doubt.store(was_in_doubt || error.may_have_been_processed(), Relaxed);
+            match error {
+                SendError::Unprocessed => continue,
+                SendError::Http1Required => self.give_up_http2(&destination),
+                SendError::Lost if resends_if_closed => was_lost = true,
+                _ => break,
             }
+            may_reuse = false;
         }
-        Err(SendError::Unprocessed)
+        Err(error.after(was_lost))
+    }
+
+    fn give_up_http2(&self, destination: &Destination) {
+        self.egress.http1_only.insert(&destination.origin);
+        self.pool.lock().evict(destination, Connection::is_shared);
     }
 
     async fn sweep_forever(self: Arc<Self>) {

@@ -1,22 +1,27 @@
 //! One open connection to an endpoint, in either HTTP version.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HOST};
 use http::uri::Scheme;
-use http::{Request, Response, Uri};
+use http::{HeaderMap, HeaderName, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::task::JoinHandle;
 
+use super::head_meter::{HeadMeter, MAX_HEAD_BYTES, MeteredStream};
 use super::tls::Transport;
 use super::{Outbound, Permit, SendError};
+use crate::base::budget::Share;
 
-const MAX_HEADER_BYTES: usize = 64 << 10;
+const MAX_HEADERS: usize = 1000;
+/// Less than over HTTP/1.1, because a shared connection's buffer can be charged to no organisation.
+const MAX_HTTP2_HEAD_BYTES: u32 = 128 << 10;
+const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 /// One lost connection should not take more calls than this with it.
 const MAX_STREAMS: usize = 100;
 
@@ -24,12 +29,14 @@ pub(super) struct Connection {
     pub permit: Permit,
     pub opened: Instant,
     pub last_used: Instant,
+    /// How long it may stand idle and still be used, going by the last answer.
+    idle_limit: Duration,
     sender: Sender,
     driver: Arc<Driver>,
 }
 
 enum Sender {
-    Http1(http1::SendRequest<Full<Bytes>>),
+    Http1(http1::SendRequest<Full<Bytes>>, Arc<HeadMeter>),
     Http2(h2::client::SendRequest<Bytes>),
 }
 
@@ -54,23 +61,28 @@ impl Connection {
             let (sender, connection) = h2::client::Builder::new()
                 .initial_max_send_streams(1)
                 .enable_push(false)
-                .max_header_list_size(MAX_HEADER_BYTES as u32)
+                .max_header_list_size(MAX_HTTP2_HEAD_BYTES)
                 .initial_connection_window_size(1 << 20)
                 .handshake(transport.stream)
                 .await
                 .map_err(|error| SendError::http2_unsent(&error))?;
             (Sender::Http2(sender), tokio::spawn(async { drop(connection.await) }))
         } else {
+            let meter = Arc::<HeadMeter>::default();
             let (sender, connection) = http1::Builder::new()
                 .title_case_headers(true)
-                .max_buf_size(MAX_HEADER_BYTES)
-                .handshake(TokioIo::new(transport.stream))
+                .allow_obsolete_multiline_headers_in_responses(true)
+                .allow_spaces_after_header_name_in_responses(true)
+                .ignore_invalid_headers_in_responses(true)
+                .max_headers(MAX_HEADERS)
+                .max_buf_size(MAX_HEAD_BYTES)
+                .handshake(TokioIo::new(MeteredStream { stream: transport.stream, meter: Arc::clone(&meter) }))
                 .await
                 .map_err(|_| SendError::Unprocessed)?;
-            (Sender::Http1(sender), tokio::spawn(async { drop(connection.await) }))
+            (Sender::Http1(sender, meter), tokio::spawn(async { drop(connection.await) }))
         };
-        let now = Instant::now();
-        Ok(Self { permit, opened: now, last_used: now, sender, driver: Arc::new(Driver(driver)) })
+        let (now, driver) = (Instant::now(), Arc::new(Driver(driver)));
+        Ok(Self { permit, opened: now, last_used: now, idle_limit: Duration::MAX, sender, driver })
     }
 
     /// A second handle on an HTTP/2 connection, for one more stream.
@@ -87,47 +99,65 @@ impl Connection {
         Arc::ptr_eq(&self.driver, &other.driver)
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.driver.0.is_finished()
+    /// False once it has closed, or its server is about to close it.
+    pub fn is_usable(&self, now: Instant) -> bool {
+        !self.driver.0.is_finished() && now.saturating_duration_since(self.last_used) < self.idle_limit
     }
 
     /// Whether it can take another request. Each HTTP/2 stream holds a handle, and the pool holds one more.
     pub fn has_room(&self) -> bool {
         match &self.sender {
-            Sender::Http1(sender) => sender.is_ready(),
+            Sender::Http1(sender, _) => sender.is_ready(),
             Sender::Http2(sender) => {
                 Arc::strong_count(&self.driver) <= sender.current_max_send_streams().min(MAX_STREAMS)
             }
         }
     }
 
-    /// `outbound` can be sent again only after [`SendError::Unprocessed`].
-    pub async fn send(&mut self, outbound: &mut Outbound<'_>) -> Result<Response<Body>, SendError> {
+    /// A long head is charged to the budget of `memory`. After an error, `outbound` can be sent again if it is safe, or
+    /// was not processed.
+    pub async fn send(&mut self, outbound: &mut Outbound<'_>, memory: &Share) -> Result<Response<Body>, SendError> {
         // hyper adds this header itself, but only over HTTP/1.1 and for a body that is not empty.
         if let Some(body) = outbound.body.as_ref().filter(|body| body.is_empty() || self.is_shared()) {
             outbound.headers.insert(CONTENT_LENGTH, body.len().into());
         }
         match &mut self.sender {
-            Sender::Http1(sender) => {
-                let sending = sender.try_send_request(http1_request(outbound));
-                sending.await.map(|response| response.map(Body::Http1)).map_err(|mut error| {
+            Sender::Http1(sender, meter) => {
+                meter.start(memory.empty());
+                let response = sender.try_send_request(http1_request(outbound)).await.map_err(|mut error| {
                     // hyper hands a request back only if it wrote none of it.
                     let Some(unsent) = error.take_message() else { return SendError::http1(error.error()) };
                     outbound.headers = unsent.into_parts().0.headers;
                     outbound.headers.remove(HOST);
                     SendError::Unprocessed
-                })
+                })?;
+                self.idle_limit = if meter.finish() { Duration::ZERO } else { idle_limit(response.headers()) };
+                Ok(response.map(Body::Http1))
             }
             Sender::Http2(sender) => send_http2(sender, outbound).await,
         }
     }
 }
 
+/// A second less than `Keep-Alive: timeout=` allows, so that a request cannot cross the server's close on its way.
+fn idle_limit(headers: &HeaderMap) -> Duration {
+    let lines = headers.get_all(KEEP_ALIVE).into_iter().filter_map(|line| line.to_str().ok());
+    let timeout = lines.flat_map(|line| line.split([',', ';'])).find_map(|parameter| {
+        let (_, secs) = parameter.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("timeout"))?;
+        Duration::try_from_secs_f64(secs.trim_matches([' ', '\t', '"']).parse().ok()?).ok()
+    });
+    timeout.map_or(Duration::MAX, |timeout| timeout - (timeout / 2).min(Duration::from_secs(1)))
+}
+
 fn http1_request(outbound: &mut Outbound) -> Request<Full<Bytes>> {
     let mut request = Request::new(Full::new(outbound.body.clone().unwrap_or_default()));
     *request.method_mut() = outbound.method.clone();
     *request.uri_mut() = outbound.target.clone().into();
-    *request.headers_mut() = std::mem::take(&mut outbound.headers);
+    *request.headers_mut() =
+        if outbound.is_safe { outbound.headers.clone() } else { std::mem::take(&mut outbound.headers) };
+    if let Some(case) = outbound.header_case {
+        request.extensions_mut().clone_from(&case.0);
+    }
     request.headers_mut().insert(HOST, outbound.origin.host_header.clone());
     request
 }

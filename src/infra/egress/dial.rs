@@ -53,7 +53,7 @@ pub(super) async fn dial(egress: &Egress, request: &Outbound<'_>) -> Result<(Per
                 Ok(Step::Ready(transport)) => return Ok((permit, transport)),
                 Ok(Step::Connected(tcp)) if origin.secure => {
                     next_start = Instant::now() + HANDSHAKE_HEAD_START;
-                    let handshake = tls.handshake(&origin.host, request.identity, tcp);
+                    let handshake = tls.handshake(&origin.host, request.identity, egress.http1_only.contains(origin), tcp);
                     attempts.push(handshake.map(move |done| (permit, done.map(Step::Ready))).boxed());
                 }
                 Ok(Step::Connected(tcp)) => return Ok((permit, Transport { stream: Box::new(tcp), http2: false })),

@@ -5,6 +5,9 @@ mod connection;
 mod dial;
 mod dns;
 mod error;
+mod head_meter;
+mod header_case;
+mod http1_only;
 mod identity;
 mod own;
 mod policy;
@@ -14,6 +17,7 @@ mod read_ahead;
 mod rule;
 mod tls;
 mod url;
+mod verifier;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +28,8 @@ use futures_util::StreamExt;
 pub use self::client::{Client, Outbound};
 pub use self::dns::Dns;
 pub use self::error::SendError;
+pub use self::header_case::HeaderCase;
+use self::http1_only::Http1Only;
 pub use self::identity::Identity;
 pub use self::own::own_services;
 pub use self::policy::{OwnServices, Permit, Policy};
@@ -39,11 +45,17 @@ pub struct Egress {
     policy: ArcSwap<Policy>,
     tls: ArcSwap<Tls>,
     dns: Dns,
+    http1_only: Http1Only,
 }
 
 impl Egress {
     pub fn new(policy: Policy, tls: Tls, dns: Dns) -> Self {
-        Self { policy: ArcSwap::from_pointee(policy), tls: ArcSwap::from_pointee(tls), dns }
+        Self {
+            policy: ArcSwap::from_pointee(policy),
+            tls: ArcSwap::from_pointee(tls),
+            dns,
+            http1_only: Http1Only::default(),
+        }
     }
 
     pub fn policy(&self) -> Arc<Policy> {

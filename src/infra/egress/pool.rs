@@ -30,15 +30,15 @@ impl Pool {
 
     /// The most recently used connection that has room and that `org` would be permitted to dial.
     pub fn take(&mut self, destination: &Destination, egress: &Egress, org: &str) -> Option<Connection> {
-        let (policy, tls) = (egress.policy.load(), egress.tls.load());
+        let (policy, tls, now) = (egress.policy.load(), egress.tls.load(), Instant::now());
         let connections = self.by_destination.get_mut(destination)?;
         let index = connections.iter().rposition(|connection| {
             connection.has_room()
-                && !connection.is_closed()
+                && connection.is_usable(now)
                 && connection.opened >= tls.trusted_since
                 && policy.permit(&destination.origin, connection.permit.address().ip(), org).is_ok()
         })?;
-        connections[index].last_used = Instant::now();
+        connections[index].last_used = now;
         connections[index].share().or_else(|| {
             self.len -= 1;
             Some(connections.remove(index))
@@ -66,7 +66,7 @@ impl Pool {
         let (idle_timeout, max_age) = (self.limits.idle_timeout_secs.get(), self.limits.max_age_secs.get());
         self.by_destination.retain(|destination, connections| {
             connections.retain(|connection| {
-                !connection.is_closed()
+                connection.is_usable(Instant::now())
                     && connection.last_used.elapsed() < idle_timeout
                     && connection.opened.elapsed() < max_age
                     && connection.opened >= tls.trusted_since

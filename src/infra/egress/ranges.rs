@@ -42,6 +42,10 @@ const REFUSED: &[(&str, Rule)] = &[
     ("169.254.42.42/32", Metadata),       // Scaleway metadata
     ("fd00:42::42/128", Metadata),        // Scaleway metadata
     ("fd00:a9fe:a9fe::1/128", Metadata),  // Akamai Cloud metadata
+    ("169.254.0.23/32", Metadata),        // Tencent Cloud metadata
+    ("100.96.0.96/32", Metadata),         // Volcano Engine metadata
+    ("169.254.169.252/32", Metadata),     // Google Kubernetes Engine metadata
+    ("fe80::a9fe:a9fe/128", Metadata),    // OpenStack metadata
     ("::1/128", Loopback),
     ("::/96", Reserved),             // unspecified and IPv4-compatible
     ("64:ff9b:1::/48", Private),     // local-use NAT64

@@ -9,7 +9,6 @@ use std::time::Instant;
 use rustls::ClientConfig;
 use rustls::client::Resumption;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls_platform_verifier::Verifier;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -17,6 +16,7 @@ use tokio_rustls::client::TlsStream;
 
 use super::error::{CERTIFICATE_REFUSED, refuses_our_certificate};
 use super::read_ahead::ReadAhead;
+use super::verifier::Verifier;
 use super::{Identity, SendError};
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::tls;
@@ -32,9 +32,9 @@ pub struct Tls {
 impl Tls {
     pub fn new(extra_roots: Vec<CertificateDer<'static>>) -> Result<Self, String> {
         let builder = tls::client_builder();
-        let verifier = Verifier::new_with_extra_roots(extra_roots.clone(), Arc::clone(builder.crypto_provider()))
+        let verifier = Verifier::new(extra_roots.clone(), Arc::clone(builder.crypto_provider()))
             .map_err(|error| format!("cannot load the trusted roots ({error}); see egress.ca_files"))?;
-        // "Dangerous" is rustls' name for any verifier but its own; this one is the platform's.
+        // "Dangerous" is rustls' name for any verifier but its own.
         let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
         config.alpn_protocols = tls::http_protocols();
         config.resumption = Resumption::in_memory_sessions(4096);
@@ -50,6 +50,7 @@ impl Tls {
         &self,
         host: &Host,
         identity: Option<&Identity>,
+        http1_only: bool,
         tcp: TcpStream,
     ) -> Result<Transport, SendError> {
         let name = match host {
@@ -57,8 +58,11 @@ impl Tls {
             Host::Address(address) => ServerName::from(address.to_canonical()),
         };
         let (started, _span) = (Instant::now(), crate::infra::telemetry::traces::step("tls"));
-        let config =
+        let mut config =
             identity.map_or_else(|| Arc::clone(&self.anonymous), |identity| identity.apply_to(&self.anonymous).into());
+        if http1_only {
+            Arc::make_mut(&mut config).alpn_protocols.retain(|protocol| protocol != b"h2");
+        }
         let connecting = TlsConnector::from(config).connect(name, ReadAhead::new(tcp));
         let stream = connecting.await.map_err(|error| SendError::handshaking(&error))?;
         METRICS.tls_duration.observe(started.elapsed().as_secs_f64());

@@ -12,6 +12,7 @@ pub mod calls;
 pub mod changes;
 pub mod confirmations;
 mod copy;
+pub mod first_release;
 mod group;
 pub mod jobs;
 mod open;

@@ -59,7 +59,8 @@ async fn listen(url: &str, replica: &str, arrived: &Notify) -> super::Result<()>
     let mut listener = super::within_timeout(PgListener::connect(url)).await?;
     loop {
         // Saying it again changes nothing, but shows whether a quiet connection still answers.
-        let listen = AssertSqlSafe(format!("LISTEN \"{replica}\""));
+        // The semicolon tells this release from the first: see `first_release`.
+        let listen = AssertSqlSafe(format!("LISTEN \"{replica}\";"));
         super::within_timeout(raw_sql(listen).execute(&mut listener)).await?;
         while let Ok(received) = tokio::time::timeout(QUIET, listener.try_recv()).await {
             received?.ok_or(sqlx::Error::WorkerCrashed)?;

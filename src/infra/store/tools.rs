@@ -5,7 +5,7 @@ use sqlx::{Result, Row, query, query_scalar};
 
 use super::Connection;
 use crate::base::json;
-use crate::model::tool::{FailureStats, ToolRecord, UnreadableTool, flat};
+use crate::model::tool::{FailureStats, ToolRecord, UnreadableTool, stored};
 
 pub type ToolRow = std::result::Result<ToolRecord, UnreadableTool>;
 
@@ -51,7 +51,7 @@ pub async fn save(db: &mut Connection, tool: &ToolRecord) -> Result<()> {
     .bind(&tool.id)
     .bind(&tool.org_id)
     .bind(&tool.definition.name)
-    .bind(flat::to_stored(&tool.definition).text())
+    .bind(stored::encode(&tool.definition).text())
     .bind(tool.sealed_secret.clone())
     .bind(tool.sealed_headers.clone())
     .bind(tool.sealed_auth.clone())
@@ -77,7 +77,7 @@ pub async fn delete(db: &mut Connection, org_id: &str, id: &str) -> Result<bool>
 
 fn tool_from(row: AnyRow) -> Result<ToolRow> {
     let (id, org_id) = (row.try_get("id")?, row.try_get("org_id")?);
-    let definition = flat::from_stored(&row.try_get::<String, _>("definition")?);
+    let definition = stored::decode(&row.try_get::<String, _>("definition")?);
     let failures = json::decode_own(row.try_get::<String, _>("failures")?.as_bytes());
     Ok(match (definition, failures) {
         (Ok(definition), Ok(failures)) => Ok(ToolRecord {

@@ -7,7 +7,7 @@ use http::HeaderMap;
 use opentelemetry::KeyValue;
 use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{Status, TracerProvider};
-use opentelemetry_otlp::{ExporterBuildError, SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{ExporterBuildError, Protocol, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
@@ -31,9 +31,12 @@ static PROVIDER: OnceLock<SdkTracerProvider> = OnceLock::new();
 pub fn start(settings: &config::Tracing) -> Result<Option<SdkTracer>, ExporterBuildError> {
     let Some(url) = settings.traces_url() else { return Ok(None) };
     let resource = Resource::builder().with_service_name(settings.service_name.clone());
+    let exporter =
+        SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary).with_endpoint(url).build()?;
+    let by_ratio = Sampler::TraceIdRatioBased(settings.sample_ratio);
     let provider = SdkTracerProvider::builder()
-        .with_batch_exporter(Reporting(SpanExporter::builder().with_http().with_endpoint(url).build()?))
-        .with_sampler(Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(settings.sample_ratio))))
+        .with_batch_exporter(Reporting(exporter))
+        .with_sampler(if settings.follow_caller { Sampler::ParentBased(Box::new(by_ratio)) } else { by_ratio })
         .with_resource(resource.with_attribute(KeyValue::new("service.version", crate::VERSION)).build())
         .build();
     Ok(Some(PROVIDER.get_or_init(|| provider).tracer("toolgate")))

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use http::HeaderMap;
-
 use super::{Allowance, Choices, Probe, list};
 use crate::base::json;
 use crate::base::offload::INLINE_BYTES;
@@ -45,7 +43,8 @@ pub fn grow_and_run(choices: &mut Choices, probe: &mut Probe) {
     let (Ok(url), Ok(map)) = (ToolUrl::parse(&written), json::decode::<RequestMap>(map.as_bytes())) else { return };
     let Ok(template) = probe.measure(PREPARE, || Template::new(&map, &url, &written)) else { return };
     let Some(call) = crate::internals::call(&arguments, &arguments) else { return };
-    let (endpoint, call) = (Endpoint::unsigned(url, &HeaderMap::new(), Some(template)), call.invocation);
+    let endpoint = Endpoint::unsigned(url, &Default::default(), Some(template)).expect("it has no headers");
+    let call = call.invocation;
     let allowance = if endpoint.bytes_to_read(&call) <= INLINE_BYTES { QUICK_FILL } else { FILL };
     let _ = probe.measure(allowance, || endpoint.build(&call, call.key("tenant")));
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Allowance, Choices, Probe, list};
 use crate::base::json::Raw;
 use crate::base::offload::INLINE_BYTES;
-use crate::model::schema::{Dialect, Parameters};
+use crate::model::schema::{Dialect, Integers, Parameters, Reader, export};
 
 const SCHEMA_BYTES: usize = 60_000;
 const ARGUMENT_BYTES: usize = 1_000_000;
@@ -16,6 +16,7 @@ const ARGUMENT_BYTES: usize = 1_000_000;
 const COMPILE: Allowance = Allowance { what: "compiling a schema", time: Duration::from_secs(2), bytes: 9 << 20 };
 const QUICK_CHECK: Allowance =
     Allowance { what: "a check on a worker", time: Duration::from_millis(20), bytes: 32 << 20 };
+const EXPORT: Allowance = Allowance { what: "exporting a schema", time: Duration::from_millis(200), bytes: 1 << 20 };
 const CHECK: Allowance = Allowance { what: "a check", time: Duration::from_secs(2), bytes: 64 << 20 };
 
 pub fn grow_and_run(choices: &mut Choices, probe: &mut Probe) {
@@ -32,10 +33,12 @@ pub fn grow_and_run(choices: &mut Choices, probe: &mut Probe) {
     let Ok((parameters, _)) = probe.measure(COMPILE, || Parameters::compile_new(&schema, Dialect::JsonSchema)) else {
         return;
     };
+    let reader = choices.pick(&[Reader::Gemini, Reader::Mcp]);
+    probe.measure(EXPORT, || export(&schema, reader));
     if arguments.text().len() <= INLINE_BYTES {
-        probe.measure(QUICK_CHECK, || parameters.check_quickly(&arguments));
+        probe.measure(QUICK_CHECK, || parameters.check_quickly(&arguments, Integers::Plain));
     }
-    let _ = probe.measure(CHECK, || parameters.check(&arguments, CancellationToken::new()));
+    let _ = probe.measure(CHECK, || parameters.check(&arguments, Integers::Plain, CancellationToken::new()));
 }
 
 fn leaf(choices: &mut Choices) -> String {
@@ -43,9 +46,15 @@ fn leaf(choices: &mut Choices) -> String {
     let many = |item: fn(usize) -> String| list(count, room, item);
     match choices.below(16) {
         0 => choices.pick(&["true", "false", "{}", r#"{"not":{}}"#, r#"{"minLength":0}"#, r#"{"required":[]}"#]).into(),
-        1 => {
-            choices.pick(&[r#"{"minimum":0}"#, r#"{"type":"null"}"#, r#"{"maxLength":3}"#, r##"{"$ref":"#"}"##]).into()
-        }
+        1 => choices
+            .pick(&[
+                r#"{"minimum":0}"#,
+                r#"{"type":"null"}"#,
+                r#"{"type":"integer"}"#,
+                r#"{"maxLength":3}"#,
+                r##"{"$ref":"#"}"##,
+            ])
+            .into(),
         2 => format!(r#"{{"multipleOf":{}}}"#, choices.pick(&["0.1", "1e-300", "3", "1.2345678912345e-7"])),
         3 => r#"{"uniqueItems":true}"#.into(),
         4 => format!(r#"{{"enum":[{}]}}"#, many(|n| format!("{}", n + 7))),
@@ -78,6 +87,9 @@ fn patterns(choices: &mut Choices, place: fn(String) -> String) -> String {
         "(a|b|ab)",
         r"[^\P{L}]",
         "()",
+        "(?=.*c)",
+        "(?!(?:(?=.*a).)*c).",
+        "(?<=a.*)[ab]",
     ];
     let mut pattern = choices.pick(&["", "^", "(?i)", "(?i)^", "^(?=a)", "(?m)^"]).to_owned();
     for _ in 0..=choices.below(3) {
@@ -150,7 +162,7 @@ fn value(choices: &mut Choices) -> String {
         String::from_iter((0..length).map(|n| ['a', 'b'][(n.wrapping_pow(2).wrapping_mul(2_654_435_761) >> 29) & 1]))
     };
     let mut value = match choices.below(9) {
-        0 => choices.pick(&["0", "{}", "[]", "null", "1e308", "0.30000000000000004"]).into(),
+        0 => choices.pick(&["0", "{}", "[]", "null", "1e308", "1e19", "0.30000000000000004"]).into(),
         1 => "9".repeat(length),
         2 => json!(choices.pick(&["a", "é", "(", "a.", "xn--", "{a}", "(?<a>)"]).repeat(length / 3)).to_string(),
         3 => format!("[{}]", list(length, room, |n| n.to_string())),

@@ -39,7 +39,7 @@ pub struct CallRequest {
 
 /// A request whose form is sound. The model's mistakes in it become a report, not a refusal.
 pub struct ParsedCall {
-    /// Until the tool is found, `tool` is the name or id as it was given.
+    /// Until the tool is found, `tool` is the name or id that was given.
     pub invocation: Invocation,
     pub id_is_generated: bool,
     /// Covers the arguments, the variables and all ids but the call's own, however their JSON is written.
@@ -83,7 +83,7 @@ impl CallRequest {
             id_is_generated: call_id.is_none(),
             invocation: Invocation {
                 call_id: call_id.unwrap_or_else(RuntimeId::for_call),
-                tool: self.tool,
+                tool: tool_as_meant(self.tool),
                 arguments,
                 agent_id,
                 session_id,
@@ -119,6 +119,13 @@ pub fn trusted_object(field: &str, given: Option<Raw>) -> Result<Raw, Refusal> {
     let Some(given) = given else { return Ok(Raw::empty_object()) };
     write_object(&mut Vec::new(), &given).map_err(|problem| Refusal::invalid(field, problem))?;
     Ok(given)
+}
+
+/// Names and ids are in lower case and hold no spaces, so a model's `" Lookup_Order "` can mean only one tool.
+fn tool_as_meant(mut given: String) -> String {
+    given.make_ascii_lowercase();
+    let trimmed = given.trim_start_matches('\u{feff}').trim();
+    if trimmed.len() == given.len() { given } else { trimmed.to_owned() }
 }
 
 fn arguments_object(given: Option<Raw>, content: &mut Vec<u8>) -> Result<Raw, String> {

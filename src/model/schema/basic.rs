@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::de::DeserializeOwned;
 
 use super::declared::Declared;
+use super::tidy::Untidy;
 use crate::base::json::{self, FieldError, Kind, Node, quoted};
 
 const TYPES: [&str; 6] = ["string", "number", "integer", "boolean", "array", "object"];
@@ -45,8 +46,9 @@ impl BasicSchema {
         }
     }
 
-    pub fn check(&self, arguments: Node) -> Result<(), FieldError> {
-        let checked = self.0.check(arguments);
+    pub fn check(&self, arguments: Node) -> Result<Untidy, FieldError> {
+        let mut untidy = Untidy::default();
+        let checked = self.0.check(arguments, &mut untidy);
         // An undeclared argument is named first, since it is often a missing one misspelled.
         if !matches!(checked, Ok(Undeclared(0))) {
             let declared = &self.0.declared;
@@ -55,7 +57,7 @@ impl BasicSchema {
                 return Err(FieldError::new(name, format!("is not one that this tool takes; it takes {takes}")));
             }
         }
-        checked.map(drop)
+        checked.map(|_| untidy)
     }
 }
 
@@ -94,7 +96,7 @@ impl Shape {
         })
     }
 
-    fn check(&self, value: Node) -> Result<(), FieldError> {
+    fn check(&self, value: Node, untidy: &mut Untidy) -> Result<(), FieldError> {
         let expected = match (self, value.kind()) {
             (Self::String(Some(allowed)), Kind::String) => {
                 let listed = value.as_str().is_some_and(|text| allowed.get(&text).is_some());
@@ -104,11 +106,15 @@ impl Shape {
             (Self::String(None), Kind::String) | (Self::Number, Kind::Number) | (Self::Boolean, Kind::Boolean) => {
                 return Ok(());
             }
-            (Self::Integer, _) if value.is_integer() => return Ok(()),
+            (Self::Integer, _) if value.is_integer() => {
+                untidy.note_integer(value);
+                return Ok(());
+            }
             (Self::Integer, Kind::Number) => return Err(FieldError::new("", "must be an integer, without a fraction")),
-            (Self::Object(properties), Kind::Object) => return properties.check(value).map(drop),
+            (Self::Object(properties), Kind::Object) => return properties.check(value, untidy).map(drop),
             (Self::Array(shape), Kind::Array) => {
-                let check = |(index, item)| shape.check(item).map_err(|error| error.under(&format!("[{index}]")));
+                let check =
+                    |(index, item)| shape.check(item, untidy).map_err(|error| error.under(&format!("[{index}]")));
                 return value.items().enumerate().try_for_each(check);
             }
             (Self::String(_), _) => "a string",
@@ -142,14 +148,19 @@ impl Properties {
         Ok(Self { declared: declared.into_iter().collect(), required_count: required.len() })
     }
 
-    fn check(&self, object: Node) -> Result<Undeclared, FieldError> {
+    fn check(&self, object: Node, untidy: &mut Untidy) -> Result<Undeclared, FieldError> {
         let (mut required_seen, mut undeclared) = (0, 0);
         for (name, value) in object.entries() {
             let Some(property) = self.declared.get(&name) else {
                 undeclared += 1;
                 continue;
             };
-            property.shape.check(value).map_err(|error| error.under(&name))?;
+            // No type here takes null, so it can only mean that the model has no value.
+            if value.kind() == Kind::Null && !property.required {
+                untidy.note_absent(value);
+                continue;
+            }
+            property.shape.check(value, untidy).map_err(|error| error.under(&name))?;
             required_seen += usize::from(property.required);
         }
         if required_seen == self.required_count {

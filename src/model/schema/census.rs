@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{lookahead, pattern_cost};
+use indexmap::IndexSet;
+use jsonschema::Draft;
+
+use super::{draft, lookahead, lookaround, pattern_cost};
 use crate::base::json::{FieldError, Kind, Node};
 
 // These apply on save only, because the first release stored schemas without them.
@@ -17,8 +20,9 @@ const IN_PLACE: [&str; 8] =
 #[derive(Default)]
 pub struct Census<'a> {
     pub subschemas: usize,
+    /// Of each `pattern`.
     pub patterns: Vec<Cow<'a, str>>,
-    /// Those of the patterns that are in `patternProperties`.
+    /// Of each key in `patternProperties`.
     pub key_patterns: Vec<Cow<'a, str>>,
     /// The `true` and `false` in `allOf`, `anyOf` and `oneOf`.
     pub boolean_branches: usize,
@@ -31,13 +35,20 @@ pub struct Census<'a> {
     /// The subschemas that have an `$id` and hold a reference. The library compiles a reference's target again for each
     /// order in which it can pass through them.
     inner_resources: u32,
-    names_inner_draft: bool,
+    may_be_draft_4: bool,
 }
 
 impl<'a> Census<'a> {
     pub fn of(schema: Node<'a>) -> Result<Self, FieldError> {
         let mut census = Self { bytes: schema.text().len(), ..Self::default() };
         census.take(schema, 0).map(|()| census)
+    }
+
+    /// Generators repeat a `pattern` wherever a schema uses its type, and it is compiled once.
+    pub fn compiled_patterns(&self) -> impl Iterator<Item = String> {
+        let distinct: IndexSet<_> =
+            self.patterns.iter().flat_map(|pattern| lookahead::plain_patterns(pattern)).collect();
+        distinct.into_iter().chain(self.key_patterns.iter().map(|pattern| pattern.to_string()))
     }
 
     /// Refuses a schema whose compiling would cost far more than its size.
@@ -56,7 +67,7 @@ impl<'a> Census<'a> {
                  and a reference, and fewer unevaluatedProperties or unevaluatedItems beside $ref, allOf and the like"
             ));
         }
-        let patterns = self.patterns.iter().flat_map(|pattern| lookahead::plain_patterns(pattern));
+        let patterns = self.compiled_patterns().map(|pattern| lookaround::as_groups(&pattern).0);
         if pattern_cost::steps_to_compile(patterns, MAX_PATTERN_STEPS) > MAX_PATTERN_STEPS {
             let problem = format!("has patterns that take over {MAX_PATTERN_STEPS} steps to compile");
             return Err(FieldError::new("", problem + r"; use fewer classes such as \p{L}, above all under (?i)"));
@@ -75,9 +86,11 @@ impl<'a> Census<'a> {
             return node.items().enumerate().try_for_each(&mut take);
         }
         self.subschemas += usize::from(node.kind() == Kind::Object);
-        self.names_inner_draft |= path_bytes > 0 && node.get("$schema").is_some();
-        // A subschema can name draft 4, which writes it without the `$`.
-        let id = node.get("$id").or_else(|| node.get("id").filter(|_| self.names_inner_draft));
+        self.may_be_draft_4 |= node
+            .get("$schema")
+            .is_some_and(|_| path_bytes > 0 || draft::of(node).is_ok_and(|draft| draft == Draft::Draft4));
+        // Draft 4 writes it without the `$`.
+        let id = node.get("$id").or_else(|| node.get("id").filter(|_| self.may_be_draft_4));
         let (id, references_before) = (id.and_then(Node::as_str).unwrap_or_default(), self.references);
         for (key, value) in node.entries() {
             self.count_keyword(node, &key, value)?;
@@ -96,10 +109,7 @@ impl<'a> Census<'a> {
             }
             ("$ref" | "$dynamicRef" | "$recursiveRef", Some(_)) => self.references += 1,
             ("pattern", Some(pattern)) => self.patterns.push(pattern),
-            ("patternProperties", None) => {
-                self.patterns.extend(value.entries().map(|(pattern, _)| pattern));
-                self.key_patterns.extend(value.entries().map(|(pattern, _)| pattern));
-            }
+            ("patternProperties", None) => self.key_patterns.extend(value.entries().map(|(pattern, _)| pattern)),
             ("allOf" | "anyOf" | "oneOf", None) => {
                 self.boolean_branches += value.items().filter(|branch| branch.kind() == Kind::Boolean).count();
             }

@@ -28,6 +28,10 @@ impl<T> Declared<T> {
         found.ok().map(|index| &self.0[index].value)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn as_written(&self) -> impl ExactSizeIterator<Item = (&str, &T)> {
         let mut entries: Vec<_> = self.0.iter().collect();
         entries.sort_unstable_by_key(|entry| entry.place);

@@ -1,17 +1,20 @@
-//! The `json_schema` dialect: JSON Schema 2020-12 or draft-07, offline and at a bounded cost.
+//! The `json_schema` dialect: all of JSON Schema, offline and at a bounded cost.
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::Location;
-use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
+use jsonschema::{PatternOptions, ValidationError, Validator};
+use serde_json::{Value, json};
 
 use super::census::Census;
 use super::meter::{self, OutOfSteps, Prices, Stop};
 use super::metered::Metered;
 use super::pattern_cost::MatchCost;
-use crate::base::json::{self, FieldError, Kind, Node, quoted, quoted_within};
+use super::tidy::Untidy;
+use super::top_level::TopLevel;
+use crate::base::json::{self, FieldError, Kind, Node, quoted_within};
 
 const MAX_SUBSCHEMAS: usize = 2000;
-const MAX_PATTERNS: usize = 64;
+pub const MAX_PATTERNS: usize = 64;
 /// Matching takes time in proportion to a pattern's compiled size as well as to the text. Each
 /// size limit comes with the steps that a byte of text then costs.
 const PATTERN_SIZES: [(usize, usize); 2] = [(16 << 10, 4), (512 << 10, 64)];
@@ -26,13 +29,15 @@ pub struct FullSchema {
 }
 
 impl FullSchema {
-    pub fn compile(schema: Node) -> Result<Self, FieldError> {
-        if schema.get("type").and_then(Node::as_str).as_deref() != Some("object") {
+    pub fn compile(schema: Node, top: &TopLevel) -> Result<Self, FieldError> {
+        if !schema.get("type").map_or(top.names_object, |own| own.as_str().is_some_and(|name| name == "object")) {
             return Err(FieldError::new("type", "must be \"object\""));
         }
         let census = Census::of(schema)?;
-        let (draft, mut value) = (draft(schema)?, json::to_value(schema));
-        let patterns = census.patterns.len() + super::lookahead::expand(&mut value);
+        let (draft, mut value) = (super::draft::of(schema)?, json::to_value(schema));
+        super::lookahead::expand(&mut value);
+        try_number_first(&mut value);
+        let patterns = census.compiled_patterns().count();
         if census.subschemas > MAX_SUBSCHEMAS || patterns > MAX_PATTERNS {
             let limits = format!("must hold at most {MAX_SUBSCHEMAS} subschemas and {MAX_PATTERNS} patterns");
             return Err(FieldError::new("", format!("{limits}, not {} and {patterns}", census.subschemas)));
@@ -59,9 +64,11 @@ impl FullSchema {
         build(small).or_else(|error| if patterns == 0 { Err(error) } else { build(large) })
     }
 
-    pub fn check(&self, arguments: Node, steps: usize, stop: &Stop) -> Result<Result<(), FieldError>, OutOfSteps> {
-        if meter::within(steps, self.prices, stop, || self.validator.is_valid(arguments))? {
-            return Ok(Ok(()));
+    pub fn check(&self, arguments: Node, steps: usize, stop: &Stop) -> Result<Result<Untidy, FieldError>, OutOfSteps> {
+        let is_valid = meter::within(steps, self.prices, stop, || self.validator.is_valid(arguments));
+        let untidy = meter::take_untidy();
+        if is_valid? {
+            return Ok(Ok(untidy));
         }
         let explain = || self.validator.validate(arguments).map_err(|error| explained(&error, arguments));
         match meter::within(steps.min(STEPS_TO_EXPLAIN), self.prices, stop, explain) {
@@ -72,15 +79,23 @@ impl FullSchema {
     }
 }
 
-fn draft(schema: Node) -> Result<Draft, FieldError> {
-    let Some(named) = schema.get("$schema") else { return Ok(Draft::Draft202012) };
-    let uri = named.as_str().unwrap_or_default();
-    match uri.trim_end_matches('#').split_once("://").map(|(_, rest)| rest) {
-        Some("json-schema.org/draft/2020-12/schema") => Ok(Draft::Draft202012),
-        Some("json-schema.org/draft-07/schema") => Ok(Draft::Draft7),
-        _ => {
-            Err(FieldError::new("$schema", format!("must name JSON Schema 2020-12 or draft-07, not {}", quoted(&uri))))
-        }
+/// For any list of types the library asks whether a number is an integer, and that would have `42.0` rewritten where
+/// `number` is allowed too. It does not ask for `number` alone.
+fn try_number_first(schema: &mut Value) {
+    let members = match schema {
+        Value::Array(items) => return items.iter_mut().for_each(try_number_first),
+        Value::Object(members) => members,
+        _ => return,
+    };
+    // These hold data, or the names of properties.
+    let is_no_schema = |key: &str| matches!(key, "const" | "enum" | "dependencies" | "dependentRequired");
+    let subschemas = members.iter_mut().filter(|(key, _)| !is_no_schema(key));
+    subschemas.for_each(|(_, value)| try_number_first(value));
+    let lists_number =
+        members.get("type").and_then(Value::as_array).is_some_and(|types| types.contains(&json!("number")));
+    if lists_number && !members.contains_key("anyOf") {
+        let types = members.shift_remove("type");
+        members.insert("anyOf".into(), json!([{"type": "number"}, {"type": types}]));
     }
 }
 
@@ -110,7 +125,7 @@ fn explained(error: &ValidationError, arguments: Node) -> FieldError {
 fn unusable(error: &ValidationError, schema: Node) -> FieldError {
     let is_pattern = matches!(error.kind(), ValidationErrorKind::Format { format } if format == "regex");
     let problem = match is_pattern {
-        true => "must be a regular expression of modest size, without backreferences, and with no lookaround but lookahead right after a leading ^".to_owned(),
+        true => "must be a regular expression of modest size, without backreferences, and in patternProperties without lookaround".to_owned(),
         false => format!("is not a usable JSON Schema: {}", quoted_within(&error.to_string(), 300)),
     };
     // The library gives the place of an error from our own `pattern` keyword only as its schema path.

@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::pattern_cost::MatchCost;
+use super::tidy::Untidy;
 use crate::base::heap;
+use crate::base::json::Node;
 
 /// An eighth of a thread's stack.
 const MAX_STACK_BYTES: usize = crate::base::offload::STACK_BYTES / 8;
@@ -50,6 +52,7 @@ struct Meter {
     charges: usize,
     /// Set at the first watch, which a small check never gets to.
     watched_since: Option<(Instant, heap::Mark)>,
+    untidy: Untidy,
 }
 
 thread_local! {
@@ -60,6 +63,16 @@ pub fn within<T>(steps: usize, prices: Prices, stop: &Stop, work: impl FnOnce() 
     METER.set(Meter { steps, prices, stop: stop.clone(), stack_base: stack_position(), ..Meter::default() });
     panic::catch_unwind(AssertUnwindSafe(work))
         .map_err(|payload| if payload.is::<OutOfSteps>() { OutOfSteps } else { panic::resume_unwind(payload) })
+}
+
+/// The crate reports nothing of a value that fits, but it has to ask whether a number is an integer.
+pub fn note_integer(value: Node) {
+    METER.with_borrow_mut(|meter| meter.untidy.note_integer(value));
+}
+
+/// What was noted during the last [`within`].
+pub fn take_untidy() -> Untidy {
+    METER.with_borrow_mut(|meter| std::mem::take(&mut meter.untidy))
 }
 
 pub fn charge(cost: usize) {

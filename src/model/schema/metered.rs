@@ -8,7 +8,7 @@ use jsonschema::JsonType;
 use jsonschema::json::{self as foreign, NodeIdentity};
 use serde_json::{Number, Value};
 
-use super::meter::{charge, charge_key, charge_string};
+use super::meter::{charge, charge_key, charge_string, note_integer};
 use crate::base::json::{self, Kind, Node, Raw};
 
 pub struct Metered;
@@ -198,6 +198,10 @@ impl foreign::JsonNumber for Node<'_> {
     }
 
     fn is_integer(&self) -> bool {
-        Node::is_integer(*self)
+        let is_integer = Node::is_integer(*self);
+        if is_integer {
+            note_integer(*self);
+        }
+        is_integer
     }
 }

@@ -1,23 +1,37 @@
 //! A tool's parameters, compiled, and the check of a model's arguments against them.
 
+mod aliases;
 mod basic;
 mod census;
 mod declared;
+mod draft;
+mod export;
 mod full;
 mod lookahead;
+mod lookaround;
 mod meter;
 mod metered;
 mod pattern_cost;
 mod patterns;
+mod references;
+mod tidy;
+mod top_level;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
+use jsonschema::Draft;
 use tokio_util::sync::CancellationToken;
 
+use self::aliases::Aliases;
 use self::basic::BasicSchema;
 use self::census::Census;
-use self::full::FullSchema;
+pub use self::export::{Reader, export};
+use self::full::{FullSchema, MAX_PATTERNS};
 use self::meter::Stop;
+use self::references::References;
+pub use self::tidy::Integers;
+use self::top_level::TopLevel;
 use crate::base::heap;
 use crate::base::json::{self, FieldError, Node, Raw, quoted};
 use crate::base::named::named_enum;
@@ -40,13 +54,38 @@ named_enum! {
     }
 }
 
-pub enum Parameters {
+/// The arguments to send in place of the model's, if they differ; or else a clause for the model on what is wrong.
+pub type Verdict = Result<Option<Raw>, String>;
+
+pub struct Parameters {
+    schema: Schema,
+    aliases: Aliases,
+}
+
+enum Schema {
     Basic(BasicSchema),
     Full(Box<FullSchema>),
 }
 
 pub fn no_parameters() -> Raw {
     Raw::of(&serde_json::json!({"type": "object", "properties": {}}))
+}
+
+pub fn argument_names(schema: &Raw) -> HashSet<String> {
+    let document = schema.document();
+    let top = TopLevel::of(document.root(), &References::of(document.root()));
+    top.properties.into_keys().map(Into::into).collect()
+}
+
+/// Whether the first release can compile this schema of the `json_schema` dialect.
+pub fn first_release_takes(schema: &Raw) -> bool {
+    let document = schema.document();
+    let (root, Ok(census)) = (document.root(), Census::of(document.root())) else { return false };
+    let patterns: Vec<_> = census.patterns.iter().flat_map(|pattern| lookahead::plain_patterns(pattern)).collect();
+    root.get("type").is_some()
+        && matches!(draft::of(root), Ok(Draft::Draft202012 | Draft::Draft7))
+        && patterns.len() + census.key_patterns.len() <= MAX_PATTERNS
+        && !patterns.iter().any(|pattern| lookaround::is_in(pattern))
 }
 
 impl Parameters {
@@ -78,39 +117,60 @@ impl Parameters {
         let document = schema.document();
         let root = document.root();
         json::check_unambiguous(root).map_err(|fault| FieldError::new("", format!("is ambiguous: {fault}")))?;
-        match dialect {
-            Dialect::Basic => BasicSchema::compile(root).map(Self::Basic),
-            Dialect::JsonSchema => FullSchema::compile(root).map(|schema| Self::Full(Box::new(schema))),
-        }
+        let top = TopLevel::of(root, &References::of(root));
+        let schema = match dialect {
+            Dialect::Basic => Schema::Basic(BasicSchema::compile(root)?),
+            Dialect::JsonSchema => Schema::Full(Box::new(FullSchema::compile(root, &top)?)),
+        };
+        Ok(Self { schema, aliases: Aliases::of(&top) })
+    }
+
+    /// Whether a check takes time in proportion to the arguments' size.
+    pub fn is_linear(&self) -> bool {
+        matches!(self.schema, Schema::Basic(_))
     }
 
     /// Whether checking leaves memory behind, as the regex engine's caches do.
     pub fn grows_with_use(&self) -> bool {
-        matches!(self, Self::Full(schema) if schema.has_patterns)
+        matches!(&self.schema, Schema::Full(schema) if schema.has_patterns)
     }
 
-    /// `arguments` is an unambiguous object. The error is a clause for the model. Once `abandoned` is cancelled, the
-    /// check stops, and its verdict means nothing.
-    pub fn check(&self, arguments: &Raw, abandoned: CancellationToken) -> Result<(), String> {
+    /// `arguments` is an unambiguous object. Once `abandoned` is cancelled, the check stops, and its verdict means nothing.
+    pub fn check(&self, arguments: &Raw, integers: Integers, abandoned: CancellationToken) -> Verdict {
         let too_costly =
             || Err(format!("The arguments take over {MAX_STEPS} steps to check against the tool's schema; send less"));
-        self.check_within(arguments.document().root(), MAX_STEPS, &Stop::When(abandoned)).unwrap_or_else(too_costly)
+        self.check_within(arguments, integers, MAX_STEPS, &Stop::When(abandoned)).unwrap_or_else(too_costly)
     }
 
     /// The same for short arguments, or `None` if it takes too long for a worker's own thread.
-    pub fn check_quickly(&self, arguments: &Raw) -> Option<Result<(), String>> {
-        self.check_within(arguments.document().root(), QUICK_STEPS, &Stop::After(QUICK_TIME))
+    pub fn check_quickly(&self, arguments: &Raw, integers: Integers) -> Option<Verdict> {
+        self.check_within(arguments, integers, QUICK_STEPS, &Stop::After(QUICK_TIME))
     }
 
-    fn check_within(&self, arguments: Node, steps: usize, stop: &Stop) -> Option<Result<(), String>> {
-        let checked = match self {
-            Self::Basic(schema) => schema.check(arguments),
-            Self::Full(schema) => schema.check(arguments, steps, stop).ok()?,
+    fn check_within(&self, arguments: &Raw, integers: Integers, steps: usize, stop: &Stop) -> Option<Verdict> {
+        let document = arguments.document();
+        match self.aliases.resolve(document.root()) {
+            Ok(None) => self.check_as_named(document.root(), integers, steps, stop),
+            Ok(Some(renamed)) => {
+                let verdict = self.check_as_named(renamed.document().root(), integers, steps, stop)?;
+                Some(verdict.map(|tidied| tidied.or(Some(renamed))))
+            }
+            Err(clause) => Some(Err(clause)),
+        }
+    }
+
+    fn check_as_named(&self, arguments: Node, integers: Integers, steps: usize, stop: &Stop) -> Option<Verdict> {
+        let checked = match &self.schema {
+            Schema::Basic(schema) => schema.check(arguments),
+            Schema::Full(schema) => schema.check(arguments, steps, stop).ok()?,
         };
-        Some(checked.map_err(|FieldError { path, problem }| match path.as_str() {
-            "" if matches!(self, Self::Full(_)) => format!("The arguments {problem}"),
-            _ => format!("The argument {} {problem}", quoted(&path)),
-        }))
+        Some(match checked {
+            Ok(untidy) => Ok(untidy.tidied(arguments, integers)),
+            Err(FieldError { path, problem }) if path.is_empty() && matches!(self.schema, Schema::Full(_)) => {
+                Err(format!("The arguments {problem}"))
+            }
+            Err(FieldError { path, problem }) => Err(format!("The argument {} {problem}", quoted(&path))),
+        })
     }
 }
 

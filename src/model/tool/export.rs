@@ -1,7 +1,5 @@
 //! Tools as each model provider takes them.
 
-use std::borrow::Cow;
-
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -9,6 +7,7 @@ use super::Definition;
 use crate::base::json::{Raw, quoted};
 use crate::base::named::named_enum;
 use crate::model::refusal::Refusal;
+use crate::model::schema::{self, Reader};
 
 named_enum! {
     pub enum Format {
@@ -47,7 +46,12 @@ impl Format {
 
     fn declare(self, tool: &Definition) -> Raw {
         let (name, description) = (("name", raw(&tool.name)), ("description", raw(&tool.description)));
-        let (function, schema) = (("type", raw("function")), schema_for_models(tool));
+        let reader = match self {
+            Self::OpenAi | Self::OpenAiResponses => Reader::OpenAi,
+            Self::Anthropic => Reader::Anthropic,
+            Self::Gemini => Reader::Gemini,
+        };
+        let (function, schema) = (("type", raw("function")), schema::export(&tool.parameters, reader));
         match self {
             Self::OpenAi => object([function, ("function", object([name, description, ("parameters", schema)]))]),
             // Strict mode, the default of this API, would make every argument required.
@@ -59,13 +63,4 @@ impl Format {
             Self::Gemini => object([name, description, ("parametersJsonSchema", schema)]),
         }
     }
-}
-
-/// Without `$schema`, which providers refuse, and with `properties`, which OpenAI needs.
-fn schema_for_models(tool: &Definition) -> Raw {
-    let document = tool.parameters.document();
-    let kept = document.root().entries().filter(|(keyword, _)| keyword != "$schema");
-    let mut schema: IndexMap<Cow<str>, Raw> = kept.map(|(keyword, value)| (keyword, value.into())).collect();
-    schema.entry("properties".into()).or_insert_with(Raw::empty_object);
-    raw(schema)
 }

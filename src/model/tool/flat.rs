@@ -3,23 +3,14 @@
 //! Both conversions name every field, so a field that is added on one side only does not compile.
 
 use std::mem::take;
-use std::sync::LazyLock;
 
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::auth::Auth;
 use super::request_map::RequestMap;
 use super::{DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, Overflow, SignatureScheme, ToolKind, Webhook};
-use crate::base::json::{self, DecodeError, FieldError, Raw};
+use crate::base::json::{FieldError, Raw};
 use crate::model::schema::{Dialect, no_parameters};
-
-/// The first release cannot read a tool without these. Any other field is stored only if it is not at its default.
-const ALWAYS_STORED: [&str; 8] =
-    ["name", "description", "kind", "parameters", "timeout_ms", "ask_first", "action_only", "header_names"];
-
-/// Every field that this release knows, with its default.
-static DEFAULTS: LazyLock<IndexMap<String, Raw>> = LazyLock::new(|| FlatDefinition::blank(KindName::Webhook).fields());
 
 /// All of a tool that may be shown.
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
@@ -57,22 +48,6 @@ pub struct FlatDefinition {
     pub secret_hint: Option<String>,
 }
 
-pub fn to_stored(definition: &Definition) -> Raw {
-    let mut fields = FlatDefinition::from(definition.clone()).fields();
-    fields.retain(|name, value| ALWAYS_STORED.contains(&name.as_str()) || value.text() != DEFAULTS[name].text());
-    Raw::of(&fields)
-}
-
-/// Fails on any field or value that this release does not know, since ignoring it could switch off a safeguard.
-pub fn from_stored(stored: &str) -> Result<Definition, DecodeError> {
-    let flat: FlatDefinition = json::decode_own(stored.as_bytes())?;
-    let document = json::Document::index(stored);
-    match document.root().entries().find(|(name, _)| !DEFAULTS.contains_key(name.as_ref())) {
-        Some((unknown, _)) => Err(FieldError::new("", "is not a known field").under(&unknown).into()),
-        None => Ok(flat.try_into()?),
-    }
-}
-
 impl FlatDefinition {
     pub fn blank(kind: KindName) -> Self {
         Self {
@@ -96,10 +71,6 @@ impl FlatDefinition {
             header_names: Vec::new(),
             secret_hint: None,
         }
-    }
-
-    fn fields(&self) -> IndexMap<String, Raw> {
-        json::decode_own(json::to_string(self).as_bytes()).expect("a struct is written as an object")
     }
 }
 

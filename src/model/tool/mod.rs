@@ -9,6 +9,7 @@ pub mod headers;
 mod name;
 pub mod request_map;
 mod secret;
+pub mod stored;
 
 pub use self::definition::{
     DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_TIMEOUT_MS, Overflow, SignatureScheme, ToolKind, Webhook,

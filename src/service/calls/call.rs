@@ -99,10 +99,15 @@ impl Call {
                 Box::pin(self.wait_for(compiler.check(org, &tool, invocation.arguments.clone()), patience)).await??
             }
         };
-        verdict.map_err(Failure::invalid_arguments)?;
+        if let Some(tidied) = verdict.map_err(Failure::invalid_arguments)? {
+            let growth = tidied.text().len().saturating_sub(invocation.arguments.text().len());
+            self.admission.memory.grow(growth).map_err(no_memory)?;
+            self.request.invocation.arguments = tidied;
+        }
         // A job is sent after its caller has gone, so this is the last chance to tell the model.
         if self.request.background {
-            let sendable = Box::pin(self.wait_for(prepared.check_sendable(&org.lane, invocation), patience)).await?;
+            let sendable =
+                Box::pin(self.wait_for(prepared.check_sendable(&org.lane, &self.request.invocation), patience)).await?;
             sendable.map_err(Failure::invalid_arguments)?;
         }
         Ok(Checked { tool, prepared, timeout })

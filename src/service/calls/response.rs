@@ -41,6 +41,9 @@ pub struct CallResult<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<Object>>)]
     pub dropped: Option<&'a Raw>,
+    /// Sentences for the model on what it would otherwise miss, such as that the answer was cut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<&'a str>,
     /// One sentence that a model can act on.
     pub error: Option<String>,
     /// The request may have reached the endpoint, and its answer was lost.
@@ -110,6 +113,7 @@ impl Finished {
             result: report.result.as_ref(),
             truncated: report.truncated,
             dropped: report.dropped.as_ref(),
+            notice: report.notice.as_deref(),
             error: report.error(),
             maybe_delivered: report.reach() == Reach::MaybeDelivered,
             replayed: self.replayed,

@@ -18,12 +18,9 @@ use crate::base::offload::Cost;
 use crate::dispatch::prepared::PreparedTool;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::model::refusal::{Cause, Refusal};
-use crate::model::schema::{Dialect, Parameters};
+use crate::model::schema::{Dialect, Integers, Parameters, Verdict};
 use crate::model::seal::Keyring;
 use crate::model::tool::{ToolKind, ToolRecord};
-
-/// The error is a clause for the model.
-pub type Verdict = Result<(), String>;
 
 pub struct Compiler {
     pub(super) memory: Arc<Memory>,
@@ -50,7 +47,7 @@ impl Compiler {
     pub fn check_quickly(org: &Org, tool: &Tool, arguments: &Raw) -> Option<Verdict> {
         let compiled = tool.schema.compiled.load();
         let compiled = compiled.as_ref()?;
-        let cost = if let Parameters::Basic(_) = compiled.parameters { Cost::Linear } else { Cost::Uneven };
+        let cost = if compiled.parameters.is_linear() { Cost::Linear } else { Cost::Uneven };
         if compiled.parameters.grows_with_use() && org.schema_memory.room() == 0 {
             return None;
         }
@@ -59,7 +56,7 @@ impl Compiler {
             tool.schema.was_used.store(true, Relaxed);
         }
         let _inline = org.schema_lane.inline(arguments.text().len(), cost)?;
-        counting_growth(compiled, |parameters| parameters.check_quickly(arguments))
+        counting_growth(compiled, |parameters| parameters.check_quickly(arguments, integers(&tool.record)))
     }
 
     /// Dropping the future stops the check.
@@ -69,7 +66,9 @@ impl Compiler {
         let _abandon = abandoned.clone().drop_guard();
         let checking = org.schema_lane.heavy(move || {
             let compiled = this.compiled(&owner, &tool)?;
-            let verdict = counting_growth(&compiled, |parameters| parameters.check(&arguments, abandoned));
+            let verdict = counting_growth(&compiled, |parameters| {
+                parameters.check(&arguments, integers(&tool.record), abandoned)
+            });
             drop(compiled);
             this.make_room(&owner);
             Ok(verdict)
@@ -146,6 +145,14 @@ fn size_if_linear(tool: &ToolRecord) -> Option<usize> {
     };
     let bytes = definition.parameters.text().len() + tool.sealed_headers.as_ref().map_or(0, String::len);
     (is_plain && definition.parameters_dialect == Dialect::Basic).then_some(bytes)
+}
+
+/// The envelope and an app get the model's own text.
+fn integers(tool: &ToolRecord) -> Integers {
+    match &tool.definition.kind {
+        ToolKind::Webhook(webhook) if webhook.request.is_some() => Integers::Plain,
+        ToolKind::Webhook(_) | ToolKind::App { .. } => Integers::AsWritten,
+    }
 }
 
 fn is_full(budget: &Budget) -> bool {

@@ -25,7 +25,6 @@ use crate::model::outcome::Outcome;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
 use crate::model::tool::flat::FlatDefinition;
-use crate::model::tool::headers::{self, Sending};
 use crate::model::tool::{KindName, ToolKind, ToolRecord};
 use crate::service::access::{CanWrite, Principal};
 use crate::service::admission::Limiter;
@@ -65,6 +64,9 @@ pub struct TestResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<Object>>)]
     dropped: Option<Raw>,
+    /// What the model would be told beside the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notice: Option<String>,
     error: Option<String>,
 }
 
@@ -75,7 +77,7 @@ pub struct DraftResult {
     status: u16,
     duration_ms: u64,
     body: String,
-    /// Why there was no answer, or that it was cut, a redirect or not a 2xx.
+    /// Why there was no answer, or that it was cut, not decodable, a redirect or not a 2xx.
     #[schema(required)]
     note: Option<String>,
 }
@@ -101,8 +103,8 @@ impl TestCalls {
             Err(fault) => Failure::invalid_arguments(fault).into(),
         };
         let (ok, error) = (report.is_ok(), report.error());
-        let Report { status, duration_ms, result, truncated, dropped, .. } = report;
-        Ok(TestResult { ok, status, duration_ms, result, truncated, dropped, error })
+        let Report { status, duration_ms, result, truncated, dropped, notice, .. } = report;
+        Ok(TestResult { ok, status, duration_ms, result, truncated, dropped, notice, error })
     }
 
     pub async fn test_draft(&self, caller: &Principal<CanWrite>, draft: Draft) -> Result<DraftResult, Refusal> {
@@ -120,11 +122,10 @@ impl TestCalls {
             FlatDefinition { url: Some(url), timeout_ms: DRAFT_TIMEOUT_MS, ..FlatDefinition::blank(KindName::Webhook) };
         let tool = ToolRecord::new(&caller.org.id, definition.try_into()?);
         let report = self.attempt(&caller.org, &tool, &prepared, &invocation).await?;
-        let cut = report.truncated.then(|| format!("The body was cut at {max_bytes} bytes."));
         Ok(DraftResult {
             status: report.status.filter(|_| matches!(report.outcome(), Outcome::Ok | Outcome::HttpError)).unwrap_or(0),
             duration_ms: report.duration_ms,
-            note: report.error().into_iter().chain(cut).reduce(|first, second| format!("{first} {second}")),
+            note: report.error().into_iter().chain(report.notice).reduce(|first, second| format!("{first} {second}")),
             body: report.result.and_then(|text| json::decode_own(text.text().as_bytes()).ok()).unwrap_or_default(),
         })
     }
@@ -163,13 +164,12 @@ impl TestCalls {
 
 fn endpoint_of(draft: &Draft) -> Result<Endpoint, Refusal> {
     let url = ToolUrl::parse_field("url", &draft.url)?;
-    let own_headers = headers::parse(&draft.headers.clone().unwrap_or_default(), Sending::Mapped)?;
     let template =
         Template::new(&draft.request_map()?, &url, &draft.url).map_err(|error| match error.path.as_str() {
             "path" => Refusal::at(Code::InvalidToolUrl, "url", "must not hold a {placeholder} here"),
             _ => Refusal::at(Code::InvalidToolParams, "params", error.problem),
         })?;
-    Ok(Endpoint::unsigned(url, &own_headers, Some(template)))
+    Endpoint::unsigned(url, &draft.headers.clone().unwrap_or_default(), Some(template))
 }
 
 fn invocation(tool: &str, arguments: Raw, variables: Option<Raw>) -> Result<Invocation, Refusal> {

@@ -4,6 +4,7 @@ use crate::base::json::{self, quoted};
 use crate::dispatch::webhook::{self, Template};
 use crate::infra::egress::ToolUrl;
 use crate::model::refusal::{Code, Refusal};
+use crate::model::schema;
 use crate::model::tool::auth::Auth;
 use crate::model::tool::headers::{self, Sending};
 use crate::model::tool::request_map::{RequestMap, Source};
@@ -72,11 +73,10 @@ fn check_result_fields(paths: Option<&[String]>) -> Result<(), Refusal> {
 }
 
 fn check_arguments_are_declared(tool: &Definition, map: &RequestMap) -> Result<(), Refusal> {
-    let schema = tool.parameters.document();
-    let declared = schema.root().get("properties");
+    let declared = schema::argument_names(&tool.parameters);
     for (place, _, source) in map.mappings() {
         if let Source::Argument(name) = source
-            && declared.and_then(|properties| properties.get(name)).is_none()
+            && !declared.contains(name)
         {
             let problem = format!("maps the argument {}, which parameters.properties does not declare", quoted(name));
             return Err(Refusal::invalid(&format!("request.{place}"), problem));

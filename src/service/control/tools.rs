@@ -13,11 +13,12 @@ use crate::base::json::quoted;
 use crate::infra::config;
 use crate::infra::egress::{Egress, ToolUrl};
 use crate::infra::store::changes::Entity;
-use crate::infra::store::{Store, tools};
+use crate::infra::store::{Store, first_release, tools};
 use crate::infra::telemetry::audit;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
 use crate::model::tool::flat::FlatDefinition;
+use crate::model::tool::stored::newer_field;
 use crate::model::tool::{KindName, SigningSecrets, ToolKind, ToolRecord};
 use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::catalog::{Catalog, CatalogWrite, Compiled, Compiler, Org, Tool};
@@ -250,6 +251,12 @@ async fn save(write: &mut CatalogWrite, tool: &mut ToolRecord) -> Result<(), Ref
     let name = &tool.definition.name;
     if tools::id_named(&mut write.db, &tool.org_id, name).await?.is_some_and(|id| id != tool.id) {
         return Err(Refusal::at(Code::Conflict, "name", format!("{} is taken by another tool", quoted(name))));
+    }
+    if let Some(field) = newer_field(&tool.definition)
+        && first_release::is_connected(&mut write.db).await?
+    {
+        let problem = "needs a newer release than one of the gateway's replicas runs; save it once the upgrade is done";
+        return Err(Refusal::at(Code::Conflict, field, problem));
     }
     if tool.version > 0 {
         tool.updated_at = clock::now().max(tool.updated_at + 1);

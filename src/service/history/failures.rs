@@ -30,9 +30,9 @@ pub struct FailureLog {
 }
 
 impl FailureLog {
-    pub fn new(catalog: Arc<Catalog>, settings: config::Failures, mail: config::Mail) -> Self {
-        let mailer = Mailer { catalog: Arc::clone(&catalog), settings: mail, quiet_hours: settings.mail_every_hours };
-        Self { catalog, settings, mailer, pending: Mutex::default() }
+    pub fn new(catalog: Arc<Catalog>, config: &Arc<config::Config>) -> Self {
+        let mailer = Mailer { catalog: Arc::clone(&catalog), config: Arc::clone(config) };
+        Self { catalog, settings: config.failures.clone(), mailer, pending: Mutex::default() }
     }
 
     pub(super) fn add(&self, tool: &ToolRecord, error: &str) {

@@ -4,47 +4,57 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lettre::message::Mailbox;
-use lettre::message::header::ContentType;
+use lettre::message::header::{ContentType, HeaderName, HeaderValue};
+use lettre::transport::smtp;
 use lettre::{AsyncTransport, Message};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use crate::base::clock::rfc3339;
-use crate::infra::config;
+use crate::infra::config::{Config, sender_domain, smtp_transport};
 use crate::infra::telemetry::metrics::METRICS;
+use crate::model::id;
 use crate::model::tool::ToolRecord;
 use crate::service::catalog::Catalog;
 
+/// For one recipient.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 static CONNECTIONS: Semaphore = Semaphore::const_new(4);
 
 pub struct Mailer {
     pub catalog: Arc<Catalog>,
-    pub settings: config::Mail,
-    /// How long a tool causes no other mail after one.
-    pub quiet_hours: config::Hours,
+    pub config: Arc<Config>,
 }
+
+type MailError = Box<dyn std::error::Error + Send + Sync>;
 
 impl Mailer {
     /// Nobody if mail is off, or the tool is gone: its organisation's id may have another owner by now.
     pub fn recipients(&self, tool: &ToolRecord) -> Vec<Mailbox> {
         let org = self.catalog.org(&tool.org_id);
-        let org = org.filter(|org| !self.settings.smtp_url.is_empty() && org.tool(&tool.id).is_some());
+        let org = org.filter(|org| !self.config.mail.smtp_url.is_empty() && org.tool(&tool.id).is_some());
         org.iter().flat_map(|org| org.record().admin_emails).filter_map(|address| address.parse().ok()).collect()
     }
 
-    /// Whether the mail server took it.
+    /// Each admin gets a mail of their own, so that a refused address stops no other. Says whether the server took any.
     pub async fn send(&self, tool: &ToolRecord) -> bool {
-        let _connection = CONNECTIONS.acquire().await;
-        let sent = tokio::time::timeout(TIMEOUT, self.deliver(tool)).await.unwrap_or_else(|late| Err(late.into()));
-        if let Err(error) = &sent {
+        let (_connection, mut any_sent) = (CONNECTIONS.acquire().await, false);
+        for admin in self.recipients(tool) {
+            let sent = timeout(TIMEOUT, self.deliver(tool, admin)).await.unwrap_or_else(|late| Err(late.into()));
+            METRICS.mails.with_label_values(&[if sent.is_ok() { "sent" } else { "failed" }]).inc();
+            any_sent |= sent.is_ok();
+            let Err(error) = sent else { continue };
             tracing::warn!(%error, tool = tool.id, "cannot mail the admins about a failing tool");
+            // A server that did not answer would not answer for the next admin either.
+            if !error.downcast_ref().is_some_and(|error: &smtp::Error| error.status().is_some() || error.is_client()) {
+                break;
+            }
         }
-        METRICS.mails.with_label_values(&[if sent.is_ok() { "sent" } else { "failed" }]).inc();
-        sent.is_ok()
+        any_sent
     }
 
-    async fn deliver(&self, tool: &ToolRecord) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    async fn deliver(&self, tool: &ToolRecord, admin: Mailbox) -> Result<(), MailError> {
         let (name, failures) = (&tool.definition.name, &tool.failures);
         let body = format!(
             "The tool {name} ({}) of the organisation {} has failed {} times since {}.\n\n\
@@ -57,12 +67,17 @@ impl Mailer {
             rfc3339(failures.window_started_at),
             failures.last_error.as_deref().unwrap_or_default(),
             tool.id,
-            self.quiet_hours.0,
+            self.config.failures.mail_every_hours.0,
         );
-        let message =
-            Message::builder().from(self.settings.from.parse()?).subject(format!("The tool {name} is failing"));
-        let message = self.recipients(tool).into_iter().fold(message, |message, admin| message.to(admin));
-        self.settings.transport()?.send(message.header(ContentType::TEXT_PLAIN).body(body)?).await?;
+        let message = Message::builder()
+            .from(self.config.mail.from.parse()?)
+            .to(admin)
+            .subject(format!("The tool {name} is failing"))
+            .message_id(sender_domain(&self.config.mail).map(|domain| format!("<{}@{domain}>", id::generate(""))))
+            // By RFC 3834, this keeps out-of-office replies away.
+            .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()))
+            .header(ContentType::TEXT_PLAIN);
+        smtp_transport(&self.config)?.send(message.body(body)?).await?;
         Ok(())
     }
 }

@@ -20,7 +20,7 @@ use crate::infra::tenant::Tenant;
 use crate::model::failure::Failure;
 use crate::model::outcome::Outcome;
 use crate::model::report::Report;
-use crate::model::tool::{Definition, ToolKind, flat};
+use crate::model::tool::{Definition, ToolKind, stored};
 
 /// In case a notification is lost.
 const POLL_EVERY: Duration = Duration::from_millis(250);
@@ -134,7 +134,7 @@ impl Inbox {
 
     async fn call_app(&self, org: Option<&Tenant>, call: &RelayedCall, deadline: Instant) -> Result<Report, Failure> {
         let RelayedCall { invocation, tool, .. } = call;
-        let Ok(tool @ Definition { kind: ToolKind::App { action_only }, .. }) = flat::from_stored(tool.text()) else {
+        let Ok(tool @ Definition { kind: ToolKind::App { action_only }, .. }) = stored::decode(tool.text()) else {
             let clause = "The person's app is connected to a replica that is too old to read this tool";
             return Err(Failure::not_sent(Outcome::AppUnavailable, clause));
         };

@@ -26,7 +26,7 @@ use crate::model::id;
 use crate::model::report::Report;
 use crate::model::schema::no_parameters;
 use crate::model::seal::Keyring;
-use crate::model::tool::{Definition, ToolRecord, flat};
+use crate::model::tool::{Definition, ToolRecord, stored};
 
 pub struct Relay {
     store: Store,
@@ -64,7 +64,7 @@ impl Relay {
             org_id: tool.org_id.clone(),
             org_created_at: Some(org.created_at),
             invocation: call.invocation.clone(),
-            tool: flat::to_stored(&Definition { parameters: no_parameters(), ..tool.definition.clone() }),
+            tool: stored::encode(&Definition { parameters: no_parameters(), ..tool.definition.clone() }),
             timeout_ms: clock::millis(call.deadline - Instant::now()),
         };
         let keyring = Arc::clone(&self.keyring);

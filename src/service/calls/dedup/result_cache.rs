@@ -127,8 +127,8 @@ impl ResultCache {
 
     fn keep(&mut self, call: u32, report: &Report) -> u32 {
         let json = report.result.as_ref().map(|result| self.copy(result.text().as_bytes()));
-        let report =
-            Report { result: None, failure: report.failure.clone(), dropped: report.dropped.clone(), ..*report };
+        let (failure, dropped, notice) = (report.failure.clone(), report.dropped.clone(), report.notice.clone());
+        let report = Report { result: None, failure, dropped, notice, ..*report };
         let (kept, number) = (CachedResult { call, report, json }, self.results.next_number());
         self.result_bytes += kept.size();
         self.results.items.push_back(kept);
@@ -160,7 +160,8 @@ impl CachedResult {
             size_of::<Failure>() + text.len()
         });
         let dropped = self.report.dropped.as_ref().map_or(0, |dropped| dropped.text().len());
-        size_of::<Self>() + self.json.as_ref().map_or(0, Bytes::len) + failure + dropped
+        let notice = self.report.notice.as_ref().map_or(0, String::len);
+        size_of::<Self>() + self.json.as_ref().map_or(0, Bytes::len) + failure + dropped + notice
     }
 }
 

@@ -1,0 +1,43 @@
+//! The sentences that tell a model what it is not seeing of an answer.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::shrink::Loss;
+use crate::base::json::quoted;
+
+pub enum Notice {
+    /// With the charset that the answer was read in.
+    Undecodable(&'static str),
+    EmptiedByFilter,
+    /// With the cap, in bytes.
+    Cut(usize),
+    Shrunk {
+        losses: Vec<Loss>,
+        has_more: bool,
+    },
+}
+
+impl Display for Notice {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Undecodable(charset) => write!(
+                out,
+                "Some of the answer could not be decoded as {charset}, and is shown as \u{fffd}; the text around that may \
+                 be garbled too."
+            ),
+            Self::EmptiedByFilter => {
+                write!(out, "The answer was not empty, but had none of the fields that this tool's filter keeps.")
+            }
+            Self::Cut(max_bytes) => write!(out, "The answer was cut at {max_bytes} bytes, and the rest is not shown."),
+            Self::Shrunk { losses, has_more } => {
+                write!(out, "The answer was shrunk to fit")?;
+                for (index, Loss { path, unit, kept, dropped }) in losses.iter().enumerate() {
+                    let place = if path.is_empty() { "the top level".to_owned() } else { quoted(path) };
+                    let separator = if index == 0 { ':' } else { ';' };
+                    write!(out, "{separator} {place} lost {dropped} of {} {unit}", kept + dropped)?;
+                }
+                write!(out, "{}.", if *has_more { "; and other parts lost something too" } else { "" })
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The mail server, as `mail.smtp_url` describes it.
+
+use std::error::Error;
+
+use lettre::message::Mailbox;
+use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
+use lettre::transport::smtp::extension::ClientId;
+use lettre::{AsyncSmtpTransport, Tokio1Executor};
+use url::{Host, Url};
+
+use super::{Config, Mail, extra_roots};
+
+pub fn smtp_transport(config: &Config) -> Result<AsyncSmtpTransport<Tokio1Executor>, Box<dyn Error + Send + Sync>> {
+    let mut url = Url::parse(&config.mail.smtp_url)?;
+    let asked = url.query_pairs().find(|(name, _)| name == "tls").map(|(_, value)| value.into_owned());
+    let tls: Option<fn(TlsParameters) -> Tls> = match (url.scheme(), asked.as_deref()) {
+        ("smtps", _) => Some(Tls::Wrapper),
+        (_, Some("required")) => Some(Tls::Required),
+        (_, Some("opportunistic")) => Some(Tls::Opportunistic),
+        // Without a password to protect, a relay's certificate is not asked for, since it is seldom a trusted one.
+        (_, None) if url.password().is_some() => Some(Tls::Opportunistic),
+        _ => None,
+    };
+    if asked.as_deref() == Some("never") {
+        url.set_query(None);
+    }
+    let mut builder = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str())?;
+    if let Some(tls) = tls {
+        let mut parameters = TlsParameters::builder(url.host_str().unwrap_or_default().to_owned());
+        for root in extra_roots(&config.egress).map_err(|(_, problem)| problem)? {
+            parameters = parameters.add_root_certificate(Certificate::from_der(root.to_vec())?);
+        }
+        builder = builder.tls(tls(parameters.build()?));
+    }
+    // The URL's path names us to the server. Without one lettre says `[127.0.0.1]`, which many servers refuse.
+    if let ("" | "/", Some(domain)) = (url.path(), sender_domain(&config.mail)) {
+        builder = builder.hello_name(ClientId::Domain(domain));
+    }
+    Ok(builder.build())
+}
+
+/// In ASCII.
+pub fn sender_domain(mail: &Mail) -> Option<String> {
+    Some(Host::parse(mail.from.parse::<Mailbox>().ok()?.email.domain()).ok()?.to_string())
+}

@@ -1,0 +1,68 @@
+//! Rewrites the arguments that mean one thing, but that an endpoint would trip over as the model wrote them.
+
+use std::collections::BTreeSet;
+
+use crate::base::json::{self, Kind, Node, Raw};
+
+/// Enough for 64 bits. `1e999999` would otherwise be a megabyte.
+const MAX_EXPANDED_DIGITS: usize = 20;
+
+/// How a number such as `42.0` is passed on where the schema asks for an integer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Integers {
+    AsWritten,
+    /// As `42`, since many an API's router or parser takes nothing else.
+    Plain,
+}
+
+/// The positions of the values that a check has found untidy.
+#[derive(Default)]
+pub struct Untidy {
+    integers: BTreeSet<usize>,
+    absent: BTreeSet<usize>,
+}
+
+impl Untidy {
+    /// `value` is an integer, in a place that asks for one.
+    pub fn note_integer(&mut self, value: Node) {
+        if value.text().bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E')) {
+            self.integers.insert(value.position());
+        }
+    }
+
+    /// `value` is a null that stands for leaving its key out.
+    pub fn note_absent(&mut self, value: Node) {
+        self.absent.insert(value.position());
+    }
+
+    /// `None` if there is nothing to change.
+    pub fn tidied(mut self, arguments: Node, integers: Integers) -> Option<Raw> {
+        if integers == Integers::AsWritten {
+            self.integers.clear();
+        }
+        if self.integers.is_empty() && self.absent.is_empty() {
+            return None;
+        }
+        let mut tidied = String::with_capacity(arguments.text().len());
+        self.write(&mut tidied, arguments);
+        Some(Raw::parse(&tidied).expect("it is nested as it was"))
+    }
+
+    fn write(&self, out: &mut String, value: Node) {
+        match value.kind() {
+            Kind::Array => json::write_list(out, Kind::Array, value.items(), |out, item| self.write(out, item)),
+            Kind::Object => {
+                let present = value.members().filter(|(_, value)| !self.absent.contains(&value.position()));
+                json::write_list(out, Kind::Object, present, |out, (key, value)| {
+                    out.extend([key.text(), ":"]);
+                    self.write(out, value);
+                });
+            }
+            Kind::Number if self.integers.contains(&value.position()) => {
+                let plain = value.plain_integer(value.text().len().max(MAX_EXPANDED_DIGITS));
+                out.push_str(plain.as_deref().unwrap_or(value.text()));
+            }
+            _ => out.push_str(value.text()),
+        }
+    }
+}
