@@ -1,47 +1,10 @@
 """Schemas are saved just as Pydantic and zod write them, and then enforced."""
 
 import json
-import subprocess
-from datetime import datetime
-from pathlib import Path
-from typing import Annotated, Literal
-from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, ConfigDict, Field
 
-
-class Address(BaseModel):
-    city: str = Field(min_length=2)
-
-
-class Card(BaseModel):
-    kind: Literal["card"]
-    last4: str
-
-
-class Cash(BaseModel):
-    kind: Literal["cash"]
-
-
-class Part(BaseModel):
-    name: str
-    parts: list["Part"] = []
-
-
-class Order(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    quantity: int = Field(ge=1, le=10)
-    sku: str | None = Field(None, pattern=r"^[A-Z]{3}-\d+$")
-    speed: Literal["slow", "fast"] = "slow"
-    address: Address | None = None
-    payment: Annotated[Card | Cash, Field(discriminator="kind")] | None = None
-    point: tuple[float, float] | None = None
-    counts: dict[str, int] = {}
-    id: UUID | None = None
-    at: datetime | None = None
-    part: Part | None = None
-
+from generated_schemas import Order, Part, zod_schemas
 
 # An argument, values that fit it, and values that do not.
 ORDER_VALUES = [
@@ -64,6 +27,8 @@ FORMAT_VALUES = [
     ("ipv6", ["2001:db8::1"], ["2001:db8:::1"]),
     ("date", ["2030-01-31"], ["2030-02-31"]),
     ("time", ["10:15:00"], ["25:15:00"]),
+    ("duration", ["P3DT4H", "P2W"], ["3 days", "P1WT1H", "PT"]),
+    ("emoji", ["🙂"], ["1"]),
     ("hostname", ["example.test"], ["-example.test"]),
     ("phone", ["+15555550123"], ["5555550123"]),
     ("base64", ["a2V5"], ["a2V5!"]),
@@ -71,16 +36,7 @@ FORMAT_VALUES = [
 ]
 
 
-def zod_schemas(target):
-    script = f"""
-        import {{ schemas }} from "./zod_schema.js";
-        console.log(JSON.stringify(schemas("{target}")));
-    """
-    command = ["node", "--input-type=module", "-e", script]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parent, timeout=60))
-
-
-@pytest.fixture(params=["pydantic", "draft-2020-12", "draft-7"])
+@pytest.fixture(params=["pydantic", "draft-2020-12", "draft-7", "draft-4"])
 def order_schema(request):
     if request.param == "pydantic":
         return Order.model_json_schema()
@@ -119,19 +75,17 @@ def test_zods_string_formats_are_enforced(gateway, origin, row):
     check_enforced(gateway, origin, schema, {}, [row])
 
 
-def test_lookahead_inside_a_pattern_is_refused_and_the_format_alone_works(gateway, origin):
-    schema = zod_schemas("draft-2020-12")["formats"]
-    schema["properties"] = {"duration": schema["properties"]["duration"]}
-    tool = {"name": "order", "description": "Orders.", "kind": "app", "parameters": schema}
+def test_a_model_that_refers_to_itself_is_enforced_and_can_be_mapped(gateway, origin):
+    schema = Part.model_json_schema()
+    assert set(schema) == {"$defs", "$ref"}
+    rows = [("parts", [[{"name": "b", "parts": []}]], [[{}], [{"name": "b", "parts": [7]}]])]
+    check_enforced(gateway, origin, schema, {"name": "a"}, rows)
 
-    refusal = gateway.request(
-        "POST", "/v1/tools", tool | {"parameters_dialect": "json_schema"}, expect=422
-    )
-
-    assert refusal["error"]["field"] == "parameters.properties.duration.pattern"
-    assert "lookaround" in refusal["error"]["message"]
-    del schema["properties"]["duration"]["pattern"]
-    check_enforced(gateway, origin, schema, {}, [("duration", ["P3DT4H"], ["3 days"])])
+    request = {"method": "GET", "path": {"name": {"argument": "name"}}}
+    fields = {"parameters": schema, "parameters_dialect": "json_schema", "request": request}
+    gateway.create_webhook("part", origin.url + "/{name}", **fields)
+    assert gateway.call("part", arguments={"name": "bolt"})["ok"]
+    assert origin.received[-1].path == "/bolt"
 
 
 def test_leading_lookaheads_are_enforced(gateway, origin):

@@ -9,6 +9,8 @@ import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from harness.grpc_client import connect_grpc
+
 PARAMETERS = {"type": "object", "properties": {"id": {"type": "integer"}}}
 SERVICE = "toolgate.v1.Gateway"
 
@@ -151,3 +153,17 @@ def test_grpcurl_calls_only_with_a_key(grpcurl, gateway, origin):
     assert "Unauthenticated" in refused.stderr
     assert json.loads(json.loads(answered.stdout)["resultJson"]) == origin.answer
     assert len(origin.received) == 1
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_a_client_with_compression_on(gateway, origin, compression):
+    variables = {"text": "Long enough to be worth compressing. " * 50}
+    with connect_grpc(gateway, compression) as rpc:
+        assert rpc("Call", tool="lookup_order", variables_json=json.dumps(variables)).ok
+        with pytest.raises(grpc.RpcError) as unknown:
+            health_pb2_grpc.HealthStub(rpc.channel).Check(
+                health_pb2.HealthCheckRequest(service="a" * 1000)
+            )
+
+    assert unknown.value.code() == StatusCode.NOT_FOUND
+    assert json.loads(origin.received[0].body)["variables"] == variables

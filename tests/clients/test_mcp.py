@@ -156,3 +156,13 @@ def test_the_manuals_snippet_runs(gateway, origin):
     printed = subprocess.check_output([sys.executable, "-c", snippet], env=env, timeout=120)
 
     assert json.loads(printed) == origin.answer
+
+
+def test_a_notice_is_a_second_text_block(gateway, origin, sdk):
+    origin.answer = b"a" * 20_000
+
+    [result] = use_mcp(gateway, LOOKUP, sdk=sdk)["results"]
+
+    answer, notice = (block["text"] for block in result["content"])
+    assert answer == "a" * 16384
+    assert notice == "The answer was cut at 16384 bytes, and the rest is not shown."

@@ -1,4 +1,4 @@
-// The zod side of test_generated_schemas.py: the same order as its Pydantic model.
+// The zod side of generated_schemas.py. Its order is the same as the Pydantic model there.
 import * as z from "zod";
 
 const Part = z.object({
@@ -34,16 +34,32 @@ const Formats = z.object({
   date: z.iso.date(),
   time: z.iso.time(),
   duration: z.iso.duration(),
+  emoji: z.emoji(),
   hostname: z.hostname(),
   phone: z.e164(),
   base64: z.base64(),
   prefixed: z.string().startsWith("A-"),
 }).partial();
 
-/** @param {"draft-2020-12" | "draft-7"} target */
+const Either = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("card"), last4: z.string(), "holder[name]": z.string().optional() }),
+  z.object({ kind: z.literal("cash"), amount: z.number().positive() }),
+]);
+
+const Tree = z.object({
+  $name: z.string(),
+  get children() {
+    return z.array(Tree);
+  },
+});
+
+/** @param {"draft-2020-12" | "draft-7" | "draft-4"} target */
 export function schemas(target) {
   return {
     order: z.toJSONSchema(Order, { target, io: "input" }),
+    either: z.toJSONSchema(Either, { target, io: "input" }),
+    both: z.toJSONSchema(z.intersection(Either, z.object({ id: z.int() })), { target, io: "input" }),
+    tree: z.toJSONSchema(Tree, { target, io: "input" }),
     formats: z.toJSONSchema(Formats, { target, io: "input" }),
   };
 }

@@ -14,7 +14,7 @@ async fn order_tool(gateway: &Gateway, origin: &Origin) -> Tool {
             "speed": {"type": "string", "enum": ["slow", "express"]},
             "lines": {
                 "type": "array",
-                "items": {"type": "object", "properties": {"sku": {"type": "string"}}, "required": ["sku"]},
+                "items": {"type": "object", "properties": {"sku": {"type": "string"}, "note": {"type": "string"}}, "required": ["sku"]},
             },
         },
         "required": ["order_id"],
@@ -111,7 +111,8 @@ async fn the_basic_dialect_words_each_mistake_plainly() {
         (json!({}), "The argument \"order_id\" is required but missing."),
         (json!({"order_id": "7"}), "The argument \"order_id\" must be an integer, not a string."),
         (json!({"order_id": 7.5}), "The argument \"order_id\" must be an integer, without a fraction."),
-        (json!({"order_id": 7, "gift": null}), "The argument \"gift\" must be a boolean, not null."),
+        (json!({"order_id": null}), "The argument \"order_id\" must be an integer, not null."),
+        (json!({"order_id": 7, "lines": [null]}), "The argument \"lines[0]\" must be an object, not null."),
         (json!({"order_id": 7, "speed": "warp"}), "The argument \"speed\" must be one of \"slow\", \"express\"."),
         (json!({"order_id": 7, "lines": [{}]}), "The argument \"lines[0].sku\" is required but missing."),
     ] {
@@ -152,4 +153,29 @@ async fn a_key_of_digits_or_slashes_is_named_as_it_was_written() {
             tool.call_with(json!({"arguments": {"007": [{}, {"a/~b": 1}]}})).await.failure("invalid_arguments", false);
         assert!(error.starts_with(r#"The argument "007[1].a/~b" "#), "{error}");
     }
+}
+
+#[tokio::test]
+async fn null_for_an_optional_argument_is_left_out_only_in_the_basic_dialect() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let tool = order_tool(&gateway, &origin).await;
+    let given =
+        r#"{"gift": null, "order_id": 42.0, "lines": [{"sku": "a", "note": null, "own": null}], "speed": null}"#;
+    tool.call_raw(given).await.outcome("ok");
+    let seen = origin.last_request();
+    assert!(seen.text().contains(r#"{"order_id":42.0,"lines":[{"sku":"a","own":null}]}"#), "{}", seen.text());
+
+    gateway.patch(&tool.path(), json!({"parameters_dialect": "json_schema"})).await.expect(200);
+    tool.call_raw(given).await.failure("invalid_arguments", false);
+}
+
+#[tokio::test]
+async fn a_tool_is_found_in_any_letter_case_and_between_spaces() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let tool = gateway.tool_with(&origin.url(), json!({"name": "lookup_order"})).await;
+    for name in [" Lookup_Order ", "LOOKUP_ORDER\r\n", "\u{feff}lookup_order\u{a0}", &tool.id.to_uppercase()] {
+        tool.call_with(json!({"tool": name})).await.outcome("ok");
+        assert_eq!(origin.last_request().json()["tool"], "lookup_order");
+    }
+    tool.call_with(json!({"tool": "lookup order"})).await.failure("unknown_tool", false);
 }

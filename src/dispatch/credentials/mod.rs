@@ -63,17 +63,14 @@ async fn send_with_token(
     request: &mut Outbound<'_>,
 ) -> Result<HttpAnswer, Report> {
     let was_in_doubt = exchange.in_doubt.load(Relaxed);
-    let mut may_resend = exchange.delivery != Delivery::AtMostOnce;
-    loop {
-        let bearer = oauth.bearer(exchange).await?;
-        request.headers.insert(AUTHORIZATION, bearer.clone());
-        let answer = exchange.fetch(&mut request.clone()).await?;
-        if answer.status != StatusCode::UNAUTHORIZED {
-            return Ok(answer);
-        }
-        if !oauth.replace(&bearer, exchange.deadline).await || !std::mem::take(&mut may_resend) {
-            return Ok(answer);
-        }
-        exchange.in_doubt.store(was_in_doubt, Relaxed);
+    let bearer = oauth.bearer(exchange).await?;
+    request.headers.insert(AUTHORIZATION, bearer.clone());
+    let answer = exchange.fetch(&mut request.clone()).await?;
+    let is_replaced = answer.status == StatusCode::UNAUTHORIZED && oauth.replace(&bearer, exchange.deadline).await;
+    if !is_replaced || exchange.delivery == Delivery::AtMostOnce {
+        return Ok(answer);
     }
+    exchange.in_doubt.store(was_in_doubt, Relaxed);
+    request.headers.insert(AUTHORIZATION, oauth.bearer(exchange).await?);
+    exchange.fetch(request).await
 }

@@ -122,3 +122,20 @@ impl BackOff {
         Failure { retry_after: Some(left), connection_failed, ..self.failure.clone() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_grow_to_a_minute_and_start_again_after_a_token() {
+        let mut state = State::default();
+        let pause = |state: &mut State, least_step| {
+            state.back_off(late(), least_step);
+            state.back_off.as_ref().map(|back_off| (back_off.ends_at(false) - back_off.failed_at).as_secs()).unwrap()
+        };
+        assert_eq!([FIRST_AFTER_REFUSAL; 7].map(|step| pause(&mut state, step)), [2, 4, 8, 15, 30, 60, 60]);
+        state.keep(Issued { header: HeaderValue::from_static("Bearer a"), lifetime: Duration::ZERO }, Instant::now());
+        assert_eq!([0; 3].map(|step| pause(&mut state, step)), [0, 1, 2]);
+    }
+}

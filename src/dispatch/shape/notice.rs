@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::shrink::Loss;
+use serde::Serialize;
+
 use crate::base::json::quoted;
 
 pub enum Notice {
@@ -15,6 +16,15 @@ pub enum Notice {
         losses: Vec<Loss>,
         has_more: bool,
     },
+}
+
+/// An entry of a result's `dropped`.
+#[derive(Serialize)]
+pub struct Loss {
+    pub path: String,
+    pub unit: &'static str,
+    pub kept: usize,
+    pub dropped: usize,
 }
 
 impl Display for Notice {

@@ -1,9 +1,7 @@
 //! `result_overflow: "shrink"`: valid JSON within the cap, at the cost of the largest arrays' and strings' ends.
 
-use serde::Serialize;
-
 use super::Shaped;
-use super::notice::Notice;
+use super::notice::{Loss, Notice};
 use crate::base::json::{self, Kind, Node, Raw};
 
 const MAX_LOSSES_LISTED: usize = 20;
@@ -14,14 +12,6 @@ struct Shrinker {
     path: String,
     losses: Vec<Loss>,
     has_unlisted_losses: bool,
-}
-
-#[derive(Serialize)]
-pub struct Loss {
-    pub path: String,
-    pub unit: &'static str,
-    pub kept: usize,
-    pub dropped: usize,
 }
 
 pub fn to_fit(answer: Node, max_bytes: usize) -> Shaped {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use certificates::{extra_roots, listener_tls};
 pub use load::{ConfigError, load};
 pub use secrets::Secrets;
-pub use smtp::{sender_domain, smtp_transport};
+pub use smtp::{mailbox, smtp_transport};
 pub use values::{Cidr, Hours, Minutes, Period, Seconds};
 
 use crate::base::clock::{self, Millis};

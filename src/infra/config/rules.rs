@@ -1,7 +1,7 @@
 //! What the types alone cannot say about a configuration.
 
 use super::certificates::{extra_roots, listener_tls};
-use super::{Config, Fault, Tracing, smtp_transport};
+use super::{Config, Fault, Tracing, mailbox, smtp_transport};
 
 const GIB: usize = 1 << 30;
 
@@ -73,6 +73,5 @@ fn check_mail(config: &Config) -> Result<(), Fault> {
         return Ok(());
     }
     smtp_transport(config).map_err(|_| ("mail.smtp_url", "must be like smtps://user:password@host".into()))?;
-    let sender = config.mail.from.parse::<lettre::message::Mailbox>();
-    sender.map(drop).map_err(|_| ("mail.from", "must be a mail address when mail.smtp_url is set".into()))
+    mailbox(&config.mail.from).map(drop).ok_or(("mail.from", "must be a mail address when mail.smtp_url is set".into()))
 }

@@ -5,10 +5,10 @@ use std::error::Error;
 use lettre::message::Mailbox;
 use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
 use lettre::transport::smtp::extension::ClientId;
-use lettre::{AsyncSmtpTransport, Tokio1Executor};
+use lettre::{Address, AsyncSmtpTransport, Tokio1Executor};
 use url::{Host, Url};
 
-use super::{Config, Mail, extra_roots};
+use super::{Config, extra_roots};
 
 pub fn smtp_transport(config: &Config) -> Result<AsyncSmtpTransport<Tokio1Executor>, Box<dyn Error + Send + Sync>> {
     let mut url = Url::parse(&config.mail.smtp_url)?;
@@ -33,13 +33,15 @@ pub fn smtp_transport(config: &Config) -> Result<AsyncSmtpTransport<Tokio1Execut
         builder = builder.tls(tls(parameters.build()?));
     }
     // The URL's path names us to the server. Without one lettre says `[127.0.0.1]`, which many servers refuse.
-    if let ("" | "/", Some(domain)) = (url.path(), sender_domain(&config.mail)) {
-        builder = builder.hello_name(ClientId::Domain(domain));
+    if let ("" | "/", Some(sender)) = (url.path(), mailbox(&config.mail.from)) {
+        builder = builder.hello_name(ClientId::Domain(sender.email.domain().to_owned()));
     }
     Ok(builder.build())
 }
 
-/// In ASCII.
-pub fn sender_domain(mail: &Mail) -> Option<String> {
-    Some(Host::parse(mail.from.parse::<Mailbox>().ok()?.email.domain()).ok()?.to_string())
+/// With its domain in ASCII, since few servers take any other.
+pub fn mailbox(text: &str) -> Option<Mailbox> {
+    let Mailbox { name, email } = text.parse().ok()?;
+    let in_ascii = Host::parse(email.domain()).ok().and_then(|host| Address::new(email.user(), host.to_string()).ok());
+    Some(Mailbox::new(name, in_ascii.unwrap_or(email)))
 }

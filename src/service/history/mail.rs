@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::base::clock::rfc3339;
-use crate::infra::config::{Config, sender_domain, smtp_transport};
+use crate::infra::config::{Config, mailbox, smtp_transport};
 use crate::infra::telemetry::metrics::METRICS;
 use crate::model::id;
 use crate::model::tool::ToolRecord;
@@ -34,7 +34,7 @@ impl Mailer {
     pub fn recipients(&self, tool: &ToolRecord) -> Vec<Mailbox> {
         let org = self.catalog.org(&tool.org_id);
         let org = org.filter(|org| !self.config.mail.smtp_url.is_empty() && org.tool(&tool.id).is_some());
-        org.iter().flat_map(|org| org.record().admin_emails).filter_map(|address| address.parse().ok()).collect()
+        org.iter().flat_map(|org| org.record().admin_emails).filter_map(|address| mailbox(&address)).collect()
     }
 
     /// Each admin gets a mail of their own, so that a refused address stops no other. Says whether the server took any.
@@ -69,11 +69,12 @@ impl Mailer {
             tool.id,
             self.config.failures.mail_every_hours.0,
         );
+        let sender = mailbox(&self.config.mail.from).expect("it was checked at the start");
         let message = Message::builder()
-            .from(self.config.mail.from.parse()?)
+            .message_id(Some(format!("<{}@{}>", id::generate(""), sender.email.domain())))
+            .from(sender)
             .to(admin)
             .subject(format!("The tool {name} is failing"))
-            .message_id(sender_domain(&self.config.mail).map(|domain| format!("<{}@{domain}>", id::generate(""))))
             // By RFC 3834, this keeps out-of-office replies away.
             .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()))
             .header(ContentType::TEXT_PLAIN);

@@ -38,8 +38,11 @@ class GrpcClient:
 
 
 @contextmanager
-def connect_grpc(gateway: Gateway) -> Iterator[GrpcClient]:
-    with grpc.insecure_channel(f"ipv4:{gateway.api}", [("grpc.enable_http_proxy", 0)]) as channel:
+def connect_grpc(
+    gateway: Gateway, compression: grpc.Compression | None = None
+) -> Iterator[GrpcClient]:
+    options = [("grpc.enable_http_proxy", 0)]
+    with grpc.insecure_channel(f"ipv4:{gateway.api}", options, compression) as channel:
         yield GrpcClient(channel, gateway.key)
 
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{URL, assign, full_schema, text};
-use crate::support::{Gateway, tool_body};
+use crate::support::{Gateway, Origin, tool_body};
 
 async fn exported(gateway: &Gateway, agent: &str, format: &str) -> Value {
     gateway.get(&format!("/v1/agents/{agent}/tools?format={format}")).await.expect(200).json
@@ -13,8 +13,7 @@ async fn exported(gateway: &Gateway, agent: &str, format: &str) -> Value {
 #[tokio::test]
 async fn a_zod_schema_is_kept_whole_and_exported_without_its_dialect() {
     let gateway = Gateway::start().await;
-    let schema =
-        json!({"type": "object", "properties": {"$schema": {"type": "string"}}, "additionalProperties": false});
+    let schema = json!({"type": "object", "properties": {"id": {"type": "string"}}, "additionalProperties": false});
     let mut from_zod = schema.clone();
     from_zod["$schema"] = json!("https://json-schema.org/draft/2020-12/schema");
     let mut fields = full_schema(from_zod.clone());
@@ -62,4 +61,42 @@ async fn an_unknown_format_is_refused_with_the_known_ones() {
     let error = gateway.get("/v1/agents/a1/tools?format=cohere").await.refusal(422, "validation");
     assert_eq!(error["field"], "format");
     assert!(text(&error["message"]).contains("openai, openai_responses, anthropic, gemini"), "{error}");
+}
+
+#[tokio::test]
+async fn a_key_that_a_provider_refuses_gets_an_alias_and_a_call_may_use_either() {
+    let (gateway, origin, long) = (Gateway::start().await, Origin::start().await, "k".repeat(70));
+    let names = ["filter[state]", "filter_state", "$top", "a.b", "2fa", "město", "", &long];
+    let parameters = json!({
+        "type": "object", "required": ["$top"],
+        "properties": Value::from_iter(names.map(|name| (name, json!({"type": "integer"})))),
+    });
+    let tool = gateway.tool_with(&origin.url(), json!({"parameters": parameters})).await;
+    assign(&gateway, "a1", &[&tool]).await;
+
+    for (format, pointer, expected) in [
+        ("openai", "/function/parameters", names),
+        (
+            "anthropic",
+            "/input_schema",
+            ["filter_state_2", "filter_state", "top", "a.b", "2fa", "mesto", "_", &long[..56]],
+        ),
+        (
+            "gemini",
+            "/functionDeclarations/0/parametersJsonSchema",
+            ["filter_state_2", "filter_state", "top", "a_b", "_2fa", "mesto", "_", &long[..56]],
+        ),
+    ] {
+        let schema = exported(&gateway, "a1", format).await["tools"][0].pointer(pointer).unwrap().clone();
+        assert_eq!(Vec::from_iter(schema["properties"].as_object().unwrap().keys()), expected);
+        assert_eq!(schema["required"], json!([expected[2]]));
+        tool.call_with(json!({"arguments": Value::from_iter(expected.into_iter().zip(0..))})).await.outcome("ok");
+        assert_eq!(origin.last_request().json()["arguments"], Value::from_iter(names.into_iter().zip(0..)));
+    }
+    for (arguments, problem) in
+        [(json!({"top": "1"}), "must be an integer"), (json!({"top": 1, "$top": 1}), "are the same one")]
+    {
+        let error = tool.call_with(json!({"arguments": arguments})).await.failure("invalid_arguments", false);
+        assert!(error.contains(problem), "{error}");
+    }
 }

@@ -1,10 +1,14 @@
 //! The gRPC door's own ways: statuses, deadlines, and JSON as text.
 
+use std::io::Read;
+
+use flate2::read::{GzEncoder, ZlibEncoder};
+use prost::Message;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
 use super::{URL, assign, full_schema, new_key, rpc};
-use crate::support::grpc::proto::{CallRequest, ListAgentToolsRequest, ListAgentToolsResponse};
+use crate::support::grpc::proto::{CallRequest, CallResponse, ListAgentToolsRequest, ListAgentToolsResponse};
 use crate::support::{Gate, Gateway, Grpc, Origin, Protocol, Site, reply};
 
 #[track_caller]
@@ -167,4 +171,33 @@ async fn an_agents_tools_are_listed_as_over_http() {
     for (agent, format) in [("", ""), ("a1", "cohere")] {
         assert_refusal(&list(&grpc, agent, format).await.unwrap_err(), Code::InvalidArgument, "validation");
     }
+}
+
+#[tokio::test]
+async fn a_compressed_message_is_decoded_within_the_size_limit() {
+    let (gateway, origin) =
+        (Site::new().await.set("limits.request_max_bytes", 10_000).start().await, Origin::start().await);
+    let tool = gateway.tool_with(&origin.url(), full_schema(json!({"type": "object"}))).await;
+    let grpc = Grpc::connect(gateway.addr).await;
+    let send = async |named: &str, used: &str, letters: usize| {
+        let plain = rpc(&tool.name, &json!({"text": "a".repeat(letters)}).to_string()).encode_to_vec();
+        let mut message = Vec::new();
+        match used {
+            "gzip" => GzEncoder::new(&plain[..], Default::default()).read_to_end(&mut message).unwrap(),
+            _ => ZlibEncoder::new(&plain[..], Default::default()).read_to_end(&mut message).unwrap(),
+        };
+        let framed = [&[1][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+        grpc.with("grpc-encoding", named).send("Call", framed).await
+    };
+    for encoding in ["gzip", "deflate"] {
+        assert!(CallResponse::decode(send(encoding, encoding, 9000).await.unwrap().slice(5..)).unwrap().ok);
+        assert_refusal(&send(encoding, encoding, 5_000_000).await.unwrap_err(), Code::ResourceExhausted, "too_large");
+    }
+    for named in ["deflate", "identity"] {
+        assert_eq!(send(named, "gzip", 1).await.unwrap_err().code(), Code::Internal);
+    }
+    let unknown = send("snappy", "gzip", 1).await.unwrap_err();
+    assert_eq!(unknown.code(), Code::Unimplemented);
+    assert_eq!(unknown.metadata().get("grpc-accept-encoding").unwrap(), "gzip,deflate,identity");
+    assert_eq!(origin.requests().len(), 2);
 }

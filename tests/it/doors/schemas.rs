@@ -81,21 +81,24 @@ async fn both_drafts_formats_and_recursion_are_enforced() {
 async fn an_unusable_schema_is_refused_and_nothing_is_fetched() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
     let file = format!("file://{}", gateway.site.write("schema.json", "{}"));
-    let patterns = |count| json!({"type": "object", "properties": numbered(count, |_| json!({"pattern": "a"}))});
+    let patterns =
+        |count| json!({"type": "object", "properties": numbered(count, |n| json!({"pattern": format!("a{n}")}))});
     let objects = |count: usize| json!({"type": "object", "$defs": numbered(count - 2, |_| json!({}))});
     for (schema, problem) in [
         (taking(json!({"$ref": origin.url()})), "nothing is fetched"),
         (taking(json!({"$dynamicRef": origin.url()})), "nothing is fetched"),
         (taking(json!({"$ref": file})), "nothing is fetched"),
         (json!({"type": "object", "$id": origin.url(), "$ref": "other.json"}), "nothing is fetched"),
-        (json!({"type": "object", "$schema": origin.url()}), "2020-12 or draft-07"),
-        (json!({"type": "object", "$schema": 7}), "2020-12 or draft-07"),
+        (json!({"type": "object", "$schema": origin.url()}), "must name JSON Schema 2020-12"),
+        (json!({"type": "object", "$schema": 7}), "must name JSON Schema 2020-12"),
         (taking(json!({"$ref": "#/$defs/missing"})), "missing"),
         (json!({"type": "array"}), "object"),
         (json!(true), "object"),
         (taking(json!({"type": "text"})), "properties.x.type"),
         (taking(json!({"pattern": "("})), "regular expression"),
-        (taking(json!({"pattern": "(?=a)b"})), "lookaround"),
+        (json!({"anyOf": [{"type": "string"}]}), "object"),
+        (taking(json!({"pattern": r"(?=a)(a)\1"})), "backreferences"),
+        (taking(json!({"patternProperties": {"a(?=b)": true}})), "lookaround"),
         (taking(json!({"pattern": "((a{100}){100}){100}"})), "modest size"),
         (taking(json!({"description": "x".repeat(65_536)})), "65536"),
         (patterns(65), "64 patterns"),
@@ -170,4 +173,15 @@ async fn a_patch_checks_the_schema_and_the_dialect_together() {
     let gateway = gateway.restart().await;
     tool.via(&gateway).call_raw(r#"{"x":0}"#).await.outcome("invalid_arguments");
     tool.via(&gateway).call_raw(r#"{"x":1}"#).await.outcome("ok");
+}
+
+#[tokio::test]
+async fn lookaround_is_given_up_at_the_same_limit_as_any_other_check() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let mut fields = full_schema(taking(json!({"pattern": "^(?:(?=(?:(?=a*b)a)*b)a)*b$"})));
+    fields["timeout_ms"] = json!(30_000);
+    let tool = gateway.tool_with(&origin.url(), fields).await;
+    let call = async |length| tool.call_with(json!({"arguments": {"x": "a".repeat(length) + "b"}})).await;
+    assert!(call(5000).await.failure("invalid_arguments", false).contains("send less"));
+    call(20).await.outcome("ok");
 }

@@ -2,15 +2,14 @@
 
 use std::net::SocketAddr;
 
-use http::Method;
 use serde_json::json;
 
 use super::{assert_holds_no_values, fail, fickle_origin, once_failed, prompt_site};
 use crate::support::smtp::Smtp;
-use crate::support::{Gate, Gateway, JsonBody, Reply, Site, Tool, eventually, net, tool_body};
+use crate::support::{Ca, Gate, Gateway, Site, Tool, eventually, net, tool_body};
 
 const FROM: &str = "toolgate@example.test";
-const ADMINS: [&str; 2] = ["ada@example.test", "bo@example.test"];
+const ADMINS: [&str; 1] = ["ada@example.test"];
 
 /// Mails at the second failure.
 async fn mailing_site(server: SocketAddr) -> Site {
@@ -20,8 +19,7 @@ async fn mailing_site(server: SocketAddr) -> Site {
 
 async fn start_with_admins(site: &Site) -> Gateway {
     let gateway = site.start().await;
-    let request = gateway.request(Method::PATCH, "/v1/orgs/default").json(&json!({"admin_emails": ADMINS}));
-    Reply::to(request).await.expect(200);
+    gateway.patch("/v1/orgs/default", json!({"admin_emails": ADMINS})).await.expect(200);
     gateway
 }
 
@@ -111,4 +109,52 @@ async fn the_mail_server_is_no_destination_though_its_address_is_allowed() {
     gateway.post("/v1/tools/test", json!({"url": url, "method": "GET"})).await.refusal(400, "private_address");
     saved_earlier.via(&gateway).call().await.failure("blocked", false);
     assert_eq!(smtp.connections(), 0);
+}
+
+#[tokio::test]
+async fn each_admin_gets_a_mail_of_their_own_whoever_else_is_refused() {
+    let (smtp, origin) = (Smtp::start().await, fickle_origin().await);
+    let gateway = mailing_site(smtp.addr).await.set("mail.from", "Toolgate <tools@bücher.example.test>").start().await;
+    let admins = ["ada@example.test", "gone@example.test", "bo@example.test"];
+    gateway.patch("/v1/orgs/default", json!({"admin_emails": admins})).await.expect(200);
+    fail_twice(&gateway.tool(&origin.url()).await).await;
+
+    let mails = smtp.wait_for_mails(2).await;
+    assert_eq!([&mails[0].to, &mails[1].to], [&[admins[0]], &[admins[2]]]);
+    let ids = [0, 1].map(|at| mails[at].text.lines().find_map(|line| line.strip_prefix("Message-ID: <")).unwrap());
+    assert!(ids[0] != ids[1] && ids[0].ends_with("@xn--bcher-kva.example.test>"), "{ids:?}");
+    assert_eq!(mails[0].client, "xn--bcher-kva.example.test");
+    assert!(mails[0].text.contains("Auto-Submitted: auto-generated") && !mails[0].text.contains(admins[2]));
+}
+
+#[tokio::test]
+async fn a_password_goes_over_tls_if_the_server_offers_it() {
+    let origin = fickle_origin().await;
+    for (url, ca, sign_ins, client) in [
+        ("smtp://user:password@HOST", Some(Ca::trusted()), &[true][..], "example.test"),
+        ("smtp://HOST/gateway.example.test?tls=required", Some(Ca::trusted()), &[], "gateway.example.test"),
+        ("smtp://user:password@HOST", None, &[false], "example.test"),
+        ("smtp://user:password@HOST?tls=never", Some(&Ca::new("Unknown")), &[false], "example.test"),
+        ("smtp://HOST", Some(&Ca::new("Unknown")), &[], "example.test"),
+    ] {
+        let smtp = Smtp::start().await;
+        ca.into_iter().for_each(|ca| smtp.offer_starttls(ca.issue(&["127.0.0.1"])));
+        let site = mailing_site(smtp.addr).await.set("mail.smtp_url", url.replace("HOST", &smtp.addr.to_string()));
+        let gateway = start_with_admins(&site).await;
+        fail_twice(&gateway.tool(&origin.url()).await).await;
+        let mail = smtp.wait_for_mails(1).await.remove(0);
+        assert_eq!((&smtp.sign_ins()[..], &*mail.client), (sign_ins, client), "{url}");
+        assert_eq!(mail.is_encrypted, sign_ins == [true] || url.contains("required"), "{url}");
+    }
+}
+
+#[tokio::test]
+async fn a_password_goes_to_no_server_whose_certificate_is_not_trusted() {
+    let (smtp, origin) = (Smtp::start().await, fickle_origin().await);
+    smtp.offer_starttls(Ca::new("Unknown").issue(&["127.0.0.1"]));
+    let site = mailing_site(smtp.addr).await.set("mail.smtp_url", format!("smtp://user:hush@{}", smtp.addr));
+    let gateway = start_with_admins(&site).await;
+    fail_twice(&gateway.tool(&origin.url()).await).await;
+    eventually("the mail to fail", async || gateway.process.stderr().contains("cannot mail")).await;
+    assert!(smtp.sign_ins().is_empty() && !gateway.process.stderr().contains("hush"));
 }

@@ -98,3 +98,15 @@ async fn an_endless_file_name_in_a_gzip_header_is_a_bad_response() {
         reply.failure("bad_response", true);
     }
 }
+
+/// Each takes a window of 16 MiB, which the cap has no room for so many times.
+#[tokio::test]
+async fn brotli_windows_share_buffered_bytes() {
+    let capped = Capped::start().await;
+    let bomb = &include_bytes!("../../../fuzz/seeds/answer/brotli_bomb")[5..];
+    let origin =
+        Origin::on(Protocol::Http1).reply(move |_| reply::bytes(200, &[("content-encoding", "br")], bomb)).await;
+    for reply in capped.withstands_calls(32, &origin.url(), json!({"timeout_ms": PATIENT_MS})).await {
+        assert!(reply.failure("bad_response", true).contains("short of memory"), "{}", reply.text);
+    }
+}

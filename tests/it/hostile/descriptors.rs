@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::capped::{Capped, PATIENT_MS};
 use super::http2;
-use crate::support::{Api, Gate, Origin, Protocol, Site, Wire, eventually};
+use crate::support::{Api, Gate, Origin, Protocol, Site, Wire, eventually, reply};
 
 const OPEN_FILES: usize = 128;
 
@@ -75,4 +75,29 @@ async fn a_shortage_of_descriptors_opens_no_breaker() {
     }
     drop(origin);
     capped.recovers().await;
+}
+
+#[tokio::test]
+async fn a_shortage_at_the_token_endpoint_or_in_dns_is_not_the_tools_fault() {
+    let site = site().await.set("breaker.failures", 2).set("failures.report_every_minutes", 0.005);
+    let capped = Capped::on(site).await;
+    let issuer = Origin::on(Protocol::Http1).reply(|_| reply::json(200, json!({"access_token": "issued"}))).await;
+    capped.site.dns.set("shop.example.test", &["127.0.0.1"], 0);
+    let auth =
+        json!({"type": "oauth2_client_credentials", "token_url": issuer.url(), "client_id": "a", "client_secret": "b"});
+    let tools = [
+        capped.tool_with(&issuer.url(), json!({"auth": auth})).await,
+        capped.tool(&issuer.url_at("shop.example.test")).await,
+    ];
+    let origin = Origin::on(Protocol::Http1).behind(&Gate::default()).await;
+    let _client = exhaust(&capped, &origin).await;
+    for tool in tools.iter().cycle().take(10) {
+        assert!(tool.call().await.failure("unreachable", false).contains("because the gateway"));
+    }
+    drop(origin);
+    capped.recovers().await;
+    for tool in tools {
+        tool.call().await.outcome("ok");
+        assert_eq!(capped.get(&tool.path()).await.json["recent_failures"], 0);
+    }
 }

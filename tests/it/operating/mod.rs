@@ -6,6 +6,7 @@ mod collector;
 mod health;
 mod listener_tls;
 mod opening;
+mod otel_variables;
 mod reload;
 mod reseal;
 mod traces;

@@ -14,11 +14,11 @@ use crate::support::{ADMIN_KEY, Gate, Grpc, tool_body};
 const PARENT_ID: [u8; 8] = [7; 8];
 
 /// Of the trace whose id repeats the byte `trace`.
-fn traceparent(trace: u8, sampled: bool) -> String {
+pub fn traceparent(trace: u8, sampled: bool) -> String {
     format!("00-{}-{}-0{}", hex::encode([trace; 16]), hex::encode(PARENT_ID), u8::from(sampled))
 }
 
-async fn call_under(api: &Api, traceparent: &str, body: Value) -> Reply {
+pub async fn call_under(api: &Api, traceparent: &str, body: Value) -> Reply {
     Reply::to(api.request(Method::POST, "/v1/calls").header("traceparent", traceparent).json(&body)).await
 }
 
@@ -35,16 +35,6 @@ fn steps<'a>(spans: &'a [Span], call: &Span) -> BTreeSet<&'a str> {
 fn assert_continue(spans: &[&Span], traces: &[u8]) {
     let places: Vec<_> = spans.iter().map(|span| (span.trace_id.clone(), &span.parent_span_id[..])).collect();
     assert_eq!(places, traces.iter().map(|trace| (vec![*trace; 16], &PARENT_ID[..])).collect::<Vec<_>>());
-}
-
-#[tokio::test]
-async fn they_are_off_by_default_whatever_the_environment_says() {
-    let (collector, origin) = (Collector::start().await, Origin::start().await);
-    let site = Site::new().await.env("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://{}", collector.0.addr));
-    let gateway = site.start().await;
-    let tool = gateway.tool(&origin.url()).await;
-    call_under(&gateway, &traceparent(1, true), json!({"tool": tool.name})).await.outcome("ok");
-    assert_eq!(collector.spans_of(gateway).await, []);
 }
 
 #[tokio::test]

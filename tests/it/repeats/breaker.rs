@@ -80,11 +80,13 @@ async fn tests_bypass_it_and_only_an_edit_of_its_own_tool_resets_it() {
 }
 
 #[tokio::test]
-async fn timeouts_open_it_unless_the_caller_allowed_under_a_second() {
+async fn only_a_timeout_at_the_tools_own_limit_opens_it() {
     let (gateway, (origin, _gate)) = (start(1, 600.0).await, stalled().await);
-    let tool = gateway.tool_with(&origin.url(), json!({"timeout_ms": 1000})).await;
-    tool.call_with(json!({"timeout_ms": 100})).await.outcome("timeout");
-    assert_outcomes(&tool, &["timeout", "circuit_open"]).await;
+    let tool = gateway.tool_with(&origin.url(), json!({"timeout_ms": 1500})).await;
+    for timeout_ms in [100, 1200, 9000] {
+        tool.call_with(json!({"timeout_ms": timeout_ms})).await.outcome("timeout");
+    }
+    assert_outcomes(&tool, &["circuit_open"]).await;
 }
 
 #[tokio::test]

@@ -4,9 +4,11 @@ mod any_string;
 mod background;
 mod certificates;
 mod drafts;
+mod integers;
 mod oauth;
 mod placing;
 mod saving;
+mod token_endpoints;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 

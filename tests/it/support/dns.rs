@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use hickory_resolver::proto::op::{Message, OpCode, ResponseCode};
 use hickory_resolver::proto::rr::{RData, Record, RecordType};
@@ -21,6 +22,8 @@ struct Zone {
     records: HashMap<String, (Vec<IpAddr>, u32)>,
     asked: Vec<String>,
     silent: bool,
+    delay: Duration,
+    failure: Option<ResponseCode>,
 }
 
 impl Dns {
@@ -46,6 +49,14 @@ impl Dns {
         self.zone.lock().silent = true;
     }
 
+    pub fn delay(&self, delay: Duration) {
+        self.zone.lock().delay = delay;
+    }
+
+    pub fn fail_with(&self, code: ResponseCode) {
+        self.zone.lock().failure = Some(code);
+    }
+
     /// The name in each query so far.
     pub fn asked(&self) -> Vec<String> {
         self.zone.lock().asked.clone()
@@ -53,12 +64,14 @@ impl Dns {
 }
 
 async fn serve(socket: UdpSocket, zone: Arc<Mutex<Zone>>) {
-    let mut packet = [0; 4096];
+    let (socket, mut packet) = (Arc::new(socket), [0; 4096]);
     while let Ok((length, peer)) = socket.recv_from(&mut packet).await {
-        let response = zone.lock().answer(&packet[..length]);
-        if let Some(response) = response {
-            let _ = socket.send_to(&response, peer).await;
-        }
+        let Some(response) = zone.lock().answer(&packet[..length]) else { continue };
+        let (socket, delay) = (socket.clone(), zone.lock().delay);
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            socket.send_to(&response, peer).await
+        });
     }
 }
 
@@ -76,8 +89,8 @@ impl Zone {
         response.metadata.authoritative = true;
         response.metadata.recursion_available = true;
         response.add_query(query.clone());
-        let Some((addresses, ttl)) = self.records.get(&name) else {
-            response.metadata.response_code = ResponseCode::NXDomain;
+        let Some((addresses, ttl)) = self.records.get(&name).filter(|_| self.failure.is_none()) else {
+            response.metadata.response_code = self.failure.unwrap_or(ResponseCode::NXDomain);
             return response.to_vec().ok();
         };
         for address in addresses {

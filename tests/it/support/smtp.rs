@@ -1,16 +1,17 @@
-//! A mail server that keeps what it is sent.
+//! A mail server that keeps what it is sent. It refuses addresses that start with `gone`.
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Gate, eventually};
+use super::{Gate, Identity, eventually};
 
 pub struct Smtp {
     pub addr: SocketAddr,
@@ -20,6 +21,9 @@ pub struct Smtp {
 
 #[derive(Clone, Debug, Default)]
 pub struct Mail {
+    /// The name that the client gave for itself.
+    pub client: String,
+    pub is_encrypted: bool,
     pub from: String,
     pub to: Vec<String>,
     /// Headers and body, with quoted-printable's soft line breaks undone.
@@ -30,6 +34,9 @@ pub struct Mail {
 struct State {
     connections: usize,
     mails: Vec<Mail>,
+    tls: Option<TlsAcceptor>,
+    /// For each AUTH, whether it was encrypted.
+    sign_ins: Vec<bool>,
 }
 
 impl Smtp {
@@ -55,6 +62,20 @@ impl Smtp {
         Smtp { addr, state, _server: AbortOnDropHandle::new(server) }
     }
 
+    pub fn offer_starttls(&self, Identity { certificate, key }: Identity) {
+        let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config = config
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key);
+        self.state.lock().tls = Some(Arc::new(config.unwrap()).into());
+    }
+
+    pub fn sign_ins(&self) -> Vec<bool> {
+        self.state.lock().sign_ins.clone()
+    }
+
     pub fn connections(&self) -> usize {
         self.state.lock().connections
     }
@@ -69,16 +90,40 @@ impl Smtp {
     }
 }
 
-async fn converse(stream: TcpStream, gate: Gate, state: Arc<Mutex<State>>) -> io::Result<()> {
+async fn converse(mut stream: TcpStream, gate: Gate, state: Arc<Mutex<State>>) -> io::Result<()> {
     gate.pass().await;
-    let (reader, mut writer) = stream.into_split();
+    stream.write_all(b"220 mail.example.test ESMTP\r\n").await?;
+    let tls = state.lock().tls.clone();
+    obey(&mut stream, false, &state).await?;
+    match tls {
+        Some(tls) => obey(tls.accept(stream).await?, true, &state).await,
+        None => Ok(()),
+    }
+}
+
+/// Returns at QUIT and at STARTTLS.
+async fn obey(stream: impl AsyncRead + AsyncWrite, is_encrypted: bool, state: &Mutex<State>) -> io::Result<()> {
+    let (reader, mut writer) = tokio::io::split(stream);
     let mut lines = BufReader::new(reader).lines();
-    let mut mail = Mail::default();
-    writer.write_all(b"220 mail.example.test ESMTP\r\n").await?;
+    let mut mail = Mail { is_encrypted, ..Mail::default() };
     while let Some(line) = lines.next_line().await? {
         let address = || line.split(['<', '>']).nth(1).unwrap_or_default().to_owned();
+        let mut answer = "250 OK\r\n";
         match line.get(..4).unwrap_or_default().to_ascii_uppercase().as_str() {
-            "MAIL" => mail = Mail { from: address(), ..Mail::default() },
+            "EHLO" => {
+                mail.client = line[5..].to_owned();
+                answer = match state.lock().tls {
+                    Some(_) if !is_encrypted => "250-Hello\r\n250-STARTTLS\r\n250 AUTH PLAIN\r\n",
+                    _ => "250-Hello\r\n250 AUTH PLAIN\r\n",
+                };
+            }
+            "STAR" => return writer.write_all(b"220 Go ahead\r\n").await,
+            "AUTH" => {
+                state.lock().sign_ins.push(is_encrypted);
+                answer = "235 Welcome\r\n";
+            }
+            "MAIL" => mail.from = address(),
+            "RCPT" if address().starts_with("gone") => answer = "550 No such user\r\n",
             "RCPT" => mail.to.push(address()),
             "DATA" => {
                 writer.write_all(b"354 Go ahead\r\n").await?;
@@ -96,7 +141,7 @@ async fn converse(stream: TcpStream, gate: Gate, state: Arc<Mutex<State>>) -> io
             "QUIT" => return writer.write_all(b"221 Bye\r\n").await,
             _ => {}
         }
-        writer.write_all(b"250 OK\r\n").await?;
+        writer.write_all(answer.as_bytes()).await?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! A store over time: what an older release left, what a newer one writes, two at once, and a move to PostgreSQL.
 
 mod copy_store;
+mod newer_fields;
 mod newer_rows;
 mod released_stores;
 mod side_by_side;

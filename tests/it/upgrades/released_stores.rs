@@ -112,18 +112,19 @@ async fn format_1_keeps_its_secrets_mappings_and_ended_calls() {
 }
 
 /// The first release ignores a field that it does not know and later erases it, and an unknown value stops its sync.
-/// So before this list grows, see "Stored formats" in ARCHITECTURE.md.
+/// So whatever joins the newer list must be named by `stored::newer_field`.
 #[tokio::test]
-async fn a_definition_can_hold_only_what_format_1_knows() {
+async fn a_definition_holds_only_what_format_1_knows_or_is_kept_from() {
     let format_1 = "DELETE GET PATCH POST PUT action_only app argument ask_first at_most_once auth basic body \
         certificate client_id constant cut delivery description encoding filler form header_names headers idempotent \
         json json_schema kind method mtls name oauth2_client_credentials parameters parameters_dialect path query \
         request result_fields result_max_bytes result_overflow scope secret_hint shrink signature_scheme standard \
         standard_webhooks timeout_ms token_url tool type url variable webhook";
+    let newer = "basic_raw client_auth params";
     let document = Gateway::start().await.get("/openapi.json").await.expect(200).json;
     let mut words = BTreeSet::new();
     collect_words(&document["components"]["schemas"]["Definition"], &document, &mut words);
-    assert_eq!(words, format_1.split(' ').collect());
+    assert_eq!(words, format_1.split(' ').chain(newer.split(' ')).collect());
 }
 
 /// Every field's name and every enumerated value, at any depth.

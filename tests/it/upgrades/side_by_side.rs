@@ -126,3 +126,22 @@ async fn an_app_call_on_either_reaches_a_socket_on_the_other() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and a released binary"]
+async fn the_first_release_and_a_tool_that_it_would_misread_exclude_each_other() {
+    let ([[old, new], _], url) = (sites().await, "https://127.0.0.1:8443/");
+    let gateway = new.start().await;
+    let tool = gateway.tool(url).await;
+    for (field, fields) in super::newer_fields::newer_tools() {
+        let released = old.start().await;
+        assert_eq!(gateway.patch(&tool.path(), fields.clone()).await.refusal(409, "conflict")["field"], field);
+        released.stop("KILL").await;
+        eventually("the patch to be taken", async || gateway.patch(&tool.path(), fields.clone()).await.status == 200)
+            .await;
+
+        let refused = old.run(&["serve"]).await;
+        assert!(refused.code == Some(1) && refused.stderr.contains("needs a later toolgate"), "{refused:?}");
+        gateway.patch(&tool.path(), json!({"auth": null, "parameters": null})).await.expect(200);
+    }
+}

@@ -1,10 +1,14 @@
 //! What the model gets of an endpoint's answer: decoding, the cut, and answers that misbehave.
 
+mod codings;
+mod heads;
+mod notices;
+
 use std::io::{Read, Write};
 use std::time::Duration;
 
 use bytes::Bytes;
-use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
+use flate2::read::GzEncoder;
 use flate2::{Compression, Crc};
 use futures_util::stream;
 use serde_json::{Value, json};
@@ -72,6 +76,7 @@ fn assert_cut(reply: Reply, expected: &str) {
     let result = reply.outcome("ok");
     assert_eq!(result["result"], expected);
     assert_eq!(result["truncated"], true);
+    assert!(result["notice"].as_str().unwrap().starts_with("The answer was cut at "), "{}", result["notice"]);
     assert_eq!(result["maybe_delivered"], false);
 }
 
@@ -116,21 +121,6 @@ async fn the_cap_counts_decoded_utf8() {
     let gateway = Gateway::start().await;
     let headers = &[("content-type", "text/plain; charset=ISO-8859-15")];
     assert_cut(answered(&gateway, 200, headers, vec![0xA4; CAP / 2]).await, &"€".repeat(CAP / 3));
-}
-
-#[tokio::test]
-async fn gzip_and_both_forms_of_deflate_are_decoded() {
-    let gateway = Gateway::start().await;
-    let body = &br#"{"state":"shipped"}"#[..];
-    let expected = json!({"state": "shipped"});
-    assert_whole(answered(&gateway, 200, &[JSON, GZIP], gzip(body)).await, expected.clone());
-
-    let zlib = read_all(ZlibEncoder::new(body, Compression::default()));
-    let bare = read_all(DeflateEncoder::new(body, Compression::default()));
-    for encoded in [zlib, bare] {
-        let reply = answered(&gateway, 200, &[JSON, ("content-encoding", "deflate")], encoded);
-        assert_whole(reply.await, expected.clone());
-    }
 }
 
 #[tokio::test]
@@ -186,12 +176,37 @@ async fn an_error_status_keeps_its_body() {
 }
 
 #[tokio::test]
-async fn a_binary_answer_is_described() {
+async fn a_binary_answer_is_described_whatever_its_type_says() {
     let gateway = Gateway::start().await;
     let png = [&b"\x89PNG\r\n\x1a\n"[..], &[0; 2000]].concat();
-    let result = answered(&gateway, 200, &[("content-type", "image/png")], png).await.outcome("ok");
-    let description = result["result"].as_str().unwrap();
-    assert!(description.contains("image/png") && description.len() < 200, "{description}");
+    for (headers, shown) in [
+        (&[("content-type", "image/png")][..], "image/png"),
+        (&[("content-type", "Image/PNG; name=my cat.png")], "image/png"),
+        (&[], "unknown type"),
+        (&[("content-type", "png")], "unknown type"),
+        (&[("content-type", "text/html")], "text/html"),
+        (&[JSON], "application/json"),
+    ] {
+        let reply = answered(&gateway, 200, headers, png.clone()).await;
+        assert!(reply.json.get("notice").is_none(), "{}", reply.text);
+        assert_whole(reply, json!(format!("[binary content: {shown}, 2008 bytes]")));
+    }
+    let long = answered(&gateway, 200, &[], png.repeat(100)).await;
+    assert_whole(long, json!("[binary content: unknown type, 200800 bytes]"));
+}
+
+#[tokio::test]
+async fn a_charset_is_found_in_an_untidy_type() {
+    let gateway = Gateway::start().await;
+    for declared in [
+        "text/plain;CHARSET=\"ISO-8859-15\";",
+        "text/plain; charset = 'latin9x'; charset=l9",
+        "text/plain; format=a b; charset=iso-8859-15, text/plain",
+        "; charset=iso-8859-15",
+    ] {
+        let head = format!("HTTP/1.1 200 OK\r\nContent-Type: {declared}\r\n\r\n");
+        assert_whole(answered_raw(&gateway, &head, &[0xA4]).await, json!("€"));
+    }
 }
 
 #[tokio::test]
@@ -218,14 +233,6 @@ async fn a_trickling_body_times_out_at_the_deadline() {
     reply.failure("timeout", true);
     let duration = reply.json["duration_ms"].as_u64().unwrap();
     assert!((1400..8000).contains(&duration), "{duration} ms");
-}
-
-#[tokio::test]
-async fn an_undecodable_answer_is_a_bad_response() {
-    let gateway = Gateway::start().await;
-    let unknown = answered(&gateway, 200, &[JSON, ("content-encoding", "zstd")], "????").await.outcome("bad_response");
-    assert!(unknown["error"].as_str().unwrap().contains("zstd"), "{unknown}");
-    answered(&gateway, 200, &[JSON, GZIP], "this is not gzip").await.outcome("bad_response");
 }
 
 #[tokio::test]

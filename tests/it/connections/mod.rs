@@ -1,16 +1,16 @@
 //! The pool, name resolution, and connections that go wrong.
 
+mod names;
+mod resends;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use crate::support::net::{self, BlackHole};
-use crate::support::{ADMIN_KEY, Api, Ca, Gate, Gateway, Origin, Protocol, Site, Tool, Wire, reply};
-
-const EMPTY_OBJECT: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}";
+use crate::support::{ADMIN_KEY, Api, Ca, Gate, Gateway, Origin, Protocol, Site, Tool, reply};
 
 async fn patient_tool(gateway: &Gateway, origin: &Origin) -> Tool {
     gateway.tool_with(&origin.url(), json!({"timeout_ms": 25_000})).await
@@ -45,23 +45,6 @@ async fn an_idle_connection_closed_by_the_origin_is_redialled_unnoticed() {
 }
 
 #[tokio::test]
-async fn a_close_that_races_the_write_is_maybe_delivered_and_not_resent() {
-    let gateway = Gateway::start().await;
-    let origin = Origin::on(Protocol::Http1)
-        .script(|mut wire, _| async move {
-            wire.message().await;
-            wire.send(EMPTY_OBJECT).await;
-            wire.message().await;
-        })
-        .await;
-    let tool = gateway.tool(&origin.url()).await;
-    tool.call().await.outcome("ok");
-    tool.call().await.failure("unreachable", true);
-    assert_eq!(origin.connections(), 1);
-    tool.call().await.outcome("ok");
-}
-
-#[tokio::test]
 async fn goaway_under_load_loses_and_repeats_nothing() {
     let gateway = Gateway::start().await;
     let origin = Origin::on(Protocol::Http2).start().await;
@@ -84,65 +67,6 @@ async fn goaway_under_load_loses_and_repeats_nothing() {
     let call_ids: HashSet<_> = requests.iter().map(|seen| seen.json()["call_id"].to_string()).collect();
     assert_eq!((requests.len(), call_ids.len()), (240, 240));
     assert!(origin.connections() > 1);
-}
-
-#[tokio::test]
-async fn a_stream_that_goaway_leaves_unprocessed_is_resent() {
-    const HEADERS: u8 = 1;
-    const SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
-    const GOAWAY_BEFORE_ANY_STREAM: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
-
-    let gateway = Gateway::start().await;
-    let origin = Origin::on(Protocol::Http2)
-        .script(|mut wire, number| async move {
-            if number > 0 {
-                return answer_h2(wire.0, None).await;
-            }
-            wire.send(SETTINGS).await;
-            let (mut preface, mut frame) = ([0; 24], [0; 9]);
-            wire.0.read_exact(&mut preface).await.unwrap();
-            while frame[3] != HEADERS {
-                wire.0.read_exact(&mut frame).await.unwrap();
-                let mut payload = vec![0; u16::from_be_bytes([frame[1], frame[2]]).into()];
-                wire.0.read_exact(&mut payload).await.unwrap();
-            }
-            wire.send(GOAWAY_BEFORE_ANY_STREAM).await;
-            wire.until_closed().await;
-        })
-        .await;
-    gateway.tool(&origin.url()).await.call().await.outcome("ok");
-    assert_eq!(origin.connections(), 2);
-}
-
-#[tokio::test]
-async fn a_reset_stream_is_resent_only_if_it_was_refused() {
-    let gateway = Gateway::start().await;
-    let call_reset_with = async |reason| {
-        let script = move |wire: Wire<_>, number| answer_h2(wire.0, (number == 0).then_some(reason));
-        let origin = Origin::on(Protocol::Http2).script(script).await;
-        gateway.tool(&origin.url()).await.call().await
-    };
-    call_reset_with(h2::Reason::REFUSED_STREAM).await.outcome("ok");
-
-    let broken = call_reset_with(h2::Reason::INTERNAL_ERROR).await.expect(200).json;
-    assert_eq!((&broken["ok"], &broken["maybe_delivered"]), (&json!(false), &json!(true)), "{broken}");
-}
-
-/// Answers each stream with 204, after resetting the first one if given a reason.
-async fn answer_h2(io: impl AsyncRead + AsyncWrite + Unpin, mut reset: Option<h2::Reason>) {
-    let mut connection = h2::server::handshake(io).await.unwrap();
-    let mut requests = Vec::new();
-    while let Some(Ok((request, mut respond))) = connection.accept().await {
-        // Dropping a request with its body unread would reset the stream.
-        requests.push(request);
-        match reset.take() {
-            Some(reason) => respond.send_reset(reason),
-            None => {
-                let response = http::Response::builder().status(204).body(()).unwrap();
-                respond.send_response(response, true).unwrap();
-            }
-        }
-    }
 }
 
 #[tokio::test]
@@ -227,7 +151,7 @@ async fn every_spelling_of_a_host_gets_the_same_certificate_check() {
 }
 
 #[tokio::test]
-async fn http1_header_names_are_in_title_case() {
+async fn http1_header_names_are_sent_as_saved_and_our_own_in_title_case() {
     let gateway = Gateway::start().await;
     let origin = Origin::on(Protocol::Http1)
         .script(|mut wire, _| async move {
@@ -235,11 +159,16 @@ async fn http1_header_names_are_in_title_case() {
             wire.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{request}", request.len())).await;
         })
         .await;
-    let tool = gateway.tool_with(&origin.url(), json!({"headers": {"x-api-key": "k"}})).await;
+    let fields = json!({
+        "headers": {"X-API-Key": "k", " SOAPAction": "a", "apikey": "k", "Accept-Language": "cs"},
+        "request": {"method": "POST", "headers": {"X-Shop-ID": {"variable": "shop"}}},
+    });
+    let tool = gateway.tool_with(&origin.url(), fields).await;
 
-    let result = tool.call().await.outcome("ok");
+    let result = tool.call_with(json!({"variables": {"shop": 1}})).await.outcome("ok");
     let request = result["result"].as_str().unwrap();
-    for name in ["Content-Type", "Content-Length", "User-Agent", "X-Tool-Signature", "X-Api-Key"] {
+    let saved = ["X-API-Key", "SOAPAction", "apikey", "Accept-Language", "X-Shop-ID"];
+    for name in ["Content-Type", "Content-Length", "User-Agent", "X-Tool-Signature"].iter().chain(&saved) {
         assert!(request.contains(&format!("\r\n{name}: ")), "{name} in {request}");
     }
     assert!(request.contains(&format!("\r\nHost: {}\r\n", origin.addr)), "{request}");
@@ -266,23 +195,4 @@ async fn a_cold_pool_opens_about_one_connection_per_caller_at_most() {
         join_all(callers).await;
         assert!(origin.connections() <= 72, "{protocol:?}: {}", origin.connections());
     }
-}
-
-#[tokio::test]
-async fn names_are_cached_and_resolved_as_absolute() {
-    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
-    let dns = &gateway.site.dns;
-    dns.set("shop.example.test", &["127.0.0.1", "::1"], 300);
-    let tool = gateway.tool(&origin.url_at("shop.example.test")).await;
-    tool.call().await.outcome("ok");
-
-    // Were the name looked up again, the new connection would be blocked.
-    dns.set("shop.example.test", &["127.0.0.2"], 300);
-    origin.close_connections().await;
-    gateway.settle().await;
-    tool.call().await.outcome("ok");
-
-    gateway.tool(&origin.url_at("intranet")).await.call().await.outcome("unreachable");
-    let asked: HashSet<_> = dns.asked().into_iter().collect();
-    assert_eq!(asked, HashSet::from(["shop.example.test", "intranet"].map(String::from)));
 }

@@ -1,0 +1,58 @@
+//! A tool that the first release would misread is kept from it. `side_by_side` has the same with that release itself.
+
+use sqlx::Connection;
+
+use super::*;
+use crate::support::{Site, tool_body};
+
+const URL: &str = "https://127.0.0.1:8443/";
+
+/// Each with the field that makes it so.
+pub fn newer_tools() -> Vec<(&'static str, Value)> {
+    let auth = |field: &str, value: Value| json!({"auth": {"type": "oauth2_client_credentials", "token_url": URL, "client_id": "a", "client_secret": "b", field: value}});
+    let schema = |schema: Value| ("parameters", json!({"parameters_dialect": "json_schema", "parameters": schema}));
+    let repeated = Value::from_iter((0..65).map(|n| (format!("p{n}"), json!({"pattern": "a"}))));
+    vec![
+        ("auth.params", auth("params", json!({"audience": "shop"}))),
+        ("auth.client_auth", auth("client_auth", json!("form"))),
+        schema(json!({"$ref": "#/$defs/a", "$defs": {"a": {"type": "object"}}})),
+        schema(json!({"type": "object", "properties": {"a": {"pattern": "a(?=b)"}}})),
+        schema(json!({"type": "object", "$schema": "http://json-schema.org/draft-04/schema#"})),
+        schema(json!({"type": "object", "properties": repeated})),
+    ]
+}
+
+#[tokio::test]
+async fn it_is_stored_under_a_kind_that_the_first_release_cannot_read_until_it_is_plain_again() {
+    let gateway = Site::new().await.start().await;
+    for (_, fields) in newer_tools() {
+        let tool = gateway.tool_with(URL, fields).await;
+        let kind = async || {
+            let stored = gateway.site.select(&format!("SELECT definition FROM tools WHERE id = '{}'", tool.id)).await;
+            serde_json::from_str::<Value>(&stored).unwrap()["kind"].clone()
+        };
+        assert_eq!(kind().await, "needs a later toolgate");
+        let leading_lookahead = json!({"type": "object", "properties": {"a": {"pattern": "^(?!b)a"}}});
+        let plain = json!({"auth": null, "parameters_dialect": "json_schema", "parameters": leading_lookahead});
+        gateway.patch(&tool.path(), plain).await.expect(200);
+        assert_eq!(kind().await, "webhook");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn it_is_refused_while_a_connection_looks_like_the_first_releases() {
+    let site = Site::new().await;
+    let (gateway, _other) = (site.start_replica().await, site.start_replica().await);
+    let save = async |fields: &Value| gateway.post("/v1/tools", tool_body(URL, fields.clone())).await;
+    for statement in [r#"LISTEN "replica_1""#, "SELECT value FROM revision"] {
+        let mut old = site.connect_to_store().await;
+        sqlx::raw_sql(statement).execute(&mut old).await.unwrap();
+        for (field, fields) in newer_tools() {
+            assert_eq!(save(&fields).await.refusal(409, "conflict")["field"], field);
+        }
+        save(&json!({})).await.expect(201);
+        old.close().await.unwrap();
+        eventually("the save to be taken", async || save(&newer_tools()[0].1).await.status == 201).await;
+    }
+}
