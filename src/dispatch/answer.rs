@@ -24,8 +24,16 @@ pub struct HttpAnswer {
     pub complete: bool,
     /// What a model is shown in place of a body that is not text.
     pub binary_description: Option<String>,
-    /// The charset, if some bytes were not valid in it.
-    pub undecodable_in: Option<&'static str>,
+    pub garbling: Option<Garbling>,
+}
+
+/// Why an answer's text may not be what its endpoint meant.
+#[derive(Clone, Copy)]
+pub enum Garbling {
+    /// Some bytes were not valid in this charset, and became U+FFFD.
+    InvalidIn(&'static str),
+    /// It was read as UTF-8.
+    UnknownCharset,
 }
 
 impl Answer {

@@ -27,7 +27,7 @@ FORMAT_VALUES = [
     ("ipv6", ["2001:db8::1"], ["2001:db8:::1"]),
     ("date", ["2030-01-31"], ["2030-02-31"]),
     ("time", ["10:15:00"], ["25:15:00"]),
-    ("duration", ["P3DT4H", "P2W"], ["3 days", "P1WT1H", "PT"]),
+    ("duration", ["P3DT4H", "P2W", "PT1.5S", "P1Y2D"], ["3 days", "P1WT1H", "PT"]),
     ("emoji", ["🙂"], ["1"]),
     ("hostname", ["example.test"], ["-example.test"]),
     ("phone", ["+15555550123"], ["5555550123"]),

@@ -23,6 +23,7 @@ def call_at(gateway, port, host="127.0.0.1"):
     return gateway.call(gateway.create_webhook(f"at_{port}", f"https://{host}:{port}/")["name"])
 
 
+@pytest.mark.parametrize("settings", [{"server.workers": 1}])
 def test_a_call_just_before_node_closes_an_idle_connection(gateway, pem):
     with run_node(pem, "stock") as url:
         gateway.create_webhook("book", url, delivery="at_most_once")

@@ -10,11 +10,12 @@ use super::token_endpoint::{Issued, NotIssued, TokenEndpoint, late};
 use crate::dispatch::http::Exchange;
 use crate::model::failure::Failure;
 
-/// The pause after each failed request in a row. A refusal starts further in, since it will not pass by itself.
+/// The pause after each failed request in a row.
 const PAUSES_SECS: [u64; 8] = [0, 1, 2, 4, 8, 15, 30, 60];
+/// A refusal will not pass by itself, so it skips the shortest pauses.
 const FIRST_AFTER_REFUSAL: usize = 2;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// A 401 replaces the token twice at once, and after that once in this time.
+/// Replacing a token after a 401 is rate-limited: once in this time, with a burst of two.
 const REPLACEMENT_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct OAuth {
@@ -28,8 +29,8 @@ pub struct OAuth {
 struct State {
     token: Option<Token>,
     back_off: Option<BackOff>,
-    /// When the replacements so far will have been paid for, at one for each interval.
-    replacements_paid_at: Option<Instant>,
+    /// That rate limit's state: when its whole burst will be available again.
+    burst_restored_at: Option<Instant>,
 }
 
 struct Token {
@@ -61,19 +62,13 @@ impl OAuth {
         let is_test = exchange.invocation.test;
         let failure = match state.back_off.as_ref().filter(|back_off| asked_at < back_off.ends_at(is_test)) {
             Some(back_off) => back_off.failure(),
-            None => {
-                let requested_at = Instant::now();
-                match self.endpoint.fetch(exchange, &self.grant).await {
-                    Ok(issued) => return Ok(state.keep(issued, requested_at)),
-                    Err(NotIssued::Refused(failure)) => state.back_off(failure, FIRST_AFTER_REFUSAL),
-                    Err(NotIssued::Failed(failure)) => state.back_off(failure, 0),
-                    Err(NotIssued::NotItsFault(failure)) => failure,
-                }
-            }
+            None => match state.fetch(&self.endpoint, &self.grant, exchange).await {
+                Ok(header) => return Ok(header),
+                Err(failure) => failure,
+            },
         };
         // A token is renewed early, so the old one may still be good.
-        let unexpired = state.token.as_ref().filter(|token| Instant::now() < token.expires_at);
-        unexpired.map(|token| token.header.clone()).ok_or(failure)
+        state.unexpired().filter(|_| Instant::now() < exchange.deadline).cloned().ok_or(failure)
     }
 
     /// Drops a token that the API refused, unless the last ones did no better. Says whether the next will be another.
@@ -83,16 +78,47 @@ impl OAuth {
             return true;
         }
         let now = Instant::now();
-        let paid_at = state.replacements_paid_at.map_or(now, |paid_at| paid_at.max(now));
-        let may_replace = paid_at <= now + REPLACEMENT_INTERVAL;
+        let restored_at = state.burst_restored_at.map_or(now, |restored_at| restored_at.max(now));
+        let may_replace = restored_at <= now + REPLACEMENT_INTERVAL;
         if may_replace {
-            (state.token, state.replacements_paid_at) = (None, Some(paid_at + REPLACEMENT_INTERVAL));
+            (state.token, state.burst_restored_at) = (None, Some(restored_at + REPLACEMENT_INTERVAL));
         }
         may_replace
     }
 }
 
 impl State {
+    async fn fetch(
+        &mut self,
+        endpoint: &TokenEndpoint,
+        grant: &str,
+        exchange: &mut Exchange<'_>,
+    ) -> Result<HeaderValue, Failure> {
+        let (requested_at, deadline, is_renewal) = (Instant::now(), exchange.deadline, self.unexpired().is_some());
+        // A renewal that hangs must leave the call time to use the old token.
+        if is_renewal {
+            exchange.deadline = requested_at + (deadline - requested_at) / 4;
+        }
+        let fetched = endpoint.fetch(exchange, grant).await;
+        exchange.deadline = deadline;
+        match fetched {
+            Ok(issued) => Ok(self.keep(issued, requested_at)),
+            Err(NotIssued::Refused(failure)) => Err(self.back_off(failure, FIRST_AFTER_REFUSAL)),
+            Err(NotIssued::Failed(failure)) => Err(self.back_off(failure, 0)),
+            Err(NotIssued::NotItsFault(failure)) => {
+                // The old token is used to its end, or every call would wait for a renewal of its own.
+                if let Some(token) = &mut self.token {
+                    token.renew_at = token.expires_at;
+                }
+                Err(failure)
+            }
+        }
+    }
+
+    fn unexpired(&self) -> Option<&HeaderValue> {
+        self.token.as_ref().filter(|token| Instant::now() < token.expires_at).map(|token| &token.header)
+    }
+
     fn keep(&mut self, Issued { header, lifetime }: Issued, requested_at: Instant) -> HeaderValue {
         let (expires_at, margin) = (requested_at + lifetime, (lifetime / 10).min(Duration::from_secs(60)));
         // The calls that waited for it get it, however short its life.

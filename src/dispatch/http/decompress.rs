@@ -7,6 +7,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState, StandardAlloc};
 use bytes::{Buf, Bytes};
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
+use zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge;
 use zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
 
 use super::coding::Coding;
@@ -148,7 +149,7 @@ impl Decoder {
             }
             Self::Zstd(context) => {
                 let (mut from, mut to) = (InBuffer::around(&input.bytes), OutBuffer::around(output));
-                let wanted = context.decompress_stream(&mut to, &mut from).map_err(|_| ErrorKind::InvalidData)?;
+                let wanted = context.decompress_stream(&mut to, &mut from).map_err(zstd_error)?;
                 (from.pos(), to.pos(), wanted == 0)
             }
         };
@@ -170,6 +171,13 @@ impl Decoder {
         }
         Ok(true)
     }
+}
+
+/// `FileTooLarge` stands for a window past our limit.
+fn zstd_error(code: zstd_safe::ErrorCode) -> ErrorKind {
+    // zstd returns its error numbers negated.
+    let is_window = code.wrapping_neg() == ZSTD_error_frameParameter_windowTooLarge as usize;
+    if is_window { ErrorKind::FileTooLarge } else { ErrorKind::InvalidData }
 }
 
 fn read_with<D: Read>(

@@ -7,6 +7,7 @@ use mime::Mime;
 
 use super::coding::Coding;
 use super::read::BodyText;
+use crate::dispatch::answer::Garbling;
 
 const BINARY_APPLICATIONS: [&str; 8] =
     ["octet-stream", "pdf", "zip", "gzip", "x-protobuf", "protobuf", "msgpack", "cbor"];
@@ -15,6 +16,7 @@ const MAX_TYPE_BYTES: usize = 1024;
 pub struct Media {
     pub codings: Vec<Coding>,
     pub charset: &'static Encoding,
+    names_unknown_charset: bool,
     declared: Declared,
     length: Option<usize>,
 }
@@ -34,13 +36,30 @@ impl Media {
             _ => (Declared::Nothing, None),
         };
         let length = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-        Self { codings: Coding::all_in(headers), charset: charset.unwrap_or(UTF_8), declared, length }
+        Self {
+            codings: Coding::all_in(headers),
+            charset: charset.flatten().unwrap_or(UTF_8),
+            names_unknown_charset: charset == Some(None),
+            declared,
+            length,
+        }
+    }
+
+    pub fn garbling(&self, body: &BodyText) -> Option<Garbling> {
+        // ISO-2022-JP is valid as ASCII, so only its escapes give it away.
+        let has_shifts = || !matches!(self.declared, Declared::Json) && body.text.contains("\x1b$");
+        match body.is_lossy {
+            true => Some(Garbling::InvalidIn(self.charset.name())),
+            false => (self.names_unknown_charset || has_shifts()).then_some(Garbling::UnknownCharset),
+        }
     }
 
     /// What a model is shown in place of a body that is not text.
     pub fn describe_binary(&self, body: &BodyText) -> Option<String> {
-        // Text in the wrong charset has bytes that cannot be decoded too, but no control characters.
-        let is_noise = || body.is_lossy && body.text.bytes().any(|byte| matches!(byte, 0..=8 | 14..=26));
+        // Text in the wrong charset has bytes that cannot be decoded too, but hardly any control characters.
+        let controls = || body.text.bytes().filter(|byte| matches!(byte, 0..=8 | 14..=26)).count();
+        let is_suspect = body.is_lossy || body.text.bytes().take(4).any(|byte| byte == 0);
+        let is_noise = || is_suspect && controls() > 1 + body.bytes_read / 32;
         let has_nul = || body.text.contains('\0');
         let (is_binary, essence) = match &self.declared {
             Declared::Json => (is_noise(), "application/json"),
@@ -66,12 +85,13 @@ impl Media {
 }
 
 /// The parameters are read apart from the type, since the library refuses the whole for one that is untidy.
-fn parse(value: &str) -> (Declared, Option<&'static Encoding>) {
+/// The charset is `Some(None)` if only unknown ones are named.
+fn parse(value: &str) -> (Declared, Option<Option<&'static Encoding>>) {
     let mut parts = value.split([';', ',']);
     let mime = parts.next().and_then(|essence| essence.trim().parse().ok());
-    let charset = parts.filter_map(|parameter| parameter.split_once('=')).find_map(|(name, label)| {
-        let label = label.trim().trim_matches(['"', '\'']).as_bytes();
-        Encoding::for_label_no_replacement(label).filter(|_| name.trim().eq_ignore_ascii_case("charset"))
-    });
-    (mime.map_or(Declared::Nothing, |mime| Declared::Other(Box::new(mime))), charset)
+    let parameters = parts.filter_map(|parameter| parameter.split_once('='));
+    let labels = parameters.filter(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+    let charsets =
+        labels.map(|(_, label)| Encoding::for_label_no_replacement(label.trim().trim_matches(['"', '\'']).as_bytes()));
+    (mime.map_or(Declared::Nothing, |mime| Declared::Other(Box::new(mime))), charsets.reduce(Option::or))
 }

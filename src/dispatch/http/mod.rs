@@ -80,7 +80,7 @@ impl Exchange<'_> {
             status,
             retry_after,
             binary_description: media.describe_binary(&body),
-            undecodable_in: body.is_lossy.then(|| media.charset.name()),
+            garbling: media.garbling(&body),
             complete: body.complete,
             text: body.text,
         })

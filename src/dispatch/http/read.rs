@@ -44,6 +44,8 @@ pub enum ReadError {
     UnknownEncoding(&'static str),
     #[error("is compressed more than {MAX_CODINGS} times over")]
     TooManyEncodings,
+    #[error("is compressed with a zstd window of over 8 MiB, which HTTP does not allow")]
+    WindowTooLarge,
     #[error("ended before it was complete")]
     CutShort,
     #[error("is not valid in its Content-Encoding")]
@@ -200,6 +202,7 @@ impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::ConnectionAborted | io::ErrorKind::UnexpectedEof => Self::CutShort,
+            io::ErrorKind::FileTooLarge => Self::WindowTooLarge,
             _ => Self::Corrupt,
         }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use fields::Fields;
 
 use self::notice::Notice;
-use super::answer::{Answer, HttpAnswer};
+use super::answer::{Answer, Garbling, HttpAnswer};
 use crate::base::json::{Document, Raw, SyntaxError};
 use crate::base::offload::Lane;
 use crate::model::failure::Failure;
@@ -88,13 +88,14 @@ impl Shaping {
         if let Ok(shaped) = &mut shaped
             && let Some(result) = &shaped.result
         {
-            match (&answer.binary_description, answer.undecodable_in) {
+            match (&answer.binary_description, answer.garbling) {
                 (Some(description), _) if !shaped.is_json => {
                     *shaped = Shaped { result: Some(Raw::of(description)), ..Shaped::default() };
                 }
-                (_, Some(charset)) if result.text().contains(char::REPLACEMENT_CHARACTER) => {
+                (_, Some(Garbling::InvalidIn(charset))) if result.text().contains(char::REPLACEMENT_CHARACTER) => {
                     shaped.notices.push(Notice::Undecodable(charset));
                 }
+                (_, Some(Garbling::UnknownCharset)) if !shaped.is_json => shaped.notices.push(Notice::UnknownCharset),
                 _ => {}
             }
         }

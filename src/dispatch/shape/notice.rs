@@ -9,6 +9,7 @@ use crate::base::json::quoted;
 pub enum Notice {
     /// With the charset that the answer was read in.
     Undecodable(&'static str),
+    UnknownCharset,
     EmptiedByFilter,
     /// With the cap, in bytes.
     Cut(usize),
@@ -35,6 +36,9 @@ impl Display for Notice {
                 "Some of the answer could not be decoded as {charset}, and is shown as \u{fffd}; the text around that may \
                  be garbled too."
             ),
+            Self::UnknownCharset => {
+                write!(out, "The answer's charset could not be decoded, so its text may be garbled.")
+            }
             Self::EmptiedByFilter => {
                 write!(out, "The answer was not empty, but had none of the fields that this tool's filter keeps.")
             }

@@ -17,8 +17,8 @@ pub fn smtp_transport(config: &Config) -> Result<AsyncSmtpTransport<Tokio1Execut
         ("smtps", _) => Some(Tls::Wrapper),
         (_, Some("required")) => Some(Tls::Required),
         (_, Some("opportunistic")) => Some(Tls::Opportunistic),
-        // Without a password to protect, a relay's certificate is not asked for, since it is seldom a trusted one.
         (_, None) if url.password().is_some() => Some(Tls::Opportunistic),
+        // With no password to protect, STARTTLS is not tried, because a local relay seldom has a trusted certificate.
         _ => None,
     };
     if asked.as_deref() == Some("never") {

@@ -177,7 +177,9 @@ impl Drop for Lease<'_> {
             Stage::Failed => pool.evict(&self.destination, |other| other.is_same(&connection)),
             Stage::Done if !connection.is_shared() => {
                 connection.last_used = Instant::now();
-                pool.put(&self.destination, connection);
+                if connection.is_usable(connection.last_used) {
+                    pool.put(&self.destination, connection);
+                }
             }
             Stage::Reading | Stage::Done => {}
         }

@@ -131,7 +131,7 @@ impl Connection {
                     outbound.headers.remove(HOST);
                     SendError::Unprocessed
                 })?;
-                self.idle_limit = if meter.finish() { Duration::ZERO } else { idle_limit(response.headers()) };
+                self.idle_limit = if meter.finish() { idle_limit(response.headers()) } else { Duration::ZERO };
                 Ok(response.map(Body::Http1))
             }
             Sender::Http2(sender) => send_http2(sender, outbound).await,

@@ -13,6 +13,7 @@ use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::op::Query;
 use hickory_resolver::proto::rr::{Name, RecordType};
 use hickory_resolver::{Hosts, Resolver, TokioResolver, system_conf};
+use parking_lot::Mutex;
 
 use super::SendError;
 use super::policy::fixed_addresses;
@@ -26,12 +27,20 @@ const MAX_ADDRESSES: usize = 32;
 const FAMILIES: [RecordType; 2] = [RecordType::AAAA, RecordType::A];
 /// How long a nameserver may take before the next is asked too.
 const HEAD_START: Duration = Duration::from_millis(500);
+/// For how long a silent nameserver gets no head start, so that one which is down does not delay every connection.
+const SILENCE_REMEMBERED: Duration = Duration::from_secs(30);
 
 pub struct Dns {
     hosts: Hosts,
-    /// One for each nameserver, in order. Given them all and an order, the library spends its whole timeout on a first
-    /// one that is down, and never asks the second.
-    resolvers: Vec<TokioResolver>,
+    /// In order. One resolver could hold them all, but it would spend its whole timeout on a first server that is down,
+    /// and never ask the second.
+    nameservers: Vec<Nameserver>,
+}
+
+struct Nameserver {
+    resolver: TokioResolver,
+    /// When it last used up its head start, unless it has answered since.
+    silent_at: Mutex<Option<Instant>>,
 }
 
 type Addresses = Result<Vec<IpAddr>, SendError>;
@@ -60,12 +69,16 @@ impl Dns {
         options.negative_max_ttl = Some(Duration::from_secs(5));
         options.max_active_requests = 4096;
         options.use_hosts_file = ResolveHosts::Never;
-        let resolver = |server| {
+        let nameserver = |server| {
             let config = ResolverConfig::from_name_servers(vec![server]);
-            Resolver::builder_with_config(config, TokioRuntimeProvider::default()).with_options(options.clone()).build()
+            let builder = Resolver::builder_with_config(config, TokioRuntimeProvider::default());
+            builder
+                .with_options(options.clone())
+                .build()
+                .map(|resolver| Nameserver { resolver, silent_at: Mutex::new(None) })
         };
-        let resolvers = servers.into_iter().map(resolver).collect::<Result<_, _>>().map_err(unusable)?;
-        Ok(Self { hosts: Hosts::from_system().unwrap_or_default(), resolvers })
+        let nameservers = servers.into_iter().map(nameserver).collect::<Result<_, _>>().map_err(unusable)?;
+        Ok(Self { hosts: Hosts::from_system().unwrap_or_default(), nameservers })
     }
 
     pub fn lookups<'a>(&'a self, host: &'a Host) -> Lookups<'a> {
@@ -98,10 +111,10 @@ impl Dns {
     /// have all failed, since an earlier one may know names that it does not.
     async fn ask_in_order(&self, name: &Name, kind: RecordType) -> Addresses {
         let (mut asked, mut waiting) = (0, FuturesUnordered::new());
-        let mut answers: Vec<Option<Addresses>> = vec![None; self.resolvers.len()];
+        let mut answers: Vec<Option<Addresses>> = vec![None; self.nameservers.len()];
         loop {
-            if let Some(resolver) = self.resolvers.get(asked) {
-                waiting.push(resolver.lookup(name.clone(), kind).map(move |answer| (asked, read_answer(answer))));
+            if let Some(server) = self.nameservers.get(asked) {
+                waiting.push(server.ask(name.clone(), kind).map(move |answer| (asked, answer)));
                 asked += 1;
             }
             tokio::select! {
@@ -109,12 +122,25 @@ impl Dns {
                     Ok(addresses) if !addresses.is_empty() => return Ok(addresses),
                     answer => answers[server] = Some(answer),
                 },
-                () = tokio::time::sleep(HEAD_START), if asked < answers.len() => {}
+                () = self.nameservers[asked - 1].head_start(), if asked < answers.len() => {}
             }
             let first_not_failed = answers.iter().find(|answer| !matches!(answer, Some(Err(_))));
             if let Some(answer) = first_not_failed.unwrap_or(&answers[0]) {
                 return answer.clone();
             }
+        }
+    }
+}
+
+impl Nameserver {
+    async fn ask(&self, name: Name, kind: RecordType) -> Addresses {
+        read_answer(self.resolver.lookup(name, kind).await).inspect(|_| *self.silent_at.lock() = None)
+    }
+
+    async fn head_start(&self) {
+        if self.silent_at.lock().is_none_or(|at| at.elapsed() > SILENCE_REMEMBERED) {
+            tokio::time::sleep(HEAD_START).await;
+            *self.silent_at.lock() = Some(Instant::now());
         }
     }
 }

@@ -83,6 +83,7 @@ impl SendError {
             (Some(error), _) => Self::transport(error),
             _ if error.is_library() => Self::Malformed,
             _ if !error.is_remote() => Self::Lost,
+            // A server says this in place of handling the request, and curl too resends any method after it.
             (_, Some(h2::Reason::HTTP_1_1_REQUIRED)) => Self::Http1Required,
             (_, Some(h2::Reason::REFUSED_STREAM)) => Self::Unprocessed,
             // Whatever its reason, h2 gives a GOAWAY only to the streams past the last one that the peer will process.
@@ -99,7 +100,9 @@ impl SendError {
     fn transport(error: &io::Error) -> Self {
         match error.kind() {
             CERTIFICATE_REFUSED => Self::Tls(WANTS_CERTIFICATE),
+            // `head_meter` gives these two.
             io::ErrorKind::OutOfMemory => Self::NoMemory,
+            io::ErrorKind::InvalidInput => Self::Malformed,
             _ => Self::Lost,
         }
     }

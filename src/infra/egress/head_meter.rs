@@ -1,4 +1,5 @@
-//! Counts the head of an HTTP/1.1 answer as it arrives, so that a long one is charged to the organisation that called.
+//! Looks at the head of an HTTP/1.1 answer on its way to hyper. A long one is charged to the organisation that called,
+//! and one whose [framing](super::framing) is uncertain fails the read.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -8,31 +9,27 @@ use std::task::{Context, Poll, ready};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
+use super::framing::{Framing, Uncertain};
 use super::tls::Stream;
 use crate::base::budget::Share;
 
 /// As much as curl takes.
 pub const MAX_HEAD_BYTES: usize = 300 << 10;
+/// hyper's buffer and our copy of an unfinished line each grow by doubling.
+const LONG_HEAD_MEMORY: usize = 2 * MAX_HEAD_BYTES.next_power_of_two();
 /// Any connection may buffer this much.
 const FREE_BYTES: usize = 64 << 10;
 /// hyper doubles its buffer whenever a read fills it. Shorter reads keep a long body from growing it past `FREE_BYTES`.
 const MAX_READ_BYTES: u64 = FREE_BYTES as u64 / 2;
 
 #[derive(Default)]
-pub struct HeadMeter(Mutex<Head>);
+pub struct HeadMeter(Mutex<Option<Head>>);
 
-#[derive(Default)]
-enum Head {
-    #[default]
-    NotExpected,
-    Arriving {
-        bytes: usize,
-        memory: Share,
-    },
-    /// The connection's buffer stays large, so it is paid for until the connection closes.
-    Long {
-        _memory: Share,
-    },
+struct Head {
+    framing: Framing,
+    bytes: usize,
+    /// It is empty until the head proves long.
+    memory: Share,
 }
 
 pub struct MeteredStream {
@@ -41,29 +38,23 @@ pub struct MeteredStream {
 }
 
 impl HeadMeter {
-    /// `memory` is an empty share, which grows if the head is long.
+    /// `memory` is an empty share.
     pub fn start(&self, memory: Share) {
-        *self.0.lock() = Head::Arriving { bytes: 0, memory };
+        *self.0.lock() = Some(Head { framing: Framing::default(), bytes: 0, memory });
     }
 
-    /// Says whether the head was long.
+    /// Says whether the connection may be used again. After a long head it may not, since its buffer stays large. That
+    /// buffer stays charged until the connection closes.
     pub fn finish(&self) -> bool {
-        let mut head = self.0.lock();
-        let is_long = matches!(*head, Head::Long { .. });
-        if !is_long {
-            *head = Head::NotExpected;
-        }
-        is_long
+        self.0.lock().take_if(|head| head.bytes <= FREE_BYTES && !head.framing.is_given_twice()).is_some()
     }
 
-    fn count(&self, read: usize) -> io::Result<()> {
-        let mut head = self.0.lock();
-        let Head::Arriving { bytes, memory } = &mut *head else { return Ok(()) };
-        *bytes += read;
-        if *bytes > FREE_BYTES {
-            let mut buffer = memory.empty();
-            buffer.grow_if_plenty(MAX_HEAD_BYTES.next_power_of_two()).map_err(|_| io::ErrorKind::OutOfMemory)?;
-            *head = Head::Long { _memory: buffer };
+    fn watch(&self, read: &[u8]) -> io::Result<()> {
+        let Some(head) = &mut *self.0.lock() else { return Ok(()) };
+        let was_long = head.bytes > FREE_BYTES;
+        head.bytes += head.framing.read(read).map_err(|Uncertain| io::ErrorKind::InvalidInput)?;
+        if !was_long && head.bytes > FREE_BYTES {
+            head.memory.grow_if_plenty(LONG_HEAD_MEMORY).map_err(|_| io::ErrorKind::OutOfMemory)?;
         }
         Ok(())
     }
@@ -73,7 +64,7 @@ impl AsyncRead for MeteredStream {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut (&mut self.stream).take(MAX_READ_BYTES)).poll_read(context, buffer))?;
-        Poll::Ready(self.meter.count(buffer.filled().len() - before))
+        Poll::Ready(self.meter.watch(&buffer.filled()[before..]))
     }
 }
 

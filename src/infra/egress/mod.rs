@@ -5,6 +5,7 @@ mod connection;
 mod dial;
 mod dns;
 mod error;
+mod framing;
 mod head_meter;
 mod header_case;
 mod http1_only;

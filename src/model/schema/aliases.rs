@@ -48,6 +48,14 @@ impl Aliases {
         Self(assign(top).into_iter().map(|(name, alias)| (alias, name.into())).collect())
     }
 
+    /// `path` as the model would write it, if it starts with an argument that was given under its alias.
+    pub fn path_as_given(&self, path: &str, arguments: Node) -> Option<String> {
+        arguments.entries().find_map(|(given, _)| {
+            let rest = path.strip_prefix(&**self.0.get(&given)?)?;
+            (rest.is_empty() || rest.starts_with(['.', '['])).then(|| format!("{given}{rest}"))
+        })
+    }
+
     /// The arguments under their own names, or `None` if they use no alias. The error is a clause for the model.
     pub fn resolve(&self, arguments: Node) -> Result<Option<Raw>, String> {
         if self.0.is_empty() || arguments.entries().all(|(given, _)| self.0.get(&given).is_none()) {

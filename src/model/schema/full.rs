@@ -2,10 +2,11 @@
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::Location;
-use jsonschema::{PatternOptions, ValidationError, Validator};
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use serde_json::{Value, json};
 
 use super::census::Census;
+use super::duration::is_duration;
 use super::meter::{self, OutOfSteps, Prices, Stop};
 use super::metered::Metered;
 use super::pattern_cost::MatchCost;
@@ -36,7 +37,9 @@ impl FullSchema {
         let census = Census::of(schema)?;
         let (draft, mut value) = (super::draft::of(schema)?, json::to_value(schema));
         super::lookahead::expand(&mut value);
-        try_number_first(&mut value);
+        if draft >= Draft::Draft7 {
+            try_number_first(&mut value);
+        }
         let patterns = census.compiled_patterns().count();
         if census.subschemas > MAX_SUBSCHEMAS || patterns > MAX_PATTERNS {
             let limits = format!("must hold at most {MAX_SUBSCHEMAS} subschemas and {MAX_PATTERNS} patterns");
@@ -50,7 +53,7 @@ impl FullSchema {
                 let limits = PatternOptions::regex().size_limit(size).dfa_size_limit(size);
                 let options = jsonschema::options_for().with_draft(draft).with_pattern_options(limits);
                 // Offline, so that nothing is ever fetched, whatever the schema refers to.
-                options.should_validate_formats(true).offline()
+                options.should_validate_formats(true).with_format("duration", is_duration).offline()
             });
             let building = || options.build(&value).map_err(|error| unusable(&error, schema));
             let plain = Prices { string_byte: 1, ..Prices::default() };
@@ -79,8 +82,8 @@ impl FullSchema {
     }
 }
 
-/// For any list of types the library asks whether a number is an integer, and that would have `42.0` rewritten where
-/// `number` is allowed too. It does not ask for `number` alone.
+/// Rewrites `"type": ["number", …]` as "if it is no number, one of these types". For any list of types the library asks
+/// whether a number is an integer, and that would have `42.0` sent as `42` where a fraction is allowed too.
 fn try_number_first(schema: &mut Value) {
     let members = match schema {
         Value::Array(items) => return items.iter_mut().for_each(try_number_first),
@@ -89,13 +92,14 @@ fn try_number_first(schema: &mut Value) {
     };
     // These hold data, or the names of properties.
     let is_no_schema = |key: &str| matches!(key, "const" | "enum" | "dependencies" | "dependentRequired");
-    let subschemas = members.iter_mut().filter(|(key, _)| !is_no_schema(key));
+    // A subschema that names its own draft may be in one that has no `if`.
+    let subschemas = members.iter_mut().filter(|(key, value)| !is_no_schema(key) && value.get("$schema").is_none());
     subschemas.for_each(|(_, value)| try_number_first(value));
     let lists_number =
         members.get("type").and_then(Value::as_array).is_some_and(|types| types.contains(&json!("number")));
-    if lists_number && !members.contains_key("anyOf") {
+    if lists_number && ["if", "then", "else"].iter().all(|keyword| !members.contains_key(*keyword)) {
         let types = members.shift_remove("type");
-        members.insert("anyOf".into(), json!([{"type": "number"}, {"type": types}]));
+        members.extend([("if".into(), json!({"type": "number"})), ("else".into(), json!({"type": types}))]);
     }
 }
 

@@ -65,7 +65,8 @@ pub fn within<T>(steps: usize, prices: Prices, stop: &Stop, work: impl FnOnce() 
         .map_err(|payload| if payload.is::<OutOfSteps>() { OutOfSteps } else { panic::resume_unwind(payload) })
 }
 
-/// The crate reports nothing of a value that fits, but it has to ask whether a number is an integer.
+/// This is how a `42.0` in the place of an integer is found: `jsonschema` does not report which keywords a valid value
+/// met, but it has to ask [`Metered`](super::metered) whether the number is an integer.
 pub fn note_integer(value: Node) {
     METER.with_borrow_mut(|meter| meter.untidy.note_integer(value));
 }

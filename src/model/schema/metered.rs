@@ -97,7 +97,12 @@ impl<'a> foreign::Node<'a, Metered> for Node<'a> {
     /// By default the library would copy the value, which can take a hundred times the size of its text.
     fn equals_value(&self, expected: &Value) -> bool {
         if !matches!(self.kind(), Kind::Array | Kind::Object) {
-            return foreign::cmp::equal(&self.to_value(), expected);
+            let is_equal = foreign::cmp::equal(&self.to_value(), expected);
+            // An `enum` or a `const` of integers asks for one as much as a `type` does.
+            if is_equal && (expected.is_i64() || expected.is_u64()) && Node::is_integer(*self) {
+                note_integer(*self);
+            }
+            return is_equal;
         }
         charge(0);
         match (self.kind(), expected) {

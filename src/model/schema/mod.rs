@@ -5,6 +5,7 @@ mod basic;
 mod census;
 mod declared;
 mod draft;
+mod duration;
 mod export;
 mod full;
 mod lookahead;
@@ -148,29 +149,30 @@ impl Parameters {
     }
 
     fn check_within(&self, arguments: &Raw, integers: Integers, steps: usize, stop: &Stop) -> Option<Verdict> {
-        let document = arguments.document();
-        match self.aliases.resolve(document.root()) {
-            Ok(None) => self.check_as_named(document.root(), integers, steps, stop),
-            Ok(Some(renamed)) => {
-                let verdict = self.check_as_named(renamed.document().root(), integers, steps, stop)?;
-                Some(verdict.map(|tidied| tidied.or(Some(renamed))))
-            }
-            Err(clause) => Some(Err(clause)),
-        }
-    }
-
-    fn check_as_named(&self, arguments: Node, integers: Integers, steps: usize, stop: &Stop) -> Option<Verdict> {
+        let given = arguments.document();
+        let renamed = match self.aliases.resolve(given.root()) {
+            Ok(renamed) => renamed,
+            Err(clause) => return Some(Err(clause)),
+        };
+        let renamed_document = renamed.as_ref().map(Raw::document);
+        let arguments = renamed_document.as_ref().unwrap_or(&given).root();
         let checked = match &self.schema {
             Schema::Basic(schema) => schema.check(arguments),
             Schema::Full(schema) => schema.check(arguments, steps, stop).ok()?,
         };
         Some(match checked {
-            Ok(untidy) => Ok(untidy.tidied(arguments, integers)),
-            Err(FieldError { path, problem }) if path.is_empty() && matches!(self.schema, Schema::Full(_)) => {
-                Err(format!("The arguments {problem}"))
-            }
-            Err(FieldError { path, problem }) => Err(format!("The argument {} {problem}", quoted(&path))),
+            Ok(untidy) => Ok(untidy.tidied(arguments, integers).or(renamed)),
+            Err(error) => Err(self.clause(error, given.root())),
         })
+    }
+
+    fn clause(&self, FieldError { path, problem }: FieldError, given: Node) -> String {
+        match self.schema {
+            Schema::Full(_) if path.is_empty() => format!("The arguments {problem}"),
+            _ => {
+                format!("The argument {} {problem}", quoted(&self.aliases.path_as_given(&path, given).unwrap_or(path)))
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Where each reference in a schema leads. A dynamic one is taken to lead where it would on its own.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use percent_encoding::percent_decode_str;
 
@@ -13,7 +13,7 @@ pub const KEYWORDS: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 #[derive(Default)]
 pub struct References<'a> {
     by_referrer: HashMap<usize, Target<'a>>,
-    targets: HashSet<usize>,
+    targets: BTreeSet<usize>,
 }
 
 #[derive(Clone)]
@@ -51,6 +51,11 @@ impl<'a> References<'a> {
 
     pub fn lead_to(&self, schema: Node) -> bool {
         self.targets.contains(&schema.position())
+    }
+
+    /// Whether any leads to `value`, or to something inside it.
+    pub fn lead_into(&self, value: Node) -> bool {
+        self.targets.range(value.position()..value.position() + value.text().len()).next().is_some()
     }
 }
 

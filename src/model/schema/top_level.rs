@@ -1,7 +1,7 @@
 //! The arguments that a schema declares, whether at its top or behind a `$ref`, `allOf`, `anyOf` or `oneOf` there.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -10,6 +10,8 @@ use crate::base::json::Node;
 
 /// Far more than a generator writes. It bounds the recursion along a chain of references.
 const MAX_DEPTH: usize = 32;
+/// Many branches can share one long `required`. Past this many names, one that is met again counts as requiring nothing.
+const MAX_NAMES_COPIED: usize = 10_000;
 
 pub type Names<'a> = IndexSet<Cow<'a, str>>;
 
@@ -23,7 +25,9 @@ pub struct TopLevel<'a> {
     pub branches: Vec<Names<'a>>,
     /// Some part of it says `"type": "object"`.
     pub names_object: bool,
-    seen: HashSet<usize>,
+    /// What each schema that has been added requires, by its position.
+    seen: HashMap<usize, Names<'a>>,
+    names_copied: usize,
 }
 
 impl<'a> TopLevel<'a> {
@@ -33,11 +37,17 @@ impl<'a> TopLevel<'a> {
         top
     }
 
-    /// Returns what `schema` requires. A schema that is met again adds nothing.
+    /// Returns what `schema` requires.
     fn add(&mut self, schema: Node<'a>, references: &References<'a>, depth: usize) -> Names<'a> {
-        if depth > MAX_DEPTH || !self.seen.insert(schema.position()) {
+        if let Some(required) = self.seen.get(&schema.position()) {
+            self.names_copied += required.len();
+            return if self.names_copied > MAX_NAMES_COPIED { Names::default() } else { required.clone() };
+        }
+        if depth > MAX_DEPTH {
             return Names::default();
         }
+        // A cycle ends at this entry.
+        self.seen.insert(schema.position(), Names::default());
         let list = |keyword| schema.get(keyword).into_iter().flat_map(Node::items);
         self.names_object |= schema.get("type").and_then(Node::as_str).is_some_and(|name| name == "object");
         for (name, property) in schema.get("properties").into_iter().flat_map(Node::entries) {
@@ -55,6 +65,9 @@ impl<'a> TopLevel<'a> {
             let Some((first, others)) = branches.split_first() else { continue };
             required.extend(first.iter().filter(|name| others.iter().all(|other| other.contains(*name))).cloned());
             self.branches = branches;
+        }
+        if references.lead_to(schema) {
+            self.seen.insert(schema.position(), required.clone());
         }
         required
     }

@@ -44,7 +44,7 @@ pub struct TestCalls {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TestRequest {
-    /// Sent as they are, unchecked.
+    /// Sent even if they do not fit the tool's schema.
     #[schema(value_type = Option<Object>)]
     arguments: Option<Raw>,
     /// `caller_number` and `called_number` default to +15555550100.
@@ -97,7 +97,11 @@ impl TestCalls {
         }
         let name = definition.name.clone();
         let parsing = move || invocation(&name, trusted_object("arguments", request.arguments)?, request.variables);
-        let invocation = caller.org.lane.heavy(parsing).await?;
+        let mut invocation = caller.org.lane.heavy(parsing).await?;
+        // Arguments that fit are sent as a call would send them. The others are sent too, to see what the endpoint says.
+        if let Ok(Some(tidied)) = self.compiler.check(&caller.org, &tool, invocation.arguments.clone()).await? {
+            invocation.arguments = tidied;
+        }
         let report = match prepared.check_sendable(&caller.org.lane, &invocation).await {
             Ok(()) => self.attempt(&caller.org, &tool.record, &prepared, &invocation).await?,
             Err(fault) => Failure::invalid_arguments(fault).into(),

@@ -126,7 +126,7 @@ async fn a_window_is_bounded_and_charged_to_its_organisation() {
     for (coding, body, cause) in [
         ("zstd", &frame(13)[..], "short of memory"),
         ("br", bomb, "short of memory"),
-        ("zstd", &frame(14), "not valid"),
+        ("zstd", &frame(14), "over 8 MiB"),
     ] {
         let reply = answered_in(&gateway, coding, body).await;
         assert!(reply.failure("bad_response", true).contains(cause), "{}", reply.text);

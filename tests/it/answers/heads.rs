@@ -41,7 +41,17 @@ async fn a_long_head_is_read_over_http2() {
 #[tokio::test]
 async fn conflicting_lengths_are_refused_and_their_connection_closed() {
     let gateway = Gateway::start().await;
-    for lengths in ["2\r\nContent-Length: 3", "2\r\nContent-Length : 3", "2, 3", "2\r\n 3", "+2"] {
+    for lengths in [
+        "2\r\nContent-Length: 3",
+        "2\r\nContent-Length : 3",
+        "2, 3",
+        "2\r\n 3",
+        "+2",
+        "3\x01",
+        "2\r\nContent-Length\x7f: 3",
+        "2\r\n \x01",
+        "2\r\nX: a\r\n Transfer-Encoding: chunked",
+    ] {
         let origin = Origin::on(Protocol::Http1).script(move |mut wire, _| async move {
             wire.message().await;
             wire.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {lengths}\r\n\r\n{{}} ")).await;
@@ -69,4 +79,27 @@ async fn a_long_head_is_charged_to_its_organisation() {
     assert_whole(answered_raw(&gateway, &head(60_000), b"{}").await, json!({}));
     let reply = answered_raw(&gateway, &head(70_000), b"{}").await;
     assert!(reply.failure("bad_response", true).contains("short of memory"), "{}", reply.text);
+}
+
+#[tokio::test]
+async fn a_connection_is_not_kept_after_a_long_head_or_a_length_beside_chunks() {
+    // There is room for two long heads, so the third call needs the first one's back.
+    let gateway = Site::new().await.set("limits.org_buffered_bytes", 3 << 20).start().await;
+    for line in [format!("X: {}", "a".repeat(70_000)), "Content-Length: 1".to_owned()] {
+        let answer = format!("HTTP/1.1 200 OK\r\n{line}\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{{}}\r\n0\r\n\r\n");
+        let origin = Origin::on(Protocol::Http1).script(move |mut wire, _| {
+            let answer = answer.clone();
+            async move {
+                while !wire.message().await.is_empty() {
+                    wire.send(&answer).await;
+                }
+            }
+        });
+        let origin = origin.await;
+        let tool = gateway.tool(&origin.url()).await;
+        for _ in 0..3 {
+            assert_whole(tool.call().await, json!({}));
+        }
+        assert_eq!(origin.connections(), 3);
+    }
 }

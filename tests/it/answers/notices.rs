@@ -80,3 +80,20 @@ async fn it_reaches_repeats_jobs_tests_and_grpc_but_no_log() {
         assert_eq!(gateway.get(&format!("/v1/calls/{id}")).await.json["response"]["notice"], expected);
     }
 }
+
+#[tokio::test]
+async fn a_charset_that_decodes_without_error_but_wrongly_gets_one() {
+    let gateway = Gateway::start().await;
+    for (headers, body, is_noticed) in [
+        (&[TEXT], &b"<meta charset=iso-2022-jp>\x1b$BCmJ8\x1b(B"[..], true),
+        (&[("content-type", "text/plain; charset=utf-7")], b"+AX4-", true),
+        (&[("content-type", "text/csv")], b"K\xf6ln,1\r\n\x1a", true),
+        (&[("content-type", "application/json; charset=utf8mb4")], b"{}", false),
+        (&[TEXT], b"\x1b[31mred\x1b[0m", false),
+    ] {
+        let result = answered(&gateway, 200, headers, body).await.outcome("ok");
+        assert_eq!(result["notice"].as_str().is_some_and(|notice| notice.contains("garbled")), is_noticed, "{result}");
+    }
+    let utf16 = answered(&gateway, 200, &[JSON], &b"[\x001\x00]\x00"[..]).await;
+    assert_whole(utf16, json!("[binary content: application/json, 6 bytes]"));
+}

@@ -94,9 +94,54 @@ async fn a_key_that_a_provider_refuses_gets_an_alias_and_a_call_may_use_either()
         assert_eq!(origin.last_request().json()["arguments"], Value::from_iter(names.into_iter().zip(0..)));
     }
     for (arguments, problem) in
-        [(json!({"top": "1"}), "must be an integer"), (json!({"top": 1, "$top": 1}), "are the same one")]
+        [(json!({"top": "1"}), r#""top" must be an integer"#), (json!({"top": 1, "$top": 1}), "are the same one")]
     {
         let error = tool.call_with(json!({"arguments": arguments})).await.failure("invalid_arguments", false);
         assert!(error.contains(problem), "{error}");
+    }
+}
+
+async fn exported_schema(gateway: &Gateway, saved: Value) -> Value {
+    assign(gateway, "a1", &[&gateway.tool_with(URL, full_schema(saved)).await]).await;
+    exported(gateway, "a1", "openai").await["tools"][0]["function"]["parameters"].take()
+}
+
+#[tokio::test]
+async fn what_is_left_out_of_an_export_never_makes_it_stricter() {
+    let gateway = Gateway::start().await;
+    let branch = |name| json!({"allOf": [{"$ref": "#/$defs/base"}, {"required": [name]}]});
+    let saved = json!({
+        "oneOf": [branch("a"), branch("b")], "patternProperties": {"^x": {}}, "additionalProperties": false,
+        "$defs": {"base": {"type": "object", "required": ["id"], "properties": {"id": {"not": {"pattern": r"\p{Lu}"}}}}},
+    });
+    let expected = json!({
+        "type": "object", "properties": {"id": {}, "a": {}, "b": {}}, "required": ["id"],
+        "description": "Give one of these sets of arguments: a; or b.",
+    });
+    assert_eq!(exported_schema(&gateway, saved).await, expected);
+}
+
+#[tokio::test]
+async fn a_long_chain_of_references_is_exported_whole() {
+    let link =
+        |n: usize| json!({"type": "object", "properties": {"next": {"$ref": format!("#/$defs/m{}", (n + 1) % 80)}}});
+    let mut saved = link(79);
+    saved["$defs"] = Value::from_iter((0..80).map(|n| (format!("m{n}"), link(n))));
+    assert_eq!(exported_schema(&Gateway::start().await, saved.clone()).await, saved);
+}
+
+#[tokio::test]
+async fn references_to_every_level_of_a_nest_do_not_multiply_it() {
+    let gateway = Gateway::start().await;
+    for step in ["/unknown", "/items", "/properties/k"] {
+        let wrap = |inner, _| {
+            step.rsplit('/').take_while(|key| !key.is_empty()).fold(inner, |inner: Value, key| json!({key: inner}))
+        };
+        let mut saved = (0..25).fold(json!({"description": "a".repeat(10_000)}), wrap);
+        saved["type"] = json!("object");
+        saved["allOf"] = (1..=25).map(|depth| json!({"$ref": format!("#{}", step.repeat(depth))})).collect();
+        saved["additionalProperties"] = json!({"anyOf": saved["allOf"]});
+        let size = exported_schema(&gateway, saved).await.to_string().len();
+        assert!((10_000..40_000).contains(&size), "{step}: {size}");
     }
 }

@@ -37,6 +37,7 @@ async fn behind_references_and_unions_but_never_for_a_number() {
         (json!({"anyOf": [{"type": "integer"}, {"type": "null"}]}), "42.0", "42"),
         (json!({"type": ["integer", "null"]}), "42.0", "42"),
         (json!({"prefixItems": [{"type": "integer"}, {"type": "number"}]}), "[1.0,2.0]", "1&x=2.0"),
+        (json!({"enum": [1, 42, "a"]}), "42.0", "42"),
         (json!({"type": "integer"}), "1e400", "1e400"),
         (json!({"type": ["number", "null"]}), "42.0", "42.0"),
         (json!({"type": "number", "multipleOf": 2, "minimum": 1}), "42.0", "42.0"),
@@ -51,11 +52,13 @@ async fn behind_references_and_unions_but_never_for_a_number() {
 }
 
 #[tokio::test]
-async fn in_a_job_too() {
+async fn in_a_job_and_a_test_too() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
     let parameters = json!({"type": "object", "properties": {"id": {"type": "integer"}}});
     let tool = gateway.tool_with(&origin.url(), json!({"request": {"method": "GET"}, "parameters": parameters})).await;
     tool.call_with(json!({"arguments": {"id": 42.0}, "background": true})).await.expect(202);
     origin.wait_for_requests(1).await;
     assert_eq!(origin.last_request().target(), "/hook?id=42");
+    gateway.post(&format!("{}/test", tool.path()), json!({"arguments": {"id": 7.0}})).await.expect(200);
+    assert_eq!(origin.last_request().target(), "/hook?id=7");
 }

@@ -173,3 +173,22 @@ async fn a_token_that_states_no_life_is_kept() {
     tool.call().await.outcome("ok");
     assert_eq!(tokens(&origin), ["token-1"; 2]);
 }
+
+/// The token is due for renewal after 18 of its 20 seconds.
+#[tokio::test]
+async fn a_renewal_that_hangs_leaves_the_call_its_old_token() {
+    let (gateway, origin, turn) = (Gateway::start().await, Origin::start().await, AtomicUsize::new(0));
+    let issuer = Origin::on(Protocol::Http1).serve(move |_| {
+        let is_first = turn.fetch_add(1, SeqCst) == 0;
+        async move {
+            tokio::time::sleep(std::time::Duration::from_secs(if is_first { 0 } else { 3600 })).await;
+            reply::json(200, json!({"access_token": "old", "expires_in": 20}))
+        }
+    });
+    let issuer = issuer.await;
+    let tool = gateway.tool_with(&origin.url(), json!({"auth": oauth(&issuer.url())})).await;
+    tool.call().await.outcome("ok");
+    tokio::time::sleep(std::time::Duration::from_secs(18)).await;
+    tool.call_with(json!({"timeout_ms": 1000})).await.outcome("ok");
+    assert_eq!((tokens(&origin), issuer.requests().len()), (vec!["old".to_owned(); 2], 2));
+}

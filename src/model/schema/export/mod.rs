@@ -48,6 +48,9 @@ pub fn export(schema: &Raw, reader: Reader) -> Raw {
     let mut writer = Writer::new(reader, draft, &references, (!is_reshaped).then_some(root));
     let mut carried = with_those_referred_to(root, &references);
     let has_required = carried.contains_key("required") || !top.required.is_empty();
+    if is_reshaped && carried.contains_key("patternProperties") {
+        carried.shift_remove("additionalProperties");
+    }
     carried.retain(|keyword, _| {
         let is_rewritten = matches!(&**keyword, "type" | "properties" | "required") || is_merged(keyword);
         !(is_rewritten || is_reshaped && ABOUT_KEYS.contains(&&**keyword))
@@ -69,7 +72,7 @@ pub fn export(schema: &Raw, reader: Reader) -> Raw {
     Raw::of(&keywords)
 }
 
-/// The root's keywords, and beneath them those of the schema that it refers to.
+/// The root's keywords, and any others that the schema which it refers to has.
 fn with_those_referred_to<'a>(root: Node<'a>, references: &References<'a>) -> IndexMap<Cow<'a, str>, Node<'a>> {
     let chain = std::iter::successors(Some(root), |schema| Some(references.target_of(*schema)?.schema));
     let mut keywords = IndexMap::new();

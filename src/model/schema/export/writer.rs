@@ -10,7 +10,7 @@ use super::Reader;
 use crate::base::json::{self, Kind, Node, Raw};
 use crate::model::schema::references::{References, Target};
 
-/// Counted through references. A schema below it is written as `{}`.
+/// Counted through references. A target that is met below it is written later, which bounds the recursion.
 const MAX_DEPTH: usize = 100;
 /// They matter only for finding what a reference means, which is already done.
 const LEFT_OUT: [&str; 11] = [
@@ -37,14 +37,12 @@ const SINCE_2019: [&str; 8] = [
     "unevaluatedItems",
     "unevaluatedProperties",
 ];
-const SUBSCHEMA: [&str; 11] = [
+const SUBSCHEMA: [&str; 9] = [
     "additionalProperties",
     "contains",
     "contentSchema",
     "else",
-    "if",
     "items",
-    "not",
     "propertyNames",
     "then",
     "unevaluatedItems",
@@ -64,8 +62,12 @@ pub struct Writer<'a, 'r> {
     names: HashMap<usize, String>,
     /// `None` while one is being written.
     definitions: IndexMap<String, Option<Raw>>,
-    is_in_definition: bool,
+    postponed: Vec<(String, Node<'a>)>,
+    /// Whether a target that is met in place is written as a reference to it.
+    refers_to_targets: bool,
     depth: usize,
+    /// How many constraints have been left out so far.
+    omissions: usize,
     /// Set by a reference that closes a cycle, and taken by the property around it.
     met_cycle: bool,
 }
@@ -79,20 +81,25 @@ impl<'a, 'r> Writer<'a, 'r> {
             intact_root: intact_root.filter(|_| reader != Reader::Gemini),
             names: HashMap::new(),
             definitions: IndexMap::new(),
-            is_in_definition: false,
+            postponed: Vec::new(),
+            refers_to_targets: intact_root.is_none(),
+            omissions: 0,
             depth: 0,
             met_cycle: false,
         }
     }
 
     /// `None` if nothing was referred to.
-    pub fn definitions(self) -> Option<Raw> {
+    pub fn definitions(mut self) -> Option<Raw> {
+        while let Some((name, schema)) = self.postponed.pop() {
+            self.define(&name, schema);
+        }
         (!self.definitions.is_empty()).then(|| Raw::of(&self.definitions))
     }
 
     pub fn schema(&mut self, schema: Node<'a>) -> Raw {
         // A target inside another is written once, or references to every level of a nest would multiply its size.
-        if self.is_in_definition && self.references.lead_to(schema) {
+        if self.refers_to_targets && self.references.lead_to(schema) {
             let reference = self.refer_to(&Target { schema, name: "part".into() });
             return Raw::of(&IndexMap::from([("$ref", reference)]));
         }
@@ -118,7 +125,16 @@ impl<'a, 'r> Writer<'a, 'r> {
                     out.extend(self.dependencies(value));
                     continue;
                 }
+                // Under these two, a constraint that is left out would forbid more instead of less.
+                ("not" | "if", _) => {
+                    let (omissions, written) = (self.omissions, self.schema(value));
+                    if self.omissions > omissions {
+                        continue;
+                    }
+                    (keyword.clone(), written)
+                }
                 (name, _) if SUBSCHEMA.contains(&name) => (keyword.clone(), self.schema(value)),
+                _ if self.refers_to_targets && self.references.lead_into(value) => continue,
                 _ => (keyword.clone(), value.into()),
             };
             out.insert(keyword, written);
@@ -133,7 +149,7 @@ impl<'a, 'r> Writer<'a, 'r> {
 
     fn in_place(&mut self, schema: Node<'a>) -> Raw {
         match schema.kind() {
-            Kind::Object if self.depth < MAX_DEPTH => {}
+            Kind::Object => {}
             Kind::Boolean => return schema.into(),
             _ => return Raw::empty_object(),
         }
@@ -168,11 +184,20 @@ impl<'a, 'r> Writer<'a, 'r> {
         }
         self.names.insert(schema.position(), name.clone());
         self.definitions.insert(name.clone(), None);
-        let was_in_definition = std::mem::replace(&mut self.is_in_definition, true);
-        self.depth += 1;
-        self.definitions[&name] = Some(self.in_place(*schema));
-        (self.is_in_definition, self.depth) = (was_in_definition, self.depth - 1);
+        if self.depth < MAX_DEPTH {
+            self.define(&name, *schema);
+        } else {
+            // Whether it closes a cycle is not known yet, so it is taken to.
+            self.met_cycle = true;
+            self.postponed.push((name.clone(), *schema));
+        }
         format!("#/$defs/{name}")
+    }
+
+    fn define(&mut self, name: &str, schema: Node<'a>) {
+        let referred_before = std::mem::replace(&mut self.refers_to_targets, true);
+        self.definitions[name] = Some(self.in_place(schema));
+        self.refers_to_targets = referred_before;
     }
 
     fn list(&mut self, schemas: Node<'a>) -> Raw {
@@ -204,31 +229,36 @@ impl<'a, 'r> Writer<'a, 'r> {
     }
 
     /// The basic dialect lets a name come twice. Gemini wants each name declared beside it, and no cycle required.
-    fn mend_required(&self, given: &Given<'a>, cyclic: &HashSet<Cow<str>>, out: &mut Keywords<'a>) {
+    fn mend_required(&mut self, given: &Given<'a>, cyclic: &HashSet<Cow<str>>, out: &mut Keywords<'a>) {
         let Some(required) = given.get("required") else { return };
         let mut names: IndexSet<_> = required.items().filter_map(Node::as_str).collect();
         if self.reader == Reader::Gemini {
             let declared = given.get("properties").into_iter().flat_map(|properties| properties.entries());
             let declared: HashSet<_> = declared.map(|(name, _)| name).collect();
+            let count = names.len();
             names.retain(|name| declared.contains(name) && !cyclic.contains(name));
+            self.omissions += count - names.len();
         }
         out.insert("required".into(), Raw::of(&names));
     }
 
-    fn mend_for_reader(&self, given: &Given<'a>, out: &mut Keywords<'a>) {
+    fn mend_for_reader(&mut self, given: &Given<'a>, out: &mut Keywords<'a>) {
         let pattern = given.get("pattern").and_then(|pattern| pattern.as_str());
         if let Some(pattern) = pattern.filter(|pattern| !self.reader.takes_pattern(pattern)) {
+            self.omissions += 1;
             out.shift_remove("pattern");
             describe(out, &format!("It must match the regular expression {pattern}"));
         }
         let keys = given.get("patternProperties").into_iter().flat_map(|patterns| patterns.entries());
         if keys.into_iter().any(|(pattern, _)| !self.reader.takes_pattern(&pattern)) {
+            self.omissions += 1;
             out.retain(|keyword, _| !matches!(&**keyword, "patternProperties" | "additionalProperties"));
         }
         let is_plain = |value: Node| matches!(value.kind(), Kind::String | Kind::Number);
         if let Some(values) =
             given.get("enum").filter(|values| self.reader == Reader::Gemini && !values.items().all(is_plain))
         {
+            self.omissions += 1;
             out.shift_remove("enum");
             describe(out, &format!("It must be one of {}", values.text()));
         }
