@@ -52,10 +52,11 @@ def answer(call: Json, call_tool: CallTool) -> str:
         if input(f"Run {call['tool']} with {call['arguments']}? [y/N] ").strip().lower() != "y":
             return json.dumps({"error": "The person said no."})
         response = call_tool(call | {"confirmation_token": response["confirmation_token"]})
-    if response["ok"]:
-        return json.dumps(response["result"], ensure_ascii=False)
-    failure = {"error": response["error"], "result": response["result"]}
-    return json.dumps(failure, ensure_ascii=False)
+    told = response["result"]
+    if not response["ok"]:
+        told = {"error": response["error"], "result": told}
+    text = json.dumps(told, ensure_ascii=False)
+    return f"{text}\n{response['notice']}" if response.get("notice") else text
 
 
 def stand_in_model(options: argparse.Namespace, messages: list[Json], tools: list[Json]) -> Json:

@@ -30,6 +30,7 @@ def main() -> None:
                 "ok": response.ok,
                 "outcome": response.outcome,
                 "result": json.loads(response.result_json),
+                "notice": response.notice,
                 "error": response.error,
                 "confirmation_token": response.confirmation_token,
             }

@@ -67,14 +67,10 @@ impl Framing {
 
     fn is_framing(&mut self, line: &[u8], last_was_framing: bool) -> Result<bool, Uncertain> {
         let start = line.iter().position(u8::is_ascii_graphic).unwrap_or(line.len());
-        let is_named = |name: &str| {
-            let Some((given, rest)) = line[start..].split_at_checked(name.len()) else { return false };
-            given.eq_ignore_ascii_case(name.as_bytes())
-                && rest.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b':')
-        };
-        let (is_length, is_encoding) = (is_named("content-length"), is_named("transfer-encoding"));
-        (self.has_length, self.has_transfer_encoding) =
-            (self.has_length | is_length, self.has_transfer_encoding | is_encoding);
+        let is_length = has_name(&line[start..], b"content-length");
+        let is_encoding = has_name(&line[start..], b"transfer-encoding");
+        self.has_length |= is_length;
+        self.has_transfer_encoding |= is_encoding;
         let is_tidy = || line.iter().all(|byte| matches!(byte, b'\t' | b' '..=b'~'));
         match (is_length || is_encoding, last_was_framing && matches!(line[0], b' ' | b'\t')) {
             (false, false) => Ok(false),
@@ -82,6 +78,15 @@ impl Framing {
             _ => is_tidy().then_some(true).ok_or(Uncertain),
         }
     }
+}
+
+/// Spaces and control characters may stand between the name and its colon.
+fn has_name<const LENGTH: usize>(line: &[u8], name: &[u8; LENGTH]) -> bool {
+    let Some((given, rest)) = line.split_first_chunk::<LENGTH>() else { return false };
+    // Its last letter rules out nearly every line at once.
+    given[LENGTH - 1].to_ascii_lowercase() == name[LENGTH - 1]
+        && given.eq_ignore_ascii_case(name)
+        && rest.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b':')
 }
 
 #[cfg(test)]
