@@ -61,6 +61,7 @@ def over_grpc(rpc, case):
         "status": response.status if response.HasField("status") else None,
         "error": response.error or None,
         "result": json.loads(response.result_json),
+        "notice": response.notice or None,
     }
 
 
@@ -71,7 +72,7 @@ def over_mcp(gateway, case):
         "Toolgate-Variables": json.dumps(VARIABLES),
     }
     [result] = use_mcp(gateway, (case.called, case.arguments), headers=headers)["results"]
-    [block] = result["content"]
+    block, *more = result["content"]
     fields = result["_meta"]["toolgate/call"]
     assert result["isError"] is not fields["ok"]
     text = block["text"]
@@ -82,7 +83,8 @@ def over_mcp(gateway, case):
         value = json.loads(text or "null")
     except ValueError:
         value = text
-    return {name: fields[name] for name in COMPARED} | {"result": value}
+    [notice] = [each["text"] for each in more] or [None]
+    return {name: fields[name] for name in COMPARED} | {"result": value, "notice": notice}
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -96,6 +98,7 @@ def test_a_call_has_one_result_and_one_envelope(gateway, rpc, origin, closed_por
 
     assert response["outcome"] == case.outcome
     expected = {name: response[name] for name in [*COMPARED, "result"]}
+    expected["notice"] = response.get("notice")
     assert over_grpc(rpc, case) == expected
     assert over_mcp(gateway, case) == expected
     envelope = {"tool": "lookup", "arguments": case.arguments, "variables": VARIABLES, **CONTEXT}

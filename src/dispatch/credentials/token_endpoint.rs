@@ -144,9 +144,9 @@ fn read_answer(answer: &HttpAnswer) -> Result<Issued, Option<String>> {
     let token = text("access_token").filter(|_| answer.status.is_success());
     let header = token.and_then(|token| headers::parse_value(&format!("Bearer {token}")));
     let header = sensitive(header.ok_or_else(|| text("error").map(Into::into))?);
-    // Some servers write the number as a string, and some write 0 for a token that does not expire.
+    // Some servers write the number as a string.
     let stated = document.root().get("expires_in").and_then(|secs| secs.text().trim_matches('"').parse::<f64>().ok());
-    let secs = stated.filter(|secs| *secs > 0.0).unwrap_or(UNSTATED_LIFETIME_SECS).min(MAX_LIFETIME_SECS);
+    let secs = stated.filter(|secs| *secs >= 0.0).unwrap_or(UNSTATED_LIFETIME_SECS).min(MAX_LIFETIME_SECS);
     Ok(Issued { header, lifetime: Duration::from_secs_f64(secs) })
 }
 

@@ -121,7 +121,7 @@ async fn a_token_failure_after_a_lost_attempt_does_not_say_that_nothing_was_sent
     let (gateway, turn) = (site(&[0.01]).await.start().await, AtomicUsize::new(0));
     // The first token is too short-lived to keep, and the retry gets none.
     let issuer = Origin::on(Protocol::Http1).reply(move |_| match turn.fetch_add(1, SeqCst) {
-        0 => reply::json(200, json!({"access_token": "brief", "expires_in": 0.000_001})),
+        0 => reply::json(200, json!({"access_token": "brief", "expires_in": 0})),
         _ => reply::json(500, json!({})),
     });
     let (issuer, silent) = (issuer.await, Origin::on(Protocol::Http1).raw("").await);

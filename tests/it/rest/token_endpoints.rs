@@ -26,7 +26,7 @@ fn way_of(request: &Seen) -> &'static str {
 /// Its tokens are too short-lived to keep.
 async fn taking_only(way: &'static str, refusal: u16) -> Origin {
     let answer = move |seen| match way_of(&seen) == way {
-        true => reply::json(200, json!({"access_token": "issued", "expires_in": 0.000_001})),
+        true => reply::json(200, json!({"access_token": "issued", "expires_in": 0})),
         false => reply::json(refusal, json!({"error": "invalid_client"})),
     };
     Origin::on(Protocol::Http1).reply(answer).await
@@ -163,15 +163,6 @@ async fn an_api_that_always_answers_401_has_few_tokens_minted() {
     }
     assert!((3..=4).contains(&issuer.requests().len()), "{}", issuer.requests().len());
     assert_eq!(origin.requests().len(), 29 + issuer.requests().len());
-}
-
-#[tokio::test]
-async fn a_token_that_states_no_life_is_kept() {
-    let (gateway, origin, issuer) = (Gateway::start().await, Origin::start().await, issuer(0).await);
-    let tool = gateway.tool_with(&origin.url(), json!({"auth": oauth(&issuer.url())})).await;
-    tool.call().await.outcome("ok");
-    tool.call().await.outcome("ok");
-    assert_eq!(tokens(&origin), ["token-1"; 2]);
 }
 
 /// The token is due for renewal after 18 of its 20 seconds.
