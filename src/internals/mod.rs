@@ -7,6 +7,7 @@ pub mod answer;
 pub mod costly;
 pub mod definition;
 pub mod frame;
+pub mod head;
 mod oracle;
 pub mod policy;
 pub mod request;
@@ -42,10 +43,11 @@ mod tests {
     #[test]
     fn every_seed_keeps_its_targets_promises() {
         type Check = fn(&[u8]) -> bool;
-        let targets: [(&str, Check); 6] = [
+        let targets: [(&str, Check); 7] = [
             ("answer", answer::check),
             ("definition", definition::check),
             ("frame", frame::check),
+            ("head", head::check),
             ("policy", policy::check),
             ("request", request::check),
             ("url", url::check),

@@ -5,7 +5,7 @@ mod connection;
 mod dial;
 mod dns;
 mod error;
-mod framing;
+pub mod framing;
 mod head_meter;
 mod header_case;
 mod http1_only;
