@@ -133,8 +133,12 @@ async fn the_first_release_and_a_tool_that_it_would_misread_exclude_each_other()
     let ([[old, new], _], url) = (sites().await, "https://127.0.0.1:8443/");
     let gateway = new.start().await;
     let tool = gateway.tool(url).await;
+    let listeners = r#"SELECT COUNT(*)::text FROM pg_stat_activity
+        WHERE datname = current_database() AND query LIKE 'LISTEN "replica%"'"#;
     for (field, fields) in super::newer_fields::newer_tools() {
         let released = old.start().await;
+        // That release is recognised by its `LISTEN`, which it sends a moment after it starts to serve.
+        eventually("the first release to listen", async || old.select(listeners).await == "1").await;
         assert_eq!(gateway.patch(&tool.path(), fields.clone()).await.refusal(409, "conflict")["field"], field);
         released.stop("KILL").await;
         eventually("the patch to be taken", async || gateway.patch(&tool.path(), fields.clone()).await.status == 200)
