@@ -56,6 +56,13 @@ impl PreparedTool {
         }
     }
 
+    pub fn sends_variable(&self, name: &str) -> bool {
+        match &self.target {
+            Target::Webhook(endpoint) => endpoint.sends_variable(name),
+            Target::App { .. } => false,
+        }
+    }
+
     /// Finds out, without sending, whether a request can be made of the call. The error is a clause for the model.
     pub async fn check_sendable(&self, lane: &Lane, invocation: &Invocation) -> Result<(), String> {
         match &self.target {

@@ -43,6 +43,15 @@ impl Report {
         self.error().as_deref().map(json::without_quoted)
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        let failure = self.failure.as_ref().map_or(0, |failure| {
+            let (Wording::Clause(text) | Wording::Sentence(text)) = &failure.wording;
+            size_of::<Failure>() + text.len()
+        });
+        let json = self.result.iter().chain(&self.dropped).map(|json| json.text().len()).sum::<usize>();
+        failure + json + self.notice.as_ref().map_or(0, String::len)
+    }
+
     /// This try's report as the whole call's, given the try before it.
     pub fn after(self, earlier: Self) -> Self {
         match (earlier.reach(), self.reach()) {

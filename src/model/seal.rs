@@ -1,9 +1,12 @@
 //! Encryption of what the store must not show: XChaCha20-Poly1305 under `TOOL_SECRET_KEY`.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+use hmac::{Hmac, Mac};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -25,6 +28,8 @@ pub struct Keyring {
 pub struct SealingKey {
     id: String,
     cipher: XChaCha20Poly1305,
+    /// Derived from the key, so that the cipher and the hash share none.
+    hashing_key: [u8; 32],
 }
 
 /// Where a sealed value belongs. It is authenticated, so a value moved elsewhere does not open.
@@ -54,7 +59,8 @@ impl SealingKey {
         let key = BASE64_STANDARD.decode(encoded).ok()?;
         let cipher = XChaCha20Poly1305::new_from_slice(&key).ok()?;
         let digest = Sha256::new().chain_update("toolgate key id").chain_update(&key).finalize();
-        Some(Self { id: hex::encode(&digest[..4]), cipher })
+        let hashing_key = Sha256::new().chain_update("toolgate hashing key").chain_update(&key).finalize().into();
+        Some(Self { id: hex::encode(&digest[..4]), cipher, hashing_key })
     }
 }
 
@@ -69,6 +75,17 @@ impl Keyring {
 
     pub fn seal(&self, place: Place, value: &impl Serialize) -> Result<Sealed, SealError> {
         self.encrypt(place, json::to_string(value).as_bytes())
+    }
+
+    /// Names for a row that must not give `value` away, in a fixed order. There is one for each key, so that replicas
+    /// share a name at every step of a rotation.
+    pub fn keyed_hashes(&self, value: &[u8]) -> Result<BTreeSet<String>, SealError> {
+        self.sealing_key()?;
+        let hash = |key: &SealingKey| {
+            let mac = Hmac::<Sha256>::new_from_slice(&key.hashing_key).expect("HMAC takes any key");
+            hex::encode(mac.chain_update(value).finalize().into_bytes())
+        };
+        Ok(self.current.iter().chain(&self.previous).map(hash).collect())
     }
 
     /// The same value under the current key.

@@ -9,7 +9,7 @@ use super::doors::Doors;
 use crate::api::body::BodyReader;
 use crate::api::grpc::{GrpcDoor, GrpcService};
 use crate::api::http::{Control, ControlState, HttpDoor};
-use crate::api::mcp::{self, McpDoor};
+use crate::api::mcp::{self, Cancels, McpDoor};
 use crate::api::ops::Ops;
 use crate::dispatch::app::Apps;
 use crate::dispatch::app::relay::{Inbox, Relay};
@@ -56,6 +56,7 @@ pub struct Services {
     /// Cancelled when the port then closes.
     pub(super) draining: CancellationToken,
     durable: Arc<DurableCalls>,
+    mcp_cancels: Arc<Cancels>,
 }
 
 impl Services {
@@ -88,6 +89,7 @@ impl Services {
             }),
             capacity,
             stopping: Arc::default(),
+            mcp_cancels: Arc::default(),
             egress: Arc::new(egress),
             config,
             store,
@@ -109,7 +111,13 @@ impl Services {
             durable,
             dispatcher: self.dispatcher(),
         });
-        let mcp = Arc::new(McpDoor { access: access.clone(), bodies: bodies.clone(), calls: calls.clone() });
+        let mcp = Arc::new(McpDoor {
+            access: access.clone(),
+            bodies: bodies.clone(),
+            calls: calls.clone(),
+            cancels: self.mcp_cancels.clone(),
+            allowed_origins: self.config.server.allowed_origins.clone(),
+        });
         let http = HttpDoor::new(calls.clone(), control, axum::routing::post(mcp::serve).with_state(mcp));
         let grpc = GrpcDoor::new(GrpcService { access, bodies, calls, lookup: self.lookup() }, stopping.clone()).await;
         Doors { http, grpc, stopping }

@@ -1,7 +1,7 @@
 //! Between protobuf messages and the pipeline's own types.
 
 use super::proto;
-use crate::base::json::Raw;
+use crate::base::json::{self, Raw};
 use crate::model::call::{self, CallRequest};
 use crate::model::refusal::Refusal;
 use crate::model::tool::{ToolKind, ToolRecord};
@@ -46,6 +46,7 @@ impl From<&Finished> for proto::CallResponse {
             maybe_delivered: view.maybe_delivered,
             replayed: view.replayed,
             confirmation_token: view.confirmation_token.unwrap_or_default().to_owned(),
+            confirmation_prompt: view.confirmation_prompt.unwrap_or_default().to_owned(),
             ..Self::default()
         }
     }
@@ -99,6 +100,9 @@ impl From<&ToolRecord> for proto::Tool {
             filler: tool.filler.clone().unwrap_or_default(),
             delivery: tool.delivery.name().to_owned(),
             version: *version as u32,
+            confirm_prompt: tool.confirm_prompt.clone().unwrap_or_default(),
+            repeat_window_secs: tool.repeat_window_secs,
+            annotations_json: tool.annotations.as_ref().map(json::to_string).unwrap_or_default(),
         }
     }
 }

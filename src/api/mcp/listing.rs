@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use axum::body::{Body, to_bytes};
 use rmcp::model::Tool;
+use serde_json::json;
 
+use super::encode::ours;
 use crate::api::unread;
 use crate::base::json::{self, Document};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
 use crate::model::schema::{self, Reader};
-use crate::model::tool::Definition;
+use crate::model::tool::{Annotations, Definition};
 use crate::service::catalog::Org;
 
 pub async fn fill(empty: Body, org: Arc<Org>, agent_id: RuntimeId) -> Result<Body, Refusal> {
@@ -20,7 +22,7 @@ pub async fn fill(empty: Body, org: Arc<Org>, agent_id: RuntimeId) -> Result<Bod
         let answer = Document::parse(&empty).map_err(|_| Refusal::internal())?;
         let place = answer.root().get("result").and_then(|result| result.get("tools")).ok_or_else(Refusal::internal)?;
         let tools: Vec<_> = owner.offered_tools(&agent_id).iter().map(|tool| listed(&tool.record.definition)).collect();
-        let filled = answer.root().text_replacing(place, &json::to_string(&tools));
+        let filled = answer.root().text_replacing(&[place], &json::to_string(&tools));
         unread::if_room(filled.len(), &owner.memory, || filled.into())
     });
     filling.await.map(Body::from)
@@ -29,5 +31,10 @@ pub async fn fill(empty: Body, org: Arc<Org>, agent_id: RuntimeId) -> Result<Bod
 /// As text, since a schema takes many times its size as a `Value`.
 fn listed(tool: &Definition) -> json::Raw {
     let schema = rmcp::model::object(json::to_value(schema::export(&tool.parameters, Reader::Mcp).document().root()));
-    json::Raw::of(&Tool::new(tool.name.clone(), tool.description.clone(), schema))
+    let Definition { name, description, ask_first, filler, timeout_ms, delivery, .. } = tool;
+    let mut listed = Tool::new(name.clone(), description.clone(), schema);
+    listed.annotations = Some(ours(json!(Annotations::of(tool))));
+    let own = json!({"ask_first": ask_first, "filler": filler, "timeout_ms": timeout_ms, "delivery": delivery});
+    listed.meta = Some(ours(json!({"toolgate/tool": own})));
+    json::Raw::of(&listed)
 }

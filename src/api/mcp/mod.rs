@@ -1,6 +1,11 @@
-//! The MCP door: an agent's tools over Streamable HTTP, without sessions. rmcp stays inside this module.
+//! The MCP door: an agent's tools over Streamable HTTP, with no state for a session. rmcp stays inside this module.
 
+mod cancels;
+mod encode;
+mod headers;
 mod listing;
+mod message;
+mod meta;
 mod server;
 
 use std::sync::Arc;
@@ -9,34 +14,34 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::HeaderMap;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
+use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 use tokio::time::Instant;
 
-use self::server::{McpRequest, McpServer, json_rpc_error};
+pub use self::cancels::Cancels;
+use self::cancels::RequestKey;
+use self::encode::json_rpc_error;
+use self::headers::CallHeaders;
+use self::message::{Message, Method};
+use self::server::{CallParts, McpRequest, McpServer};
 use super::body::{BodyReader, hold_request};
 use super::error::Rejection;
 use super::http::PathId;
 use super::{auth, unread};
-use crate::base::json::{DecodeError, Document, Kind, Node, Raw};
-use crate::infra::telemetry::traces;
-use crate::model::call;
-use crate::model::id::RuntimeId;
-use crate::model::refusal::{Code, Refusal};
+use crate::infra::config::WebOrigin;
+use crate::model::refusal::Code;
 use crate::service::access::Access;
 use crate::service::calls::pipeline::Calls;
-
-/// rmcp reads what is left of a message on the worker, and reads it many times over.
-const MAX_MESSAGE_BYTES: usize = 128 << 10;
-const MAX_MESSAGE_NODES: usize = 1000;
 
 pub struct McpDoor {
     pub access: Arc<Access>,
     pub bodies: BodyReader,
     pub calls: Arc<Calls>,
+    pub cancels: Arc<Cancels>,
+    pub allowed_origins: Vec<WebOrigin>,
 }
 
 pub async fn serve(State(door): State<Arc<McpDoor>>, agent_id: PathId, request: Request) -> Response {
@@ -49,33 +54,38 @@ pub async fn serve(State(door): State<Arc<McpDoor>>, agent_id: PathId, request: 
 
 async fn answer(door: &McpDoor, agent_id: PathId, request: Request) -> Result<Response, Rejection> {
     let (mut head, body) = request.into_parts();
+    headers::check_origin(&head.headers, &door.allowed_origins)?;
     let caller = auth::principal(&door.access, &head.headers)?;
     let org = Arc::clone(&caller.org);
     let (_request, (bytes, _body)) = (hold_request(&org.memory)?, door.bodies.read(body, &org.memory).await?);
     let received = Instant::now();
-    let (message, arguments) = org.lane.sized(bytes.len(), move || lift_arguments(&bytes)).await?;
-    let id = |name| RuntimeId::optional(name, Some(header(&head.headers, name)?));
+    let Message { rest, method, arguments, meta } = org.lane.sized(bytes.len(), move || Message::parse(&bytes)).await?;
     let context = Arc::new(McpRequest {
         agent_id: agent_id.runtime_id("agent_id")?,
-        session_id: id("Toolgate-Session")?,
-        end_user_id: id("Toolgate-End-User")?,
-        variables: call::variables_from_text("Toolgate-Variables", &header(&head.headers, "Toolgate-Variables")?)?,
-        trace_parent: traces::parent(&head.headers),
-        arguments,
+        call_parts: Mutex::new(Some(CallParts { headers: CallHeaders::parse(&head.headers)?, meta, arguments })),
         received,
         listed: AtomicBool::new(false),
         caller,
         calls: Arc::clone(&door.calls),
     });
-    // The host and origin checks guard servers without keys against DNS rebinding. A page cannot borrow our key.
-    let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
-    let config = config.with_legacy_session_mode(false).with_json_response(true);
-    let sessions = Arc::new(NeverSessionManager::default());
-    let shared = Arc::clone(&context);
-    let service = StreamableHttpService::new(move || Ok(McpServer(Arc::clone(&shared))), sessions, config);
+    let key = match &method {
+        Method::Call(id) | Method::Cancel(id) => RequestKey::of(org.serial, &head.headers, id),
+        Method::Initialize | Method::Other => None,
+    };
     head.headers.remove(CONTENT_LENGTH);
-    let (head, body) =
-        service.handle(Request::from_parts(head, Body::from(message))).await.into_response().into_parts();
+    headers::accept_json_alone(&mut head.headers);
+    let serving = serve_with_rmcp(Arc::clone(&context), Request::from_parts(head, Body::from(rest)));
+    let mut response = match (&method, key) {
+        (Method::Call(_), Some(key)) => door.cancels.unless_cancelled(key, serving).await.unwrap_or_else(no_response),
+        _ => serving.await,
+    };
+    match (method, key) {
+        _ if !response.status().is_success() => {}
+        (Method::Initialize, _) => cancels::issue_session_id(response.headers_mut()),
+        (Method::Cancel(_), Some(key)) => door.cancels.cancel(key),
+        _ => {}
+    }
+    let (head, body) = response.into_parts();
     let body = match context.listed.load(Relaxed) {
         true => listing::fill(body, org, context.agent_id.clone()).await?,
         false => unread::owed_body(body, &org.memory),
@@ -83,27 +93,16 @@ async fn answer(door: &McpDoor, agent_id: PathId, request: Request) -> Result<Re
     Ok(Response::from_parts(head, body))
 }
 
-/// Takes a call's arguments out of the message, because rmcp would round their numbers and drop repeated keys.
-fn lift_arguments(bytes: &[u8]) -> Result<(String, Option<Raw>), Refusal> {
-    let document = Document::parse(bytes).map_err(DecodeError::from)?;
-    let message = document.root();
-    let arguments = message.get("params").and_then(|params| params.get("arguments"));
-    let rest = arguments.map_or_else(|| message.text().to_owned(), |arguments| message.text_replacing(arguments, "{}"));
-    if rest.len() > MAX_MESSAGE_BYTES
-        || message.node_count() - arguments.map_or(0, Node::node_count) > MAX_MESSAGE_NODES
-    {
-        let limits = format!("{MAX_MESSAGE_BYTES} bytes and {MAX_MESSAGE_NODES} keys and values");
-        return Err(Refusal::new(
-            Code::TooLarge,
-            format!("Apart from its arguments, a message holds at most {limits}."),
-        ));
-    }
-    Ok((rest, arguments.filter(|arguments| arguments.kind() != Kind::Null).map(Raw::from)))
+async fn serve_with_rmcp(context: Arc<McpRequest>, request: Request) -> Response {
+    // The check of the host guards servers without keys against DNS rebinding. A page cannot borrow our key.
+    let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
+    let config = config.with_legacy_session_mode(false).with_json_response(true);
+    let sessions = Arc::new(NeverSessionManager::default());
+    let service = StreamableHttpService::new(move || Ok(McpServer(Arc::clone(&context))), sessions, config);
+    service.handle(request).await.into_response()
 }
 
-fn header(headers: &HeaderMap, name: &str) -> Result<String, Refusal> {
-    let mut values = headers.get_all(name).iter();
-    let text =
-        values.next().map_or(Ok(""), |value| str::from_utf8(value.as_bytes())).ok().filter(|_| values.next().is_none());
-    text.map(str::to_owned).ok_or_else(|| Refusal::invalid(name, "must be sent once, in UTF-8"))
+/// MCP wants no response to a cancelled request, and an event stream is the only reply that can hold none.
+fn no_response() -> Response {
+    [(CONTENT_TYPE, "text/event-stream")].into_response()
 }

@@ -74,11 +74,14 @@ impl<'a> Node<'a> {
         &self.text[self.spans[0].start as usize..self.spans[0].end as usize]
     }
 
-    /// Its text, with that of one of its descendants replaced.
-    pub fn text_replacing(self, inner: Self, json: &str) -> String {
-        let (own, inner) = (self.spans[0], inner.spans[0]);
-        let part = |start: u32, end: u32| &self.text[start as usize..end as usize];
-        [part(own.start, inner.start), json, part(inner.end, own.end)].concat()
+    /// Its text, with `json` in place of each of these descendants. None of them lies within another.
+    pub fn text_replacing(self, descendants: &[Self], json: &str) -> String {
+        let mut replaced: Vec<_> = descendants.iter().map(|inner| inner.spans[0]).collect();
+        replaced.sort_unstable_by_key(|span| span.start);
+        let starts = [self.spans[0].start].into_iter().chain(replaced.iter().map(|span| span.end));
+        let ends = replaced.iter().map(|span| span.start).chain([self.spans[0].end]);
+        let kept: Vec<_> = starts.zip(ends).map(|(start, end)| &self.text[start as usize..end as usize]).collect();
+        kept.join(json)
     }
 
     /// Where it starts in its document, which tells it from every other value there.

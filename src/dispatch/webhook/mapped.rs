@@ -39,13 +39,16 @@ struct Values<'a> {
     variables: HashMap<Cow<'a, str>, Node<'a>>,
 }
 
+pub fn is_sent(template: &Template, variable: &str) -> bool {
+    variable == CALLER_NUMBER || template.placed_variables.contains(variable)
+}
+
 /// Adds to `headers`. The error is a clause for the model.
 pub fn fill(template: &Template, invocation: &Invocation, headers: &mut HeaderMap) -> Result<Filled, String> {
     let (arguments, variables) = (invocation.arguments.document(), invocation.variables.document());
-    let is_sent = |name: &str| name == CALLER_NUMBER || template.placed_variables.contains(name);
     let values = Values {
         arguments: arguments.root().entries().filter(|(name, _)| template.placed_arguments.contains(&**name)).collect(),
-        variables: variables.root().entries().filter(|(name, _)| is_sent(name)).collect(),
+        variables: variables.root().entries().filter(|(name, _)| is_sent(template, name)).collect(),
     };
     let (mut query, mut body) = (values.fields(&template.map.query)?, values.fields(&template.map.body)?);
     let in_query = template.map.method.takes_arguments_in_query();

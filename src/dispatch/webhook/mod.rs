@@ -149,6 +149,10 @@ impl Endpoint {
         built.map_err(Failure::invalid_arguments)
     }
 
+    pub(super) fn sends_variable(&self, name: &str) -> bool {
+        self.template.as_ref().is_none_or(|template| mapped::is_sent(template, name))
+    }
+
     /// At most how many bytes [`Self::build`] reads.
     pub fn bytes_to_read(&self, invocation: &Invocation) -> usize {
         invocation.size() * self.template.as_ref().map_or(1, |template| template.fan_out)

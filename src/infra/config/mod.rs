@@ -18,7 +18,7 @@ pub use certificates::{extra_roots, listener_tls};
 pub use load::{ConfigError, load};
 pub use secrets::Secrets;
 pub use smtp::{mailbox, smtp_transport};
-pub use values::{Cidr, Hours, Minutes, Period, Seconds};
+pub use values::{Cidr, Hours, Minutes, Period, Seconds, WebOrigin};
 
 use crate::base::clock::{self, Millis};
 use crate::model::host::{Host, HostPattern};
@@ -64,6 +64,7 @@ sections! {
         body_timeout_secs: Seconds = Period(10.0),
         idle_timeout_secs: Seconds = Period(75.0),
         drain_delay_secs: Seconds = Period(0.0),
+        allowed_origins: Vec<WebOrigin> = vec![],
     }
     store: Store {
         url: String = "sqlite://data/toolgate.db".into(),

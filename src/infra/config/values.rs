@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
+use url::{Position, Url};
 
 /// A length of time, written as a number of units of `UNIT_SECS` seconds. Fractions are allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,5 +67,26 @@ impl TryFrom<String> for Cidr {
 impl From<Cidr> for String {
     fn from(cidr: Cidr) -> Self {
         cidr.0.to_string()
+    }
+}
+
+/// A page's origin, as a browser writes it: in lower case, and without its scheme's own port.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct WebOrigin(String);
+
+impl TryFrom<String> for WebOrigin {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_only_an_origin = |url: &Url| {
+            url.host_str().is_some_and(|host| !host.contains('*'))
+                && url[Position::BeforeUsername..Position::BeforeHost].is_empty()
+                && matches!(&url[Position::BeforePath..], "" | "/")
+        };
+        // `Url::origin` would have none for the schemes of browser extensions and desktop apps.
+        let url = Url::parse(&text).ok().filter(is_only_an_origin);
+        url.map(|url| Self(url[..Position::AfterPort].to_ascii_lowercase()))
+            .ok_or_else(|| format!("{text:?} is not an origin such as \"https://app.example.com\""))
     }
 }

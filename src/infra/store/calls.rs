@@ -50,7 +50,7 @@ pub enum Insertion {
     Done,
     /// By this row, without its request.
     Taken(Box<CallRow>),
-    /// The holder of the id went away just now.
+    /// The holder of the id went away just now, or another call has just opened the window.
     Missed,
 }
 
@@ -89,14 +89,14 @@ async fn insert_if_free(db: &mut Connection, call: &StoredCall) -> Result<bool> 
 pub async fn settle(db: &mut Connection, call: &StoredCall) -> Result<bool> {
     let update = query(
         "UPDATE calls SET state = $3, changed_at = $4, expires_at = $6, sent = $7, retries = $8, attempts = $9,
-                          sealed_result = $10, in_doubt = $11,
+                          sealed_result = $10, in_doubt = $11, cancelled = CASE WHEN $12 = 1 THEN 1 ELSE cancelled END,
                           due_at = CASE WHEN cancelled = 1 AND $3 = 'queued' THEN $4 ELSE $5 END
          WHERE id = $1 AND lease = $2 AND state = 'running'",
     );
     let update = update.bind(&call.id).bind(call.lease).bind(call.state.name()).bind(clock::now()).bind(call.due_at);
     let update = update.bind(call.expires_at).bind(i64::from(call.sent)).bind(call.retries);
     let update = update.bind(json::to_string(&call.attempts)).bind(call.sealed_result.clone());
-    let update = update.bind(i64::from(call.in_doubt));
+    let update = update.bind(i64::from(call.in_doubt)).bind(i64::from(call.cancelled));
     Ok(update.execute(db).await?.rows_affected() > 0)
 }
 

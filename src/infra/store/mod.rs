@@ -24,6 +24,7 @@ mod rows;
 pub mod sealed;
 pub mod test_sends;
 pub mod tools;
+pub mod windows;
 
 use std::sync::Arc;
 use std::time::Duration;

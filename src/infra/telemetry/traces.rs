@@ -97,8 +97,14 @@ pub fn conclude(span: &Span, tool: Option<&str>, report: &Report, replayed: bool
 
 pub fn parent(headers: &HeaderMap) -> Option<Box<TraceParent>> {
     PROVIDER.get()?;
-    let text = |name| Some(headers.get(name).filter(|value| value.len() <= MAX_HEADER_BYTES)?.to_str().ok()?.into());
-    Some(Box::new(TraceParent { traceparent: text("traceparent")?, tracestate: text("tracestate") }))
+    let text = |name| headers.get(name)?.to_str().ok();
+    parent_of(text("traceparent")?, text("tracestate"))
+}
+
+pub fn parent_of(traceparent: &str, tracestate: Option<&str>) -> Option<Box<TraceParent>> {
+    PROVIDER.get()?;
+    let fitting = |value: &str| (value.len() <= MAX_HEADER_BYTES).then(|| value.to_owned());
+    Some(Box::new(TraceParent { traceparent: fitting(traceparent)?, tracestate: tracestate.and_then(fitting) }))
 }
 
 impl Extractor for TraceParent {

@@ -3,12 +3,13 @@
 mod fingerprint;
 mod request;
 pub mod stored;
+pub mod window;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use self::fingerprint::Fingerprint;
-pub use self::request::{CallRequest, ParsedCall, trusted_object, variables_from_text};
+pub use self::request::{CallRequest, ParsedCall, RuntimeConsent, check_timeout, trusted_object, variables_from_text};
 use super::id::{self, RuntimeId};
 use super::refusal::Refusal;
 use crate::base::clock::Millis;

@@ -10,6 +10,7 @@ use super::{Invocation, TraceParent};
 use crate::base::json::{self, Kind, Raw};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
+use crate::model::tool::ToolRecord;
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,14 +52,37 @@ pub struct ParsedCall {
     pub timeout: Option<Duration>,
     pub confirmation_token: Option<String>,
     pub trace_parent: Option<Box<TraceParent>>,
+    /// It came over MCP without an id, which is how a framework retries.
+    pub may_be_a_retry: bool,
+    pub consent: RuntimeConsent,
+}
+
+/// What a runtime says that it has asked the person about by itself. Only an MCP client can say so.
+#[derive(Clone, Default)]
+pub enum RuntimeConsent {
+    #[default]
+    None,
+    ThisCall,
+    /// Any call to these tools: their names or ids, with commas between them.
+    Tools(Box<str>),
+}
+
+impl RuntimeConsent {
+    pub fn covers(&self, tool: &ToolRecord) -> bool {
+        let is_this_tool =
+            |name: &str| [&tool.definition.name, &tool.id].iter().any(|own| own.eq_ignore_ascii_case(name));
+        match self {
+            Self::None => false,
+            Self::ThisCall => true,
+            Self::Tools(names) => names.split(',').map(str::trim).any(is_this_tool),
+        }
+    }
 }
 
 impl CallRequest {
     pub fn parse(self, trace_parent: Option<Box<TraceParent>>) -> Result<Box<ParsedCall>, Refusal> {
-        let timeout = match self.timeout_ms {
-            Some(ms @ ..1) => return Err(Refusal::invalid("timeout_ms", format!("must be at least 1, not {ms}"))),
-            ms => ms.map(|ms| Duration::from_millis(ms.unsigned_abs())),
-        };
+        let timeout_ms = self.timeout_ms.map(|ms| check_timeout("timeout_ms", ms)).transpose()?;
+        let timeout = timeout_ms.map(|ms| Duration::from_millis(ms.unsigned_abs()));
         let call_id = RuntimeId::optional("call_id", self.call_id)?;
         let agent_id = RuntimeId::optional("agent_id", self.agent_id)?;
         let session_id = RuntimeId::optional("session_id", self.session_id)?;
@@ -97,6 +121,8 @@ impl CallRequest {
             timeout,
             confirmation_token: self.confirmation_token,
             trace_parent,
+            may_be_a_retry: false,
+            consent: RuntimeConsent::None,
         }))
     }
 }
@@ -106,6 +132,10 @@ impl ParsedCall {
     pub fn size(&self) -> usize {
         self.invocation.size() + self.invocation.tool.len() + self.confirmation_token.as_ref().map_or(0, String::len)
     }
+}
+
+pub fn check_timeout(field: &str, ms: i64) -> Result<i64, Refusal> {
+    if ms < 1 { Err(Refusal::invalid(field, format!("must be at least 1, not {ms}"))) } else { Ok(ms) }
 }
 
 /// For the doors that carry variables as text.

@@ -1,9 +1,11 @@
 //! The calls that outlast a process: background jobs, `at_most_once` claims, and cancels that came before either.
+//! The repeat windows of jobs and claims, and the calls that fell into one, are rows of the same table.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::window::WindowKey;
 use super::{CallKey, CallState, Fingerprint, Invocation, REMEMBERED, TraceParent};
 use crate::base::clock::{self, Millis};
 use crate::base::json::{self, Raw};
@@ -24,6 +26,8 @@ named_enum! {
         Job = "job",
         Claim = "claim",
         Cancel = "cancel",
+        Window = "window",
+        Repeat = "repeat",
     }
 }
 
@@ -44,6 +48,7 @@ pub struct StoredCall {
     pub at_most_once: bool,
     pub sent: bool,
     pub in_doubt: bool,
+    /// A claim that has ended also has this set if a client left without its result.
     pub cancelled: bool,
     pub lease: i64,
     pub retries: i64,
@@ -63,6 +68,12 @@ pub struct StoredRequest {
     pub invocation: Option<Invocation>,
     pub asked_timeout_ms: Option<Millis>,
     pub trace_parent: Option<Box<TraceParent>>,
+    /// The window that the call opened or fell into.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<WindowKey>,
+    /// Only a repeat has one: the id of its window's first call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_call_id: Option<String>,
 }
 
 /// One try at delivering a call.
@@ -86,7 +97,7 @@ impl StoredCall {
         let (state, due_at, expires_at) = match kind {
             CallKind::Job => (CallState::Queued, Some(now), None),
             CallKind::Claim => (CallState::Running, None, Some(now + CLAIM_KEPT)),
-            CallKind::Cancel => (CallState::Done, None, Some(now + REMEMBERED)),
+            CallKind::Cancel | CallKind::Window | CallKind::Repeat => (CallState::Done, None, Some(now + REMEMBERED)),
         };
         Self {
             id: CallKey::new(org_id, session_id, call_id).to_hex(),
@@ -123,7 +134,7 @@ impl StoredCall {
 
     /// `None` until the call has ended.
     pub fn report(&self, keyring: &Keyring) -> Result<Option<Report>, SealError> {
-        let holder_is_gone = self.kind == CallKind::Claim && clock::now() > self.claim_deadline() + CLAIM_GRACE;
+        let holder_is_gone = self.kind == CallKind::Claim && clock::now() > self.given_up_at();
         Ok(match &self.sealed_result {
             Some(sealed) => Some(keyring.open(self.result_place(), sealed)?),
             None if self.state == CallState::Done => Some(Failure::cancelled(self.in_doubt).into()),
@@ -138,6 +149,11 @@ impl StoredCall {
 
     pub fn claim_deadline(&self) -> Millis {
         self.changed_at + self.timeout_ms
+    }
+
+    /// When a claim that still has no result is taken for lost.
+    pub fn given_up_at(&self) -> Millis {
+        self.claim_deadline() + CLAIM_GRACE
     }
 
     pub fn readable_attempts(&self) -> Vec<AttemptInfo> {
@@ -173,6 +189,10 @@ impl StoredCall {
 }
 
 impl StoredRequest {
+    pub fn opened(&self, window: WindowKey) -> bool {
+        self.window == Some(window) && self.first_call_id.is_none()
+    }
+
     pub fn timeout(&self, of_tool: Duration) -> Duration {
         self.asked_timeout_ms.map_or(of_tool, |asked| clock::duration(asked).min(of_tool))
     }

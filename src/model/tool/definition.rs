@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use super::Annotations;
 use super::auth::Auth;
 use super::request_map::RequestMap;
 use crate::base::json::Raw;
@@ -12,6 +13,7 @@ use crate::model::schema::Dialect;
 
 pub const DEFAULT_TIMEOUT_MS: u32 = 10_000;
 pub const MAX_TIMEOUT_MS: u32 = 30_000;
+pub const MAX_REPEAT_WINDOW_SECS: u32 = 3600;
 
 #[derive(Clone)]
 pub struct Definition {
@@ -22,8 +24,11 @@ pub struct Definition {
     pub parameters_dialect: Dialect,
     pub timeout_ms: u32,
     pub ask_first: bool,
+    pub confirm_prompt: Option<String>,
     pub filler: Option<String>,
+    pub annotations: Option<Box<Annotations>>,
     pub delivery: Delivery,
+    pub repeat_window_secs: Option<u32>,
     pub result_max_bytes: Option<usize>,
     pub result_fields: Option<Vec<String>>,
     pub result_overflow: Overflow,

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::auth::Auth;
 use super::request_map::RequestMap;
-use super::{DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, Overflow, SignatureScheme, ToolKind, Webhook};
+use super::{
+    Annotations, DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, Overflow, SignatureScheme, ToolKind, Webhook,
+};
 use crate::base::json::{FieldError, Raw};
 use crate::model::schema::{Dialect, no_parameters};
 
@@ -28,10 +30,16 @@ pub struct FlatDefinition {
     pub url: Option<String>,
     pub timeout_ms: u32,
     pub ask_first: bool,
+    /// Null: the tool and its arguments are listed.
+    pub confirm_prompt: Option<String>,
     pub action_only: bool,
     pub filler: Option<String>,
+    /// Null: derived from the method and `delivery`.
+    pub annotations: Option<Box<Annotations>>,
     #[serde(default)]
     pub delivery: Delivery,
+    /// Null: only the retries of an MCP client are caught.
+    pub repeat_window_secs: Option<u32>,
     #[serde(default)]
     pub signature_scheme: SignatureScheme,
     /// Null: the platform's.
@@ -59,9 +67,12 @@ impl FlatDefinition {
             url: None,
             timeout_ms: DEFAULT_TIMEOUT_MS,
             ask_first: false,
+            confirm_prompt: None,
             action_only: false,
             filler: None,
+            annotations: None,
             delivery: Delivery::Standard,
+            repeat_window_secs: None,
             signature_scheme: SignatureScheme::Tool,
             result_max_bytes: None,
             result_fields: None,
@@ -84,8 +95,11 @@ impl From<Definition> for FlatDefinition {
             parameters_dialect,
             timeout_ms,
             ask_first,
+            confirm_prompt,
             filler,
+            annotations,
             delivery,
+            repeat_window_secs,
             result_max_bytes,
             result_fields,
             result_overflow,
@@ -97,8 +111,11 @@ impl From<Definition> for FlatDefinition {
             parameters_dialect,
             timeout_ms,
             ask_first,
+            confirm_prompt,
             filler,
+            annotations,
             delivery,
+            repeat_window_secs,
             result_max_bytes,
             result_fields,
             result_overflow,
@@ -138,9 +155,12 @@ impl TryFrom<FlatDefinition> for Definition {
             url,
             timeout_ms,
             ask_first,
+            confirm_prompt,
             action_only,
             filler,
+            annotations,
             delivery,
+            repeat_window_secs,
             signature_scheme,
             result_max_bytes,
             result_fields,
@@ -170,8 +190,11 @@ impl TryFrom<FlatDefinition> for Definition {
             parameters_dialect,
             timeout_ms,
             ask_first,
+            confirm_prompt,
             filler,
+            annotations,
             delivery,
+            repeat_window_secs,
             result_max_bytes,
             result_fields,
             result_overflow,

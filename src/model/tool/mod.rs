@@ -1,5 +1,6 @@
 //! What a tool is.
 
+mod annotations;
 pub mod auth;
 mod definition;
 pub mod export;
@@ -7,12 +8,15 @@ mod failures;
 pub mod flat;
 pub mod headers;
 mod name;
+pub mod prompt;
 pub mod request_map;
 mod secret;
 pub mod stored;
 
+pub use self::annotations::Annotations;
 pub use self::definition::{
-    DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_TIMEOUT_MS, Overflow, SignatureScheme, ToolKind, Webhook,
+    DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_REPEAT_WINDOW_SECS, MAX_TIMEOUT_MS, Overflow,
+    SignatureScheme, ToolKind, Webhook,
 };
 pub use self::failures::{FailureStats, NewFailures};
 pub use self::name::ToolName;

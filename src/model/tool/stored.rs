@@ -45,6 +45,14 @@ pub fn decode(stored: &str) -> Result<Definition, DecodeError> {
 
 /// The first field whose value the first release would ignore or refuse.
 pub fn newer_field(definition: &Definition) -> Option<&'static str> {
+    let is_set = [
+        ("confirm_prompt", definition.confirm_prompt.is_some()),
+        ("annotations", definition.annotations.is_some()),
+        ("repeat_window_secs", definition.repeat_window_secs.is_some()),
+    ];
+    if let Some((field, _)) = is_set.into_iter().find(|(_, is_set)| *is_set) {
+        return Some(field);
+    }
     if definition.parameters_dialect == Dialect::JsonSchema && !schema::first_release_takes(&definition.parameters) {
         return Some("parameters");
     }

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
+use super::durable::DurableCalls;
 use super::response::{CallResponse, Finished, Queued};
 use super::running::{Running, Waiter};
 use crate::base::clock;
@@ -11,13 +14,14 @@ use crate::infra::limits::no_memory;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::telemetry::traces;
 use crate::model::call::stored::{CallKind, StoredCall, StoredRequest};
+use crate::model::call::window::{Window, WindowRule};
 use crate::model::call::{CallKey, CallState, Fingerprint, ParsedCall};
 use crate::model::failure::Failure;
 use crate::model::outcome::Reach;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
 use crate::model::seal::Keyring;
-use crate::model::tool::{Delivery, ID_PREFIX, ToolKind, ToolRecord};
+use crate::model::tool::{Delivery, ID_PREFIX, ToolKind, ToolRecord, prompt};
 use crate::service::admission::Admission;
 use crate::service::catalog::{Compiler, Org, Tool, ToolEntry};
 
@@ -32,6 +36,8 @@ pub struct Call {
     pub fingerprint: Fingerprint,
     pub running: Arc<Running>,
     pub span: tracing::Span,
+    /// The person has just agreed to it, so it is a new call even in an open window.
+    pub spent_a_token: bool,
     tool: Option<ToolEntry>,
 }
 
@@ -40,6 +46,9 @@ pub struct Checked {
     pub tool: Arc<Tool>,
     pub prepared: Arc<PreparedTool>,
     pub timeout: Duration,
+    /// The tool asks first, and the runtime has not said that it asked.
+    pub needs_token: bool,
+    pub window: Option<Box<Window>>,
 }
 
 pub enum Rejected {
@@ -64,7 +73,7 @@ impl Call {
         let key = invocation.key(&org.id);
         let fingerprint = Fingerprint::of(&request, tool.as_ref().map(ToolEntry::id));
         let span = traces::call("call", &org.id, invocation, request.trace_parent.as_deref());
-        (Self { org, request, admission, key, fingerprint, running, span, tool }, waiter)
+        (Self { org, request, admission, key, fingerprint, running, span, spent_a_token: false, tool }, waiter)
     }
 
     pub async fn check(&mut self, compiler: &Arc<Compiler>) -> Result<Checked, Rejected> {
@@ -110,7 +119,37 @@ impl Call {
                 Box::pin(self.wait_for(prepared.check_sendable(&org.lane, &self.request.invocation), patience)).await?;
             sendable.map_err(Failure::invalid_arguments)?;
         }
-        Ok(Checked { tool, prepared, timeout })
+        let window = match WindowRule::of(definition, &self.request) {
+            Some(rule) => Some(Box::pin(self.wait_for(self.window(rule, &tool, &prepared), patience)).await?),
+            None => None,
+        };
+        let needs_token = definition.ask_first && !self.request.consent.covers(&tool.record);
+        Ok(Checked { tool, prepared, timeout, needs_token, window })
+    }
+
+    /// What the person is asked.
+    pub async fn prompt(&self, checked: &Checked) -> Result<String, Rejected> {
+        let (tool, arguments) = (Arc::clone(&checked.tool), self.request.invocation.arguments.clone());
+        let filling = self.org.lane.heavy(move || prompt::fill(&tool.record.definition, &arguments));
+        self.wait_for(filling, checked.tool.record.definition.timeout()).await
+    }
+
+    async fn window(&self, rule: WindowRule, tool: &Tool, prepared: &Arc<PreparedTool>) -> Box<Window> {
+        let (tool_id, prepared, invocation) =
+            (tool.record.id.clone(), Arc::clone(prepared), self.request.invocation.clone());
+        let size = invocation.size();
+        let hashing = move || Window::new(rule, &tool_id, &invocation, |name| prepared.sends_variable(name));
+        Box::new(self.org.lane.sized(size, hashing).await)
+    }
+
+    /// Resolves once the call is cancelled, or nobody waits for it.
+    pub fn unwanted(&self) -> impl Future<Output = ()> {
+        self.running.signal.unwanted(Instant::now())
+    }
+
+    /// The key of another call in the same session.
+    pub fn key_of(&self, call_id: &str) -> CallKey {
+        CallKey::new(&self.org.id, self.request.invocation.session_id.as_deref(), call_id)
     }
 
     /// Gives up on queued work at the call's deadline, or when nobody wants the call any more.
@@ -135,10 +174,30 @@ impl Call {
         let sealed_bytes = if self.request.background { self.request.invocation.size() } else { 0 };
         // A job's request is held twice more while it waits for the store: as a copy, and sealed.
         self.admission.memory.grow(sealed_bytes * 2).map_err(no_memory)?;
-        let (ParsedCall { invocation, background, timeout, trace_parent, .. }, tool) =
-            (&*self.request, &checked.tool.record);
-        let kind = if *background { CallKind::Job } else { CallKind::Claim };
-        let mut row = StoredCall {
+        let background = self.request.background;
+        let (mut row, request) = self.row(if background { CallKind::Job } else { CallKind::Claim }, checked);
+        let request = StoredRequest { invocation: background.then(|| self.request.invocation.clone()), ..request };
+        let keyring = Arc::clone(keyring);
+        Ok(self.org.lane.sized(sealed_bytes, move || row.set_request(&request, &keyring).map(|()| row)).await?)
+    }
+
+    /// The row that leads from this call's id to the call that it repeats.
+    pub fn make_repeat_row(
+        &self,
+        checked: &Checked,
+        first: &StoredCall,
+        durable: &DurableCalls,
+    ) -> Result<StoredCall, Refusal> {
+        let (mut row, request) = self.row(CallKind::Repeat, checked);
+        row.expires_at = first.expires_at.or_else(|| Some(clock::now() + durable.settings.kept()));
+        let request = StoredRequest { first_call_id: Some(first.call_id.clone()), ..request };
+        row.set_request(&request, &durable.keyring)?;
+        Ok(row)
+    }
+
+    fn row(&self, kind: CallKind, checked: &Checked) -> (StoredCall, StoredRequest) {
+        let (ParsedCall { invocation, timeout, trace_parent, .. }, tool) = (&*self.request, &checked.tool.record);
+        let row = StoredCall {
             tool_id: tool.id.clone(),
             timeout_ms: clock::millis(checked.timeout),
             at_most_once: tool.definition.delivery == Delivery::AtMostOnce,
@@ -146,12 +205,13 @@ impl Call {
         };
         let request = StoredRequest {
             fingerprint: self.fingerprint,
-            invocation: background.then(|| invocation.clone()),
+            invocation: None,
             asked_timeout_ms: timeout.map(clock::millis),
             trace_parent: trace_parent.clone(),
+            window: checked.window.as_ref().map(|window| window.key),
+            first_call_id: None,
         };
-        let keyring = Arc::clone(keyring);
-        Ok(self.org.lane.sized(sealed_bytes, move || row.set_request(&request, &keyring).map(|()| row)).await?)
+        (row, request)
     }
 
     pub fn finished(&self, report: Report) -> Finished {
@@ -170,13 +230,7 @@ impl Call {
 
     fn conclude(&self, report: Arc<Report>, replayed: bool) -> Finished {
         traces::conclude(&self.span, self.tool.as_ref().map(ToolEntry::name), &report, replayed);
-        Finished { call_id: self.request.invocation.call_id.clone(), report, replayed, confirmation_token: None }
-    }
-}
-
-impl Checked {
-    pub fn asks_first(&self) -> bool {
-        self.tool.record.definition.ask_first
+        Finished { call_id: self.request.invocation.call_id.clone(), report, replayed, question: None }
     }
 }
 

@@ -11,9 +11,11 @@ use crate::dispatch::abort::AbortSignal;
 use crate::infra::config;
 use crate::infra::limits::{Limit, no_memory};
 use crate::infra::store::calls::{self, Insertion, Request};
+use crate::infra::store::windows::{self, Holder, Opening};
 use crate::infra::store::{self, Store, jobs};
 use crate::infra::tenant::Tenant;
 use crate::model::call::stored::{CLAIM_KEPT, CallKind, StoredCall, StoredRequest};
+use crate::model::call::window::WindowKey;
 use crate::model::call::{CallKey, CallRef, CallState};
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
@@ -57,19 +59,53 @@ impl DurableCalls {
         Ok(org.lane.sized(bytes, move || row.request(&keyring)).await?)
     }
 
-    /// Takes an `at_most_once` call's id. A claim that lands after the deadline is given up again.
+    /// The call that a repeat's row leads to, and their window. `None` if that call is gone.
+    pub(super) async fn first_call(
+        &self,
+        org: &Arc<Tenant>,
+        row: &StoredCall,
+        request: &StoredRequest,
+    ) -> Result<Option<(StoredCall, WindowKey)>, Refusal> {
+        let Some((call_id, window)) = request.first_call_id.as_ref().zip(request.window) else { return Ok(None) };
+        let key = CallKey::new(&org.id, row.session_id.as_deref(), call_id);
+        let Some(first) = self.read(org, key).await? else { return Ok(None) };
+        let opened_it = self.read_request(org, key).await?.is_some_and(|first| first.opened(window));
+        Ok(opened_it.then_some((first, window)))
+    }
+
+    pub(super) async fn window_holder(&self, org: &Arc<Tenant>, id: &str) -> store::Result<Option<Holder>> {
+        let id = id.to_owned();
+        self.store.of(org).query(move |db| Box::pin(async move { windows::holder(db, &id).await })).await
+    }
+
+    /// Does nothing if the row's id is taken.
+    pub(super) async fn insert(&self, org: &Arc<Tenant>, row: StoredCall) -> store::Result<()> {
+        self.store.of(org).write(move |db| Box::pin(async move { calls::insert(db, &row).await.map(drop) })).await
+    }
+
+    pub(super) async fn release(&self, org: &Arc<Tenant>, id: String) -> Result<(), Refusal> {
+        Ok(self.store.of(org).write(move |db| Box::pin(async move { calls::release(db, &id).await })).await?)
+    }
+
+    /// Takes an `at_most_once` call's id and its window. A claim that lands after the deadline is given up again.
     pub(super) async fn claim_by(
         &self,
         deadline: Instant,
         org: &Arc<Tenant>,
         row: StoredCall,
+        window: Option<Opening>,
     ) -> Result<Insertion, Refusal> {
         let (store, id) = (self.store.of(org), row.id.clone());
         let writer = store.clone();
-        let mut inserting =
-            Box::pin(
-                async move { writer.write(move |db| Box::pin(async move { calls::insert(db, &row).await })).await },
-            );
+        let mut inserting = Box::pin(async move {
+            let inserting = writer.write(move |db| {
+                Box::pin(async move {
+                    let insertion = calls::insert(db, &row).await?;
+                    windows::open(db, &row, insertion, window).await
+                })
+            });
+            inserting.await
+        });
         if let Ok(insertion) = timeout_at(deadline, &mut inserting).await {
             return Ok(insertion?);
         }
@@ -81,12 +117,22 @@ impl DurableCalls {
         Err(store::Error::TimedOut.into())
     }
 
-    /// Takes a job's id.
-    pub(super) async fn enqueue(&self, org: &Arc<Tenant>, row: StoredCall) -> Result<Insertion, Refusal> {
+    /// Takes a job's id and its window.
+    pub(super) async fn enqueue(
+        &self,
+        org: &Arc<Tenant>,
+        row: StoredCall,
+        window: Option<Opening>,
+    ) -> Result<Insertion, Refusal> {
         let store = self.store.of(org);
         let limit = self.settings.org_backlog;
-        let queued =
-            store.write(move |db| Box::pin(async move { jobs::enqueue(db, &row, limit.into()).await })).await?;
+        let queueing = store.write(move |db| {
+            Box::pin(async move {
+                let Some(insertion) = jobs::enqueue(db, &row, limit.into()).await? else { return Ok(None) };
+                windows::open(db, &row, insertion, window).await.map(Some)
+            })
+        });
+        let queued = queueing.await?;
         self.jobs_changed.notify_one();
         queued.ok_or_else(|| Limit::OrgBacklog.reached(limit))
     }

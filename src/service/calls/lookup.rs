@@ -8,7 +8,7 @@ use super::response::{CallStatus, DeadJob, Queued};
 use crate::base::clock::{self, Millis};
 use crate::infra::limits::no_memory;
 use crate::model::call::stored::{AttemptInfo, CallKind, StoredCall};
-use crate::model::call::{CallRef, CallState};
+use crate::model::call::{CallRef, CallState, window};
 use crate::model::id::RuntimeId;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
@@ -31,12 +31,27 @@ impl CallLookup {
                 self.durable.read(&caller.org.tenant, key).await?,
                 known.and_then(|known| known.fallback_report()),
             ) {
+                (Some(row), _) if row.kind == CallKind::Repeat => return self.read_repeat(caller, &call, row).await,
                 (Some(row), _) => return status_of(&row, row.report(&self.durable.keyring)?),
                 (None, Some(report)) => (CallState::Done, vec![], Some(report.into())),
                 (None, None) => return Err(Refusal::not_found("call in this session")),
             },
         };
         Ok(CallStatus::new(call.call_id, state, attempts, report))
+    }
+
+    /// A call that fell into a window reads as that window's first call does, under its own id.
+    async fn read_repeat(
+        &self,
+        caller: &Principal<CanCall>,
+        call: &CallRef,
+        row: StoredCall,
+    ) -> Result<CallStatus, Refusal> {
+        let (org, unknown) = (&caller.org.tenant, || Refusal::not_found("call in this session"));
+        let request = self.durable.read_request(org, call.key(&org.id)).await?.ok_or_else(unknown)?;
+        let (first, _) = self.durable.first_call(org, &row, &request).await?.ok_or_else(unknown)?;
+        let report = first.report(&self.durable.keyring)?.as_ref().map(window::repeated);
+        status_of(&StoredCall { call_id: row.call_id, ..first }, report)
     }
 
     pub async fn cancel(&self, caller: &Principal<CanCall>, call: &CallRef) -> Result<(), Refusal> {
@@ -91,6 +106,9 @@ impl CallLookup {
         let unknown = || Refusal::not_found("background call in this session");
         let mut job = self.durable.read(org, key).await?.ok_or_else(unknown)?;
         let conflict = |why: &str| Refusal::new(Code::Conflict, format!("The call cannot be retried: {why}."));
+        if job.kind == CallKind::Repeat {
+            return Err(conflict("it only repeated another call; retry that one, which the list of dead calls has"));
+        }
         if job.state != CallState::Dead {
             return Err(conflict(&format!("it is {}, not dead", job.state.name())));
         }

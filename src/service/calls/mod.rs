@@ -10,3 +10,4 @@ pub mod pipeline;
 mod repeats;
 pub mod response;
 mod running;
+mod windows;

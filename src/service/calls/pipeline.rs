@@ -14,7 +14,8 @@ use super::confirm::{Confirmation, Confirmations};
 use super::dedup::Dedup;
 use super::durable::DurableCalls;
 use super::repeats::{self, Arrival, Repeat};
-use super::response::{CallResponse, Finished};
+use super::response::{CallResponse, Finished, Question};
+use super::windows::{self, Entry};
 use crate::base::detach::run_to_end;
 use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
 use crate::infra::store::calls::Insertion;
@@ -27,7 +28,7 @@ use crate::service::access::{CanCall, Principal};
 use crate::service::admission::{Action, Limiter};
 use crate::service::catalog::Compiler;
 
-/// An insert is tried again only if another request took the same id and gave it up.
+/// An insert is tried again only if another request took the same id or window and gave it up.
 const MAX_INSERTS: usize = 10;
 /// A claim may take this long even if its call's timeout is shorter, so that a healthy store is never blamed.
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
@@ -72,20 +73,20 @@ impl Calls {
 
     async fn run(&self, call: &mut Call) -> Result<CallResponse, Refusal> {
         let checked = call.check(&self.compiler).await;
-        // A durable call usually learns that it is a repeat when it tries to take its id. One that fails its check or
-        // needs confirming never gets that far, yet a repeat is owed its first result, so the store is asked now.
-        let may_end_early = checked.as_ref().map_or(true, Checked::asks_first);
+        // A durable call usually learns that it is a repeat when it tries to take its id. One that fails its check, needs
+        // confirming or falls into a window never gets that far, yet is owed its id's result, so the store is asked now.
+        let may_end_early = checked.as_ref().map_or(true, |checked| checked.needs_token || checked.window.is_some());
         if may_end_early
             && call.running.durable
+            && !call.request.id_is_generated
             && let Some(repeat) = Box::pin(repeats::in_store(&self.durable, call)).await?
         {
             return Ok(self.answer_repeat(call, repeat));
         }
         match checked {
-            Ok(checked) if checked.asks_first() => Box::pin(self.confirm_and_deliver(call, &checked)).await,
+            Ok(checked) if checked.needs_token => Box::pin(self.confirm_and_deliver(call, &checked)).await,
             Ok(checked) => self.deliver(call, &checked).await,
-            Err(Rejected::Failure(failure)) => Ok(self.fail(call, failure).into()),
-            Err(Rejected::Refusal(refusal)) => Err(refusal),
+            Err(rejected) => self.reject(call, rejected),
         }
     }
 
@@ -93,12 +94,9 @@ impl Calls {
         self.limiter.check_rate(&call.org, Action::Confirm)?;
         let spent = match self.confirmations.check(&call.org.tenant, &checked.tool.record, &call.request).await? {
             Confirmation::Given(spent) => spent,
-            Confirmation::Needed(token) => {
-                let ask = "This tool runs only after the person agrees; tell them what it will do and ask them first";
-                let finished = self.fail(call, Failure::not_sent(Outcome::NeedsConfirmation, ask));
-                return Ok(Finished { confirmation_token: Some(token), ..finished }.into());
-            }
+            Confirmation::Needed(token) => return self.ask(call, checked, token).await,
         };
+        call.spent_a_token = true;
         let response = self.deliver(call, checked).await;
         if response.as_ref().map_or(true, CallResponse::sent_nothing) {
             self.confirmations.give_back(&call.org.tenant, spent).await;
@@ -106,31 +104,60 @@ impl Calls {
         response
     }
 
+    /// Nobody is asked about a repeat, since a second yes would run the call a second time.
+    async fn ask(&self, call: &Call, checked: &Checked, token: String) -> Result<CallResponse, Refusal> {
+        if let Some(repeat) = windows::find(&self.dedup, &self.durable, call, checked).await? {
+            return Ok(self.answer_repeat(call, repeat));
+        }
+        let question = match call.prompt(checked).await {
+            Ok(prompt) => Some(Box::new(Question { prompt, token })),
+            Err(rejected) => return self.reject(call, rejected),
+        };
+        let ask = "This tool runs only after the person agrees; tell them what it will do and ask them first";
+        Ok(Finished { question, ..self.fail(call, Failure::not_sent(Outcome::NeedsConfirmation, ask)) }.into())
+    }
+
     async fn deliver(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
         if call.running.durable {
             return Box::pin(self.deliver_durably(call, checked)).await;
         }
+        let window = match &checked.window {
+            Some(window) => match Box::pin(windows::in_memory(&self.dedup, call, window)).await {
+                Entry::Repeat(repeat) => return Ok(self.answer_repeat(call, repeat)),
+                Entry::First(guard) => Some(Box::new(guard)),
+            },
+            None => None,
+        };
         let report = self.attempt(call, checked).await;
-        Ok(call.finished(report).into())
+        let finished = call.finished(report);
+        window.into_iter().for_each(|guard| guard.finish(&finished.report));
+        Ok(finished.into())
     }
 
     /// A job or an `at_most_once` call first takes its id in the store, so that no other replica runs it too.
     async fn deliver_durably(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
         for _ in 0..MAX_INSERTS {
+            let window = match &checked.window {
+                Some(window) => match windows::in_store(&self.durable, call, checked, window).await? {
+                    Entry::Repeat(repeat) => return Ok(self.answer_repeat(call, repeat)),
+                    Entry::First(opening) => Some(opening),
+                },
+                None => None,
+            };
             let row = call.make_row(checked, &self.durable.keyring).await?;
             let (tenant, claim) = (Arc::clone(&call.org.tenant), (!call.request.background).then(|| row.clone()));
+            let deadline = call.admission.at + checked.timeout.max(SHORTEST_WAIT);
             let insertion = match claim {
-                Some(_) => {
-                    self.durable.claim_by(call.admission.at + checked.timeout.max(SHORTEST_WAIT), &tenant, row).await?
-                }
-                None => self.durable.enqueue(&tenant, row).await?,
+                Some(_) => self.durable.claim_by(deadline, &tenant, row, window).await?,
+                None => self.durable.enqueue(&tenant, row, window).await?,
             };
             match (insertion, claim) {
                 (Insertion::Done, None) => return Ok(call.queued(CallState::Queued, false)),
-                (Insertion::Done, Some(claim)) => {
+                (Insertion::Done, Some(mut claim)) => {
                     let running = Arc::clone(&call.running);
                     let attempt = self.attempt(call, checked);
                     let report = self.durable.watch_for_cancel(&tenant, &claim.id, &running.signal, attempt).await;
+                    claim.cancelled = running.was_left();
                     self.durable.settle_claim(&tenant, claim, &report).await;
                     return Ok(call.finished(report).into());
                 }
@@ -160,6 +187,13 @@ impl Calls {
         })
     }
 
+    fn reject(&self, call: &Call, rejected: Rejected) -> Result<CallResponse, Refusal> {
+        match rejected {
+            Rejected::Failure(failure) => Ok(self.fail(call, failure).into()),
+            Rejected::Refusal(refusal) => Err(refusal),
+        }
+    }
+
     /// Ends a call that never got to its attempt.
     fn fail(&self, call: &Call, failure: Failure) -> Finished {
         let (invocation, started) = (&call.request.invocation, call.admission.at);
@@ -170,7 +204,8 @@ impl Calls {
         match repeat {
             Repeat::Ended(report) => call.replayed(report).into(),
             Repeat::Queued(state) => call.queued(state, true),
-            Repeat::CancelledAhead => self.fail(call, Failure::cancelled(false)).into(),
+            Repeat::StillRunning => call.replayed(Arc::new(Failure::still_running().into())).into(),
+            Repeat::Cancelled => self.fail(call, Failure::cancelled(false)).into(),
         }
     }
 }

@@ -22,7 +22,14 @@ pub struct Finished {
     pub call_id: RuntimeId,
     pub report: Arc<Report>,
     pub replayed: bool,
-    pub confirmation_token: Option<String>,
+    /// Only with `needs_confirmation`.
+    pub question: Option<Box<Question>>,
+}
+
+pub struct Question {
+    pub prompt: String,
+    /// The call has to come again with this.
+    pub token: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -48,11 +55,14 @@ pub struct CallResult<'a> {
     pub error: Option<String>,
     /// The request may have reached the endpoint, and its answer was lost.
     pub maybe_delivered: bool,
-    /// This is the result of an earlier request with the same ids.
+    /// This is the result of an earlier request, which had the same ids or opened the tool's repeat window.
     pub replayed: bool,
     /// With `needs_confirmation`: send the same call again with it. For the runtime, never for the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmation_token: Option<&'a str>,
+    /// With `needs_confirmation`: what to ask the person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmation_prompt: Option<&'a str>,
 }
 
 /// A background call that is committed.
@@ -61,7 +71,7 @@ pub struct Queued {
     #[schema(value_type = String)]
     pub call_id: RuntimeId,
     pub state: CallState,
-    /// An earlier request with the same ids queued it.
+    /// An earlier request queued it, which had the same ids or opened the tool's repeat window.
     pub replayed: bool,
 }
 
@@ -117,7 +127,8 @@ impl Finished {
             error: report.error(),
             maybe_delivered: report.reach() == Reach::MaybeDelivered,
             replayed: self.replayed,
-            confirmation_token: self.confirmation_token.as_deref(),
+            confirmation_token: self.question.as_ref().map(|question| &*question.token),
+            confirmation_prompt: self.question.as_ref().map(|question| &*question.prompt),
         }
     }
 }
@@ -130,8 +141,7 @@ impl Serialize for Finished {
 
 impl CallStatus {
     pub fn new(call_id: RuntimeId, state: CallState, attempts: Vec<AttemptInfo>, report: Option<Arc<Report>>) -> Self {
-        let finished =
-            |report| Finished { call_id: call_id.clone(), report, replayed: false, confirmation_token: None };
+        let finished = |report| Finished { call_id: call_id.clone(), report, replayed: false, question: None };
         Self { response: report.map(finished), call_id, state, attempts }
     }
 }

@@ -1,6 +1,7 @@
 //! A call in progress, as those who wait for it or cancel it see it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::SetOnce;
@@ -16,6 +17,7 @@ pub struct Running {
     pub durable: bool,
     /// Set to `None` if the call ends without a result that its repeats may share.
     result: SetOnce<Option<Arc<Report>>>,
+    was_left: AtomicBool,
 }
 
 /// A request that wants the call's result. It is dropped when its caller hangs up.
@@ -25,13 +27,19 @@ impl Running {
     /// Comes with its first waiter.
     pub fn new(delivery: Delivery, background: bool) -> (Arc<Self>, Waiter) {
         let durable = background || delivery == Delivery::AtMostOnce;
-        let running = Arc::new(Self { signal: AbortSignal::new(delivery), durable, result: SetOnce::new() });
+        let (signal, was_left) = (AbortSignal::new(delivery), AtomicBool::new(false));
+        let running = Arc::new(Self { signal, durable, result: SetOnce::new(), was_left });
         (Arc::clone(&running), Waiter(running))
     }
 
     pub fn join(self: Arc<Self>) -> Waiter {
         self.signal.add_waiter();
         Waiter(self)
+    }
+
+    /// Until the call has ended, this says whether a client has cancelled it or gone without its result.
+    pub fn was_left(&self) -> bool {
+        self.was_left.load(Relaxed) || self.signal.is_cancelled()
     }
 
     pub fn end(&self, report: Option<Arc<Report>>) {
@@ -49,6 +57,7 @@ impl Waiter {
 
 impl Drop for Waiter {
     fn drop(&mut self) {
+        self.0.was_left.store(true, Relaxed);
         self.0.signal.remove_waiter();
     }
 }

@@ -14,7 +14,8 @@ use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::headers::{self, Headers, Sending};
 use crate::model::tool::request_map::RequestMap;
 use crate::model::tool::{
-    DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_TIMEOUT_MS, Overflow, SignatureScheme, ToolName, ToolRecord,
+    Annotations, DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_REPEAT_WINDOW_SECS, MAX_TIMEOUT_MS, Overflow,
+    SignatureScheme, ToolName, ToolRecord,
 };
 
 /// `None` if omitted, `Some(None)` if null.
@@ -55,6 +56,10 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<bool>)]
     pub ask_first: Given<bool>,
+    /// What the person is asked, such as `Refund order {id}?`. Each name in braces is a declared argument.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>, max_length = 500)]
+    pub confirm_prompt: Given<Text<0, 500>>,
     /// App tools only: the call ends as soon as the app is told.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<bool>)]
@@ -63,10 +68,18 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>, max_length = 200)]
     pub filler: Given<Text<0, 200>>,
+    /// MCP's hints for clients, replaced as a whole. By default they follow from the method and `delivery`.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Annotations>)]
+    pub annotations: Given<Box<Annotations>>,
     /// Whether a call may be sent again or aborted, and where its repeats are caught.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Delivery>)]
     pub delivery: Given<Delivery>,
+    /// For this long, an equal call in the same session gets the first one's result, whatever its `call_id`.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 0, maximum = 3600)]
+    pub repeat_window_secs: Given<Number<0, MAX_REPEAT_WINDOW_SECS>>,
     /// Webhooks only: up to ten headers for every call, replaced as a whole and never shown again.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
@@ -131,9 +144,12 @@ impl ToolFields {
             url,
             timeout_ms,
             ask_first,
+            confirm_prompt,
             action_only,
             filler,
+            annotations,
             delivery,
+            repeat_window_secs,
             headers,
             signature_scheme,
             result_max_bytes,
@@ -150,6 +166,10 @@ impl ToolFields {
         set(&mut tool.timeout_ms, timeout_ms.map(|ms| ms.map_or(DEFAULT_TIMEOUT_MS, Number::get)));
         set(&mut tool.delivery, delivery.map(Option::unwrap_or_default));
         set(&mut tool.ask_first, ask_first.map(Option::unwrap_or_default));
+        let sentence = |text: Text<0, 500>| Some(trimmed(text.into())).filter(|text| !text.is_empty());
+        set(&mut tool.confirm_prompt, confirm_prompt.map(|prompt| prompt.and_then(sentence)));
+        set(&mut tool.annotations, annotations);
+        set(&mut tool.repeat_window_secs, repeat_window_secs.map(|secs| secs.map(Number::get)));
         set(&mut tool.action_only, action_only.map(Option::unwrap_or_default));
         set(&mut tool.filler, filler.map(|filler| filler.map(Into::into)));
         set(&mut tool.signature_scheme, signature_scheme.map(Option::unwrap_or_default));

@@ -1,5 +1,6 @@
 //! What must hold between a tool's fields, whichever of them a write changed.
 
+use crate::base::bounded::Text;
 use crate::base::json::{self, quoted};
 use crate::dispatch::webhook::{self, Template};
 use crate::infra::egress::ToolUrl;
@@ -8,7 +9,7 @@ use crate::model::schema;
 use crate::model::tool::auth::Auth;
 use crate::model::tool::headers::{self, Sending};
 use crate::model::tool::request_map::{RequestMap, Source};
-use crate::model::tool::{Definition, ToolKind, Webhook};
+use crate::model::tool::{Definition, ToolKind, Webhook, prompt};
 
 const MAX_MAPPING_BYTES: usize = 64 << 10;
 const MAX_RESULT_FIELDS: usize = 100;
@@ -16,6 +17,10 @@ const MAX_PATH_STEPS: usize = 16;
 
 pub fn check(tool: &Definition) -> Result<(), Refusal> {
     check_result_fields(tool.result_fields.as_deref())?;
+    prompt::check(tool).map_err(|problem| Refusal::invalid("confirm_prompt", problem))?;
+    if let Some(title) = tool.annotations.as_ref().and_then(|annotations| annotations.title.clone()) {
+        Text::<1, 200>::try_from(title).map_err(|problem| Refusal::invalid("annotations.title", problem))?;
+    }
     match &tool.kind {
         ToolKind::Webhook(webhook) => check_webhook(tool, webhook),
         ToolKind::App { .. } => Ok(()),

@@ -1,7 +1,9 @@
 //! This replica's replay memory: its running and recent calls, by which it recognises a repeat.
 //! The organisations that have anything in it get equal shares.
 
+mod open_windows;
 mod result_cache;
+mod window_guard;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +11,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use self::open_windows::OpenWindows;
+pub use self::open_windows::Opened;
 use self::result_cache::ResultCache;
+pub use self::window_guard::WindowGuard;
 use super::response::{CallResponse, Finished};
 use super::running::{Running, Waiter};
 use crate::base::clock::{self, Millis};
@@ -41,6 +46,7 @@ struct OrgCalls {
     ended: ResultCache,
     cancels: HashMap<CallKey, Cancel>,
     cancels_by_age: VecDeque<(CallKey, Millis)>,
+    windows: OpenWindows,
 }
 
 /// The cancel of a call that sent nothing, or has not come yet.
@@ -153,7 +159,8 @@ impl Dedup {
         let mut state = self.state.lock();
         state.orgs.retain(|_, memory| {
             memory.expire(now - REMEMBERED);
-            memory.bytes() > 0 || !memory.running.is_empty()
+            memory.windows.expire(now);
+            memory.bytes() > 0 || !memory.running.is_empty() || memory.windows.has_running()
         });
         state.trim_all(self.max_bytes);
     }
@@ -180,9 +187,12 @@ impl Dedup {
 
 impl DedupGuard {
     pub(super) fn finish(mut self, response: &CallResponse) {
-        let CallResponse::Finished(Finished { report, replayed: false, .. }) = response else {
-            self.remembered = Some(Known::Stored);
-            return;
+        let report = match response {
+            CallResponse::Finished(Finished { report, replayed, .. }) if !(*replayed && self.running.durable) => report,
+            CallResponse::Finished(_) | CallResponse::Queued(_) => {
+                self.remembered = Some(Known::Stored);
+                return;
+            }
         };
         // Don't share confirmation tokens or aborted calls with repeats: each must run on its own.
         let was_abandoned = report.outcome() == Outcome::Cancelled && !self.running.signal.is_cancelled();
@@ -236,19 +246,22 @@ impl OrgCalls {
     }
 
     fn bytes(&self) -> usize {
-        (self.ended.len() + self.cancels.len()) * ID_BYTES + self.ended.result_bytes
+        (self.ended.len() + self.cancels.len()) * ID_BYTES + self.ended.result_bytes + self.windows.bytes
     }
 
     /// Results go before ids, but keep a quarter of the share: under steady load, ids would
     /// otherwise fill it, and no result could be replayed even a moment later.
     fn trim(&mut self, share: usize) {
         while self.bytes() > share {
-            let ids_fit = (self.ended.without_result() + self.cancels.len()) * ID_BYTES <= share / 4 * 3;
+            let id_bytes = (self.ended.without_result() + self.cancels.len()) * ID_BYTES;
+            let ids_fit = id_bytes + self.windows.bytes <= share / 4 * 3;
             if ids_fit && self.ended.forget_oldest_result() {
                 METRICS.replay_results_evicted.inc();
                 continue;
             }
-            if self.cancels.len() * ID_BYTES > share / 4 || !self.ended.forget_oldest() {
+            if self.windows.bytes > share / 4 {
+                self.windows.close_soonest();
+            } else if self.cancels.len() * ID_BYTES > share / 4 || !self.ended.forget_oldest() {
                 let Some((key, _)) = self.cancels_by_age.pop_front() else { return };
                 self.cancels.remove(&key);
             }

@@ -14,7 +14,6 @@ use super::Known;
 use crate::base::clock::Millis;
 use crate::base::json::Raw;
 use crate::model::call::{CallKey, Fingerprint};
-use crate::model::failure::{Failure, Wording};
 use crate::model::report::Report;
 
 const CHUNK_BYTES: usize = 16 << 10;
@@ -155,13 +154,7 @@ impl CachedResult {
     }
 
     fn size(&self) -> usize {
-        let failure = self.report.failure.as_ref().map_or(0, |failure| {
-            let (Wording::Clause(text) | Wording::Sentence(text)) = &failure.wording;
-            size_of::<Failure>() + text.len()
-        });
-        let dropped = self.report.dropped.as_ref().map_or(0, |dropped| dropped.text().len());
-        let notice = self.report.notice.as_ref().map_or(0, String::len);
-        size_of::<Self>() + self.json.as_ref().map_or(0, Bytes::len) + failure + dropped + notice
+        size_of::<Self>() + self.json.as_ref().map_or(0, Bytes::len) + self.report.heap_bytes()
     }
 }
 
