@@ -26,6 +26,7 @@ mod hostile;
 mod jobs;
 mod layers;
 mod limits;
+mod mcp;
 mod operating;
 mod ops;
 mod outcomes;

@@ -8,6 +8,7 @@ use rmcp::model::Tool;
 use serde_json::json;
 
 use super::encode::ours;
+use super::meta;
 use crate::api::unread;
 use crate::base::json::{self, Document};
 use crate::model::id::RuntimeId;
@@ -35,6 +36,6 @@ fn listed(tool: &Definition) -> json::Raw {
     let mut listed = Tool::new(name.clone(), description.clone(), schema);
     listed.annotations = Some(ours(json!(Annotations::of(tool))));
     let own = json!({"ask_first": ask_first, "filler": filler, "timeout_ms": timeout_ms, "delivery": delivery});
-    listed.meta = Some(ours(json!({"toolgate/tool": own})));
+    listed.meta = Some(ours(json!({meta::LISTED: own})));
     json::Raw::of(&listed)
 }

@@ -10,6 +10,7 @@ use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
 
 const PREFIX: &str = "toolgate/";
+pub const LISTED: &str = "toolgate/tool";
 pub const VARIABLES: &str = "toolgate/variables";
 
 #[derive(Default)]
@@ -39,6 +40,8 @@ impl Meta {
                 "toolgate/confirmed" => meta.confirmed = decode(&key, value)?,
                 "traceparent" => meta.traceparent = decode(&key, value)?,
                 "tracestate" => meta.tracestate = decode(&key, value)?,
+                // OpenAI Agents copies a tool's listed `_meta` into each of its calls.
+                LISTED => continue,
                 // A misspelt key would otherwise switch off a safeguard without a word.
                 _ if key.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX)) => {
                     return Err(Refusal::invalid("_meta", format!("has the unknown key {}", quoted(&key))));

@@ -20,6 +20,7 @@ use crate::model::call::CallRequest;
 use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
 use crate::service::access::{CanCall, Principal};
+use crate::service::calls::confirm;
 use crate::service::calls::pipeline::Calls;
 use crate::service::calls::response::{CallResponse, Finished};
 
@@ -76,6 +77,9 @@ impl ServerHandler for McpServer {
             }
             None => None,
         };
+        if confirmation_token.as_deref().is_some_and(|token| !confirm::has_the_form_of_a_token(token)) {
+            return Err(json_rpc_error(Refusal::invalid("requestState", "is not one that this server gave out")));
+        }
         let calling = self.0.call(request.name.to_string(), confirmation_token);
         let finished = client.ct.run_until_cancelled(calling).await;
         let finished =

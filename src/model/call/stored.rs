@@ -48,7 +48,7 @@ pub struct StoredCall {
     pub at_most_once: bool,
     pub sent: bool,
     pub in_doubt: bool,
-    /// A claim that has ended also has this set if a client left without its result.
+    /// A claim that has ended also has this set if its client left without its result.
     pub cancelled: bool,
     pub lease: i64,
     pub retries: i64,

@@ -20,7 +20,7 @@ pub type WindowKey = [u8; 16];
 #[derive(Clone, Copy)]
 pub struct WindowRule {
     pub length: Millis,
-    /// The window outlasts the first call only if a client left without its result.
+    /// The window outlasts the first call only if its client left without its result.
     pub retries_only: bool,
 }
 

@@ -44,20 +44,18 @@ pub fn fill(tool: &Definition, arguments: &Raw) -> String {
     let (known, invented): (Vec<_>, Vec<_>) =
         document.root().entries().partition(|(name, _)| declared.contains(name.as_ref()));
     let shown_invented = invented.len().min(MAX_UNDECLARED);
-    let room = (TOTAL_ROOM / (known.len() + shown_invented).max(1)).max(MIN_ROOM);
+    let sentence: Vec<_> = tool.confirm_prompt.iter().flat_map(|sentence| pieces(sentence)).collect();
+    let placeholders: Vec<_> = sentence.iter().filter_map(Piece::argument).collect();
+    let placed: HashSet<_> = placeholders.iter().copied().collect();
+    // An argument that the sentence names twice takes two shares.
+    let shares = known.len() + shown_invented + placeholders.len() - placed.len();
+    let room = (TOTAL_ROOM / shares.max(1)).max(MIN_ROOM);
     let values: HashMap<_, _> = known.iter().map(|(name, value)| (name.as_ref(), in_words(*value, room))).collect();
 
-    let sentence: Vec<_> = tool.confirm_prompt.iter().flat_map(|sentence| pieces(sentence)).collect();
-    let (mut prompt, mut placed) = (String::new(), HashSet::new());
-    for piece in sentence {
-        prompt += match piece {
-            Piece::Text(text) => text,
-            Piece::Argument(name) => {
-                placed.insert(name);
-                values.get(name).map_or("(not given)", String::as_str)
-            }
-        };
-    }
+    let prompt = String::from_iter(sentence.iter().map(|piece| match *piece {
+        Piece::Text(text) => text,
+        Piece::Argument(name) => values.get(name).map_or("(not given)", String::as_str),
+    }));
     let omitted = known.iter().map(|(name, _)| name.as_ref()).filter(|name| !placed.contains(name));
     let mut rest: Vec<_> = omitted.map(|name| format!("{} {}", spoken(name), values[name])).collect();
     rest.extend(invented[..shown_invented].iter().map(|(name, value)| member(name, *value, room)));
@@ -68,6 +66,12 @@ pub fn fill(tool: &Definition, arguments: &Raw) -> String {
         (Some(_), false) => format!("{prompt} With {rest}."),
         (None, true) => format!("Run {}?", spoken(&tool.name)),
         (None, false) => format!("Run {} with {rest}?", spoken(&tool.name)),
+    }
+}
+
+impl<'a> Piece<'a> {
+    fn argument(&self) -> Option<&'a str> {
+        if let Self::Argument(name) = self { Some(name) } else { None }
     }
 }
 

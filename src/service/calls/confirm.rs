@@ -11,6 +11,7 @@ use crate::model::call::ParsedCall;
 use crate::model::id;
 use crate::model::tool::ToolRecord;
 
+const TOKEN_PREFIX: &str = "tgc_";
 const LIFETIME: Millis = 5 * 60_000;
 
 pub struct Confirmations(pub Store);
@@ -24,6 +25,11 @@ pub enum Confirmation {
 pub struct SpentToken {
     id: String,
     expires_at: Millis,
+}
+
+/// Only the store can say more, and it cannot tell a token that was never issued from one that is spent or expired.
+pub fn has_the_form_of_a_token(text: &str) -> bool {
+    text.strip_prefix(TOKEN_PREFIX).is_some_and(|digits| hex::decode_to_slice(digits, &mut [0; 16]).is_ok())
 }
 
 impl Confirmations {
@@ -42,7 +48,7 @@ impl Confirmations {
                 .chain_update(tool.version.to_be_bytes());
             hex::encode(bound.chain_update(token.trim()).finalize())
         };
-        let fresh = id::generate("tgc_");
+        let fresh = id::generate(TOKEN_PREFIX);
         let (given_id, fresh_id) = (call.confirmation_token.as_deref().map(row_id), row_id(&fresh));
         let store = self.0.of(org);
         let spend_or_issue = store.write(move |db| {

@@ -21,7 +21,11 @@ pub struct Running {
 }
 
 /// A request that wants the call's result. It is dropped when its caller hangs up.
-pub struct Waiter(Arc<Running>);
+pub struct Waiter {
+    call: Arc<Running>,
+    /// It is the request that brought the call, and no repeat.
+    is_first: bool,
+}
 
 impl Running {
     /// Comes with its first waiter.
@@ -29,15 +33,15 @@ impl Running {
         let durable = background || delivery == Delivery::AtMostOnce;
         let (signal, was_left) = (AbortSignal::new(delivery), AtomicBool::new(false));
         let running = Arc::new(Self { signal, durable, result: SetOnce::new(), was_left });
-        (Arc::clone(&running), Waiter(running))
+        (Arc::clone(&running), Waiter { call: running, is_first: true })
     }
 
     pub fn join(self: Arc<Self>) -> Waiter {
         self.signal.add_waiter();
-        Waiter(self)
+        Waiter { call: self, is_first: false }
     }
 
-    /// Until the call has ended, this says whether a client has cancelled it or gone without its result.
+    /// Until the call has ended, this says whether its own client has cancelled it or hung up.
     pub fn was_left(&self) -> bool {
         self.was_left.load(Relaxed) || self.signal.is_cancelled()
     }
@@ -49,7 +53,7 @@ impl Running {
 
 impl Waiter {
     pub async fn result(self, timeout: Option<Duration>) -> Option<Arc<Report>> {
-        let ended = async { self.0.result.wait().await.clone() };
+        let ended = async { self.call.result.wait().await.clone() };
         let Some(timeout) = timeout else { return ended.await };
         tokio::time::timeout(timeout, ended).await.unwrap_or_else(|_| Some(Arc::new(Failure::still_running().into())))
     }
@@ -57,7 +61,9 @@ impl Waiter {
 
 impl Drop for Waiter {
     fn drop(&mut self) {
-        self.0.was_left.store(true, Relaxed);
-        self.0.signal.remove_waiter();
+        if self.is_first {
+            self.call.was_left.store(true, Relaxed);
+        }
+        self.call.signal.remove_waiter();
     }
 }

@@ -5,6 +5,7 @@ mod app_sockets;
 mod ask_first;
 mod formats;
 mod grpc;
+mod prompts;
 mod schemas;
 
 use serde_json::{Value, json};

@@ -75,11 +75,13 @@ async fn every_door_continues_its_callers_trace() {
     let grpc = Grpc::connect(gateway.addr).await.with("traceparent", &traceparent(2, true));
     assert!(grpc.call(CallRequest { tool: tool.name.clone(), ..Default::default() }).await.unwrap().ok);
     drop(grpc);
-    let mcp = gateway.request(Method::POST, "/v1/agents/a1/mcp").header("traceparent", traceparent(3, true));
-    let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool.name}});
-    Reply::to(mcp.header("accept", "application/json, text/event-stream").json(&message)).await.expect(200);
+    let mcp = || gateway.request(Method::POST, "/v1/agents/a1/mcp");
+    let params = json!({"name": tool.name, "_meta": {"traceparent": traceparent(4, true)}});
+    let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    Reply::to(mcp().header("traceparent", traceparent(3, true)).json(&message)).await.expect(200);
+    Reply::to(mcp().json(&message)).await.expect(200);
 
-    assert_continue(&named(&collector.spans_of(gateway).await, "call"), &[1, 2, 3]);
+    assert_continue(&named(&collector.spans_of(gateway).await, "call"), &[1, 2, 3, 4]);
     assert!(origin.requests().iter().all(|seen| seen.header("traceparent").is_none()));
 }
 

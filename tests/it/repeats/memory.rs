@@ -66,3 +66,19 @@ async fn a_cancel_and_a_claim_outlast_a_flood_of_calls() {
         call(&flood, "unwanted").await.failure("cancelled", false);
     }
 }
+
+#[tokio::test]
+async fn windows_stay_within_their_organisations_share() {
+    let (gateway, origin) = start().await;
+    let quiet = windowed(&gateway.new_org("quiet").await, &origin.url(), "standard").await;
+    let flood = windowed(&gateway, &origin.url(), "standard").await;
+    let ask = async |tool: &Tool, number: u32| {
+        replayed(&tool.call_with(json!({"session_id": "s", "arguments": {"number": number}})).await, "ok")
+    };
+    assert!(!ask(&quiet, 0).await);
+    for number in 0..30 {
+        assert!(!ask(&flood, number).await);
+    }
+    assert!((1.0..=MAX_BYTES.into()).contains(&gateway.metrics().await.sum("toolgate_replay_bytes", &[])));
+    assert_eq!([ask(&quiet, 0).await, ask(&flood, 29).await, ask(&flood, 0).await], [true, true, false]);
+}

@@ -6,6 +6,8 @@ mod claims;
 mod joining;
 mod memory;
 mod resends;
+mod stored_windows;
+mod windows;
 
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -24,6 +26,13 @@ async fn tool(api: &Api, url: &str, delivery: &str) -> Tool {
 fn fields(delivery: &str) -> Value {
     let any = json!({"type": "object"});
     json!({"delivery": delivery, "timeout_ms": 30_000, "parameters_dialect": "json_schema", "parameters": any})
+}
+
+/// The same, with a repeat window of an hour.
+async fn windowed(api: &Api, url: &str, delivery: &str) -> Tool {
+    let mut fields = fields(delivery);
+    fields["repeat_window_secs"] = json!(3600);
+    api.tool_with(url, fields).await
 }
 
 /// An origin that answers once its gate is open.

@@ -13,6 +13,9 @@ pub fn newer_tools() -> Vec<(&'static str, Value)> {
     let schema = |schema: Value| ("parameters", json!({"parameters_dialect": "json_schema", "parameters": schema}));
     let repeated = Value::from_iter((0..65).map(|n| (format!("p{n}"), json!({"pattern": "a"}))));
     vec![
+        ("repeat_window_secs", json!({"repeat_window_secs": 0})),
+        ("confirm_prompt", json!({"confirm_prompt": "Sure?"})),
+        ("annotations", json!({"annotations": {"readOnlyHint": true}})),
         ("auth.params", auth("params", json!({"audience": "shop"}))),
         ("auth.client_auth", auth("client_auth", json!("form"))),
         schema(json!({"$ref": "#/$defs/a", "$defs": {"a": {"type": "object"}}})),
@@ -33,7 +36,8 @@ async fn it_is_stored_under_a_kind_that_the_first_release_cannot_read_until_it_i
         };
         assert_eq!(kind().await, "needs a later toolgate");
         let leading_lookahead = json!({"type": "object", "properties": {"a": {"pattern": "^(?!b)a"}}});
-        let plain = json!({"auth": null, "parameters_dialect": "json_schema", "parameters": leading_lookahead});
+        let plain = json!({"auth": null, "parameters_dialect": "json_schema", "parameters": leading_lookahead,
+            "repeat_window_secs": null, "confirm_prompt": null, "annotations": null});
         gateway.patch(&tool.path(), plain).await.expect(200);
         assert_eq!(kind().await, "webhook");
     }

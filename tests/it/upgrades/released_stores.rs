@@ -120,7 +120,8 @@ async fn a_definition_holds_only_what_format_1_knows_or_is_kept_from() {
         json json_schema kind method mtls name oauth2_client_credentials parameters parameters_dialect path query \
         request result_fields result_max_bytes result_overflow scope secret_hint shrink signature_scheme standard \
         standard_webhooks timeout_ms token_url tool type url variable webhook";
-    let newer = "basic_raw client_auth params";
+    let newer = "annotations basic_raw client_auth confirm_prompt destructiveHint idempotentHint openWorldHint params \
+        readOnlyHint repeat_window_secs title";
     let document = Gateway::start().await.get("/openapi.json").await.expect(200).json;
     let mut words = BTreeSet::new();
     collect_words(&document["components"]["schemas"]["Definition"], &document, &mut words);

@@ -3,7 +3,7 @@
 //! `.ci/extended side_by_side` builds that release and runs these. Each test runs in both directions.
 
 use super::*;
-use crate::support::{App, Ca, Gateway, Origin, Protocol, Site, Tool, reply, tool_body};
+use crate::support::{App, Ca, Gateway, JsonBody, Origin, Protocol, Reply, Site, Tool, reply, tool_body};
 
 async fn sites() -> [[Site; 2]; 2] {
     let binary = std::env::var("TOOLGATE_RELEASED_BIN").expect("run this with `.ci/extended side_by_side`");
@@ -80,6 +80,25 @@ async fn a_claim_a_confirmation_and_a_revocation_of_either_hold_on_the_other() {
         eventually("the key to spread", async || under_key.call().await.status == 200).await;
         delete(&writer, &format!("/v1/keys/{}", text(&key["id"]))).await;
         eventually("the revocation to spread", async || under_key.call().await.status == 401).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and a released binary"]
+async fn the_window_of_an_mcp_booking_disturbs_neither() {
+    for [first, second] in sites().await {
+        let (writer, reader, origin) = (first.start().await, second.start().await, Origin::start().await);
+        let booking = shared_tool(&writer, &reader, &origin.url(), json!({"delivery": "at_most_once"})).await;
+        writer.put("/v1/agents/a1/tools", json!({"tool_ids": [booking.id]})).await.expect(200);
+        let message = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": booking.name}});
+        let request = writer.request(http::Method::POST, "/v1/agents/a1/mcp").header("toolgate-session", "s1");
+        let reply = Reply::to(request.header("accept", "application/json, text/event-stream").json(&message)).await;
+
+        let id = text(&reply.json["result"]["_meta"]["toolgate/call"]["call_id"]);
+        once(&reader, &format!("/v1/calls/{id}?session_id=s1"), "state", "done").await;
+        booking.via(&reader).call_with(json!({"call_id": "job", "background": true})).await.expect(202);
+        once(&reader, "/v1/calls/job", "state", "done").await;
+        assert_eq!(reader.get("/v1/calls?state=dead").await.expect(200).json["data"], json!([]));
     }
 }
 

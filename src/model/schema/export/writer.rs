@@ -114,6 +114,8 @@ impl<'a, 'r> Writer<'a, 'r> {
             let (keyword, written) = match (&**keyword, value.kind()) {
                 (name, _) if LEFT_OUT.contains(&name) || is_before_2019 && SINCE_2019.contains(&name) => continue,
                 ("id", _) if is_draft_4 => continue,
+                // It would have clients copy an argument into a header, which a proxy may trust and we do not check.
+                ("x-mcp-header", _) if self.reader == Reader::Mcp => continue,
                 ("items", Kind::Array) => ("prefixItems".into(), self.list(value)),
                 ("additionalItems", _) if is_tuple => ("items".into(), self.schema(value)),
                 ("additionalItems", _) => continue,
