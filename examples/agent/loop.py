@@ -49,7 +49,7 @@ def answer(call: Json, call_tool: CallTool) -> str:
     """What the model is told. It never sees the confirmation token."""
     response = call_tool(call)
     if response["outcome"] == "needs_confirmation":
-        if input(f"Run {call['tool']} with {call['arguments']}? [y/N] ").strip().lower() != "y":
+        if input(f"{response['confirmation_prompt']} [y/N] ").strip().lower() != "y":
             return json.dumps({"error": "The person said no."})
         response = call_tool(call | {"confirmation_token": response["confirmation_token"]})
     told = response["result"]

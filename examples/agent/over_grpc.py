@@ -33,6 +33,7 @@ def main() -> None:
                 "notice": response.notice,
                 "error": response.error,
                 "confirmation_token": response.confirmation_token,
+                "confirmation_prompt": response.confirmation_prompt,
             }
 
         try:

@@ -95,6 +95,13 @@ def test_an_ask_first_tool_runs_only_after_a_yes(agent, gateway, origin):
     assert len(origin.received) == 1
 
 
+def test_the_model_is_given_the_notice(agent, gateway, origin):
+    tool = gateway.create_webhook("list_orders", origin.url, result_max_bytes=10)
+    gateway.request("PUT", "/v1/agents/demo/tools", {"tool_ids": [tool["id"]]})
+
+    assert "The answer was cut at 10 bytes" in agent("list_orders", "{}").stdout
+
+
 def test_a_refusal_stops_the_agent(agent, gateway):
     stranger = replace(gateway, key="tg_not_a_key_of_this_gateway")
     refusal = stranger.request("GET", "/v1/agents/demo/tools", expect=401)

@@ -16,7 +16,7 @@ PARAMETERS = {"type": "object", "properties": {"id": {"type": "integer"}}, "requ
 LOOKUP = ("lookup_order", {"id": 2**70 + 1})
 REFUND = ("refund", {"id": 7})
 OLD_CLIENTS = ["1.x", "current-with-initialize"]
-INVALID_REQUEST, INVALID_PARAMS, PARSE_ERROR = -32600, -32602, -32700
+INVALID_REQUEST, INVALID_PARAMS, PARSE_ERROR, MISSING_CAPABILITY = -32600, -32602, -32700, -32021
 
 
 @pytest.fixture(autouse=True)
@@ -42,8 +42,17 @@ def test_lists_and_calls_the_agents_tools(gateway, origin, sdk):
     seen = use_mcp(gateway, LOOKUP, sdk=sdk)
 
     assert seen["revision"] == ("2026-07-28" if sdk == "current" else "2025-11-25")
+    facts = {"timeout_ms": 10_000, "delivery": "standard"}
+    for tool in seen["tools"]:
+        assert tool["_meta"]["toolgate/tool"].pop("filler", None) is None
     assert seen["tools"] == [
-        {"name": name, "description": "A test tool.", "inputSchema": PARAMETERS}
+        {
+            "name": name,
+            "description": "A test tool.",
+            "inputSchema": PARAMETERS,
+            "annotations": {"readOnlyHint": False, "idempotentHint": False},
+            "_meta": {"toolgate/tool": {"ask_first": name == "refund", **facts}},
+        }
         for name in ["lookup_order", "refund"]
     ]
     [result] = seen["results"]
@@ -101,8 +110,7 @@ def test_another_organisation_sees_nothing(gateway, origin):
 def test_ask_first_asks_the_person_each_time(gateway, origin, person, runs):
     seen = use_mcp(gateway, REFUND, REFUND, person=person)
 
-    assert len(seen["asked"]) == 2
-    assert all("refund" in question and '"id":7' in question for question in seen["asked"])
+    assert seen["asked"] == ["Run refund with id 7?"] * 2
     assert [result["isError"] for result in seen["results"]] == [not runs] * 2
     assert len(origin.received) == runs
     assert "tgc_" not in json.dumps(seen), "the model must not see a token"
@@ -115,11 +123,41 @@ def test_ask_first_is_an_error_for_a_client_without_the_round_trip(gateway, orig
     seen = use_mcp(gateway, REFUND, LOOKUP, sdk=sdk, person=person)
 
     refused, next_call = seen["results"]
-    assert refused["error"]["code"] == INVALID_REQUEST
+    assert refused["error"]["code"] == (MISSING_CAPABILITY if sdk == "current" else INVALID_REQUEST)
     assert refused["error"]["data"]["code"] == "needs_confirmation"
+    assert refused["error"]["data"]["confirmation_prompt"] == "Run refund with id 7?"
     assert "tgc_" not in json.dumps(seen)
     assert not next_call["isError"]
     assert [json.loads(request.body)["tool"] for request in origin.received] == ["lookup_order"]
+
+
+def test_a_client_that_asks_by_itself_names_the_tool_in_a_header(gateway, origin, sdk):
+    [result] = use_mcp(gateway, REFUND, sdk=sdk, headers={"Toolgate-Confirmed": "refund"})[
+        "results"
+    ]
+
+    assert not result["isError"]
+    assert len(origin.received) == 1
+
+
+def test_javascript_sends_variables_with_an_accent(gateway, origin):
+    program = """
+        const [url, key] = process.argv.slice(1);
+        const headers = {
+          Authorization: `Bearer ${key}`,
+          "Content-Type": "application/json",
+          "Toolgate-Variables": JSON.stringify({ name: "Jos\\u00e9" }),
+        };
+        const params = { name: "lookup_order", arguments: { id: 7 } };
+        const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params });
+        fetch(url, { method: "POST", headers, body }).then((response) => response.text());
+    """
+    url = f"http://{gateway.api}/v1/agents/a1/mcp"
+
+    subprocess.run(["node", "-e", program, url, gateway.key], check=True, timeout=120)
+
+    [request] = origin.received
+    assert json.loads(request.body)["variables"] == {"name": "José"}
 
 
 def test_refusals_are_json_rpc_errors(gateway, origin):

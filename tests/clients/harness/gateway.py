@@ -64,6 +64,13 @@ class Gateway:
     def call(self, tool: str, **fields: object) -> Any:
         return self.request("POST", "/v1/calls", {"tool": tool, **fields})
 
+    def metric(self, series: str) -> float:
+        """`series` is the name and the labels, as /metrics writes them."""
+        with closing(HTTPConnection(self.ops, timeout=_PATIENCE_SECS)) as connection:
+            connection.request("GET", "/metrics")
+            lines = connection.getresponse().read().decode().splitlines()
+        return float(dict(line.rsplit(" ", 1) for line in lines if line)[series])
+
 
 def find_binary() -> Path:
     binary = Path(os.environ.get("TOOLGATE_BIN", _DEBUG_BINARY)).resolve()

@@ -22,13 +22,18 @@ class Received:
 
 @dataclass
 class Origin:
-    """Gives every request `status` and `answer`: bytes as they are, anything else as JSON."""
+    """Gives every request `status` and `answer`: bytes as they are, anything else as JSON.
+
+    An answer waits for `gate`. A `silent` origin gives none, and sets `hung_up` once it is left.
+    """
 
     url: str = ""
     status: int = 200
     silent: bool = False
     answer: object = field(default_factory=lambda: {"state": "shipped"})
     received: list[Received] = field(default_factory=list)
+    gate: threading.Event = field(default_factory=threading.Event)
+    hung_up: threading.Event = field(default_factory=threading.Event)
 
 
 @contextmanager
@@ -36,6 +41,7 @@ def run_origin(ca: trustme.CA) -> Iterator[Origin]:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     ca.issue_cert("127.0.0.1").configure_cert(tls)
     origin = Origin()
+    origin.gate.set()
     with ThreadingHTTPServer(("127.0.0.1", 0), _handler_for(origin)) as server:
         # Handshakes happen on each connection's thread, so a silent peer blocks no other.
         server.socket = tls.wrap_socket(
@@ -46,6 +52,7 @@ def run_origin(ca: trustme.CA) -> Iterator[Origin]:
         try:
             yield origin
         finally:
+            origin.gate.set()
             server.shutdown()
 
 
@@ -60,7 +67,9 @@ def _handler_for(origin: Origin) -> type[BaseHTTPRequestHandler]:
                 self.close_connection = True
                 with suppress(OSError):
                     self.rfile.read()
+                origin.hung_up.set()
                 return
+            origin.gate.wait()
             answer = origin.answer
             if not isinstance(answer, bytes):
                 answer = json.dumps(answer).encode()

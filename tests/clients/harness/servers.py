@@ -1,11 +1,11 @@
-"""nginx and Node as endpoints, each on a port of loopback."""
+"""nginx and Node as endpoints or proxies, each on a port of loopback."""
 
 import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 _NODE_ENDPOINTS = Path(__file__).resolve().parents[1] / "node_endpoints.js"
@@ -15,20 +15,42 @@ _PATIENCE_SECS = 30
 @contextmanager
 def run_nginx(folder: Path, pem: Path, directives: str) -> Iterator[int]:
     """Gives the port. `pem` has the key and the chain, and `directives` go in the server block."""
+    port = free_port()
+    directives = directives.replace("LISTEN", f"listen 127.0.0.1:{port} ssl")
+    with _nginx(folder, port, f"ssl_certificate {pem}; ssl_certificate_key {pem}; {directives}"):
+        yield port
+
+
+def run_proxy(folder: Path, port: int, upstream: str, key: str) -> AbstractContextManager[None]:
+    """Adds a key to each request, for a client that cannot send one."""
+    directives = f"""
+        listen 127.0.0.1:{port};
+        location / {{
+            proxy_pass http://{upstream};
+            proxy_http_version 1.1;
+            proxy_set_header Host $http_host;
+            proxy_set_header Authorization "Bearer {key}";
+        }}
+    """
+    return _nginx(folder, port, directives)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def _nginx(folder: Path, port: int, directives: str) -> Iterator[None]:
     program = shutil.which("nginx")
     assert program, "nginx is not on PATH: `.ci/run test_clients` installs it"
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
     kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     config = folder / f"nginx-{port}.conf"
     config.write_text(f"""
         daemon off; master_process off; pid nginx-{port}.pid; events {{}}
         http {{
             access_log off; {" ".join(f"{kind}_temp_path {folder};" for kind in kinds)}
-            server {{
-                ssl_certificate {pem}; ssl_certificate_key {pem};
-                {directives.replace("LISTEN", f"listen 127.0.0.1:{port} ssl")}
-            }}
+            server {{ {directives} }}
         }}
     """)
     with _running([program, "-e", "stderr", "-p", folder, "-c", config]) as process:
@@ -37,7 +59,7 @@ def run_nginx(folder: Path, pem: Path, directives: str) -> Iterator[int]:
             assert process.poll() is None, "nginx exited while starting"
             assert time.monotonic() < deadline, "nginx did not start to listen"
             time.sleep(0.02)
-        yield port
+        yield
 
 
 @contextmanager
