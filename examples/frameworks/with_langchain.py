@@ -8,10 +8,13 @@ from typing import Any
 
 from fastmcp import Client
 from fastmcp.client.elicitation import ElicitResult
+from fastmcp.client.transports import StreamableHttpTransport
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest, wrap_tool_call
 from langchain.mcp import MCPAdapter
 from langchain.messages import ToolMessage
 from mcp.types import TextContent
+
+from lasting_http import http_client
 
 # Above the longest timeout that a tool can have, so that Toolgate is the one to end a slow call.
 TIMEOUT_SECS = 35
@@ -35,6 +38,8 @@ async def toolgate(
         status = "error" if result.is_error else "success"
         return ToolMessage(text, name=name, tool_call_id=call_id, status=status)
 
-    async with Client(url, auth=key, timeout=TIMEOUT_SECS, elicitation_handler=confirm) as client:
+    headers = {"Authorization": f"Bearer {key}"}
+    transport = StreamableHttpTransport(url, headers, httpx_client_factory=http_client)
+    async with Client(transport, timeout=TIMEOUT_SECS, elicitation_handler=confirm) as client:
         tools = await MCPAdapter(client).list_tools()
         yield wrap_tool_call(tools=tools)(call)

@@ -9,6 +9,8 @@ from agents.mcp import MCPServerStreamableHttp, MCPToolMetaContext
 from agents.tool_context import ToolContext
 from mcp.types import Tool
 
+from lasting_http import http_client
+
 # Above the longest timeout that a tool can have, so that Toolgate is the one to end a slow call.
 TIMEOUT_SECS = 35
 
@@ -23,8 +25,9 @@ def toolgate(url: str, key: str, context: dict[str, Any]) -> MCPServerStreamable
     def asks_first(_run: object, _agent: object, tool: Tool) -> bool:
         return bool(tool.meta and tool.meta["toolgate/tool"]["ask_first"])
 
+    headers = {"Authorization": f"Bearer {key}"}
     return MCPServerStreamableHttp(
-        {"url": url, "headers": {"Authorization": f"Bearer {key}"}},
+        {"url": url, "headers": headers, "httpx_client_factory": http_client},
         client_session_timeout_seconds=TIMEOUT_SECS,
         max_retry_attempts=2,
         tool_meta_resolver=meta,

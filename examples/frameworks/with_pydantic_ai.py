@@ -7,6 +7,8 @@ from fastmcp.client.elicitation import ElicitResult
 from pydantic_ai import ModelRetry, RunContext
 from pydantic_ai.mcp import CallToolFunc, MCPToolset, ToolResult
 
+from lasting_http import http_client
+
 # Above the longest timeout that a tool can have, so that Toolgate is the one to end a slow call.
 TIMEOUT_SECS = 35
 
@@ -27,7 +29,7 @@ def toolgate(
 
     return MCPToolset(
         url,
-        auth=key,
+        http_client=http_client({"Authorization": f"Bearer {key}"}),
         read_timeout=TIMEOUT_SECS,
         process_tool_call=call,
         elicitation_handler=confirm,

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from importlib import import_module
 
@@ -108,6 +108,40 @@ def test_a_slow_booking_that_is_retried_happens_once(gateway, origin, driver, mo
     assert gateway.metric("toolgate_calls_replayed_total") >= 1
     [told] = script.told
     assert "shipped" in told
+
+
+def test_a_booking_whose_connection_is_lost_happens_once(gateway, origin, driver):
+    script, connections = script_for(gateway, "book", "look_up"), []
+    origin.gate.clear()
+
+    async def relay(reader, writer):
+        connections.append(writer)
+        upstream_reader, upstream = await asyncio.open_connection(*gateway.api.split(":"))
+        await asyncio.gather(pipe(reader, upstream), pipe(upstream_reader, writer))
+
+    async def pipe(reader, writer):
+        with closing(writer), suppress(ConnectionError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    @asynccontextmanager
+    async def through_a_relay():
+        async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
+            port = server.sockets[0].getsockname()[1]
+            script.url = script.url.replace(gateway.api, f"127.0.0.1:{port}")
+            async with driver.connect(script) as run:
+                yield run
+
+    async def lose_the_connection(_):
+        await until(lambda: origin.received)
+        for connection in connections:
+            connection.transport.abort()
+        origin.gate.set()
+
+    converse(through_a_relay(), lose_the_connection)
+
+    assert [sent["tool"] for sent in envelopes(origin)] == ["book", "look_up"]
+    assert ["shipped" in told for told in script.told] == [True, True]
 
 
 def test_a_model_that_asks_again_is_told_so(gateway, origin, driver):

@@ -2,7 +2,7 @@
 
 use serde_json::{Number, Value};
 
-use super::{Ambiguity, Kind, Node};
+use super::{Ambiguity, Decimal, Kind, Node};
 
 /// This byte occurs in no UTF-8, so it can end any part of the canonical form.
 const END: u8 = 0xff;
@@ -42,6 +42,13 @@ pub fn write_by_value(out: &mut Vec<u8>, node: Node) -> Result<(), Ambiguity> {
         let float = number.as_f64().unwrap_or_default();
         let whole = number.as_i128().or((float.fract() == 0.0 && float.abs() < 1e20).then_some(float as i128));
         out.extend(whole.map_or_else(|| format!("{float:e}"), |whole| whole.to_string()).bytes());
+    })
+}
+
+/// The same, but with no rounding: only numbers of exactly the same value are written alike.
+pub fn write_by_exact_value(out: &mut Vec<u8>, node: Node) -> Result<(), Ambiguity> {
+    write_with(out, node, &|out, number| {
+        out.extend(Decimal::of(number).map_or_else(|| number.text().to_owned(), |value| value.to_string()).bytes());
     })
 }
 

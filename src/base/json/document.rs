@@ -140,21 +140,6 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// An integer as plain digits, such as `42` for `42.0` or `4.2e1`. `None` if that would take over `max_digits`.
-    pub fn plain_integer(self, max_digits: usize) -> Option<String> {
-        let (mantissa, exponent) = self.text().split_once(['e', 'E']).unwrap_or((self.text(), "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let digits = [whole, fraction].concat();
-        let digits = digits.trim_start_matches(['-', '0']);
-        if digits.is_empty() {
-            return Some("0".into());
-        }
-        let length = exponent.parse::<i64>().ok()?.checked_add(digits.len() as i64 - fraction.len() as i64)?;
-        let length = usize::try_from(length).ok().filter(|length| *length <= max_digits)?;
-        let sign = whole.starts_with('-').then_some('-');
-        Some(sign.into_iter().chain(digits.chars().chain(std::iter::repeat('0')).take(length)).collect())
-    }
-
     /// The elements of an array. For an object, its keys and values in turn.
     pub fn items(self) -> impl Iterator<Item = Node<'a>> + Clone {
         let mut rest = &self.spans[1..];
@@ -217,26 +202,6 @@ mod tests {
         for text in ["0.5", "9007199254740993.5", "1.25e1", "10e-2", "1e-99999999999999999999", "\"1\""] {
             assert!(!is_integer(text), "{text}");
         }
-    }
-
-    #[test]
-    fn integers_are_written_plainly_without_rounding() {
-        let plain = |text: &str| Document::parse(text.as_bytes()).unwrap().root().plain_integer(20);
-        for (text, expected) in [
-            ("42.0", "42"),
-            ("-4.2E+1", "-42"),
-            ("0.042e3", "42"),
-            ("4200e-2", "42"),
-            ("-0.0", "0"),
-            ("1e19", "10000000000000000000"),
-            ("9007199254740993.000", "9007199254740993"),
-        ] {
-            assert_eq!(plain(text).as_deref(), Some(expected), "{text}");
-        }
-        assert_eq!(
-            [plain("1e20"), plain("1e9223372036854775807"), plain("1e99999999999999999999")],
-            [None, None, None]
-        );
     }
 
     #[test]

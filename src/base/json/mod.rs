@@ -5,6 +5,7 @@
 
 mod compact;
 mod convert;
+mod decimal;
 mod decode;
 mod document;
 mod scan;
@@ -12,7 +13,8 @@ mod scan;
 use serde::{Deserialize, Serialize};
 
 pub use compact::{compact_len, write_compact, write_list};
-pub use convert::{check_unambiguous, to_number, to_value, write_by_value, write_canonical};
+pub use convert::{check_unambiguous, to_number, to_value, write_by_exact_value, write_by_value, write_canonical};
+pub use decimal::Decimal;
 pub use decode::{DecodeError, FieldError, decode, decode_node, decode_own, present};
 pub use document::{Ambiguity, Document, Kind, Node, SyntaxError};
 

@@ -109,6 +109,12 @@ pub async fn release(db: &mut Connection, id: &str) -> Result<()> {
     Ok(())
 }
 
+/// Frees the id of a repeat whose first call is gone, unless another request has done so and taken the id since.
+pub async fn release_repeat(db: &mut Connection, repeat: &StoredCall) -> Result<()> {
+    let delete = query("DELETE FROM calls WHERE id = $1 AND kind = 'repeat' AND changed_at = $2");
+    delete.bind(&repeat.id).bind(repeat.changed_at).execute(db).await.map(drop)
+}
+
 /// Flags a call that has not ended, and lets an earlier cancel hold until `until`.
 pub async fn flag_cancelled(db: &mut Connection, id: &str, until: Option<Millis>) -> Result<()> {
     let update = query(

@@ -44,6 +44,10 @@ pub struct CallRef {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CallKey([u8; 16]);
 
+/// The hash of all that calls must share to fall into one repeat window. Arguments could be guessed from it, so it is
+/// stored only under seal.
+pub type WindowKey = [u8; 16];
+
 /// The caller's place in its trace, as W3C Trace Context's two headers give it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TraceParent {

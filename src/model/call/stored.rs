@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::window::WindowKey;
-use super::{CallKey, CallState, Fingerprint, Invocation, REMEMBERED, TraceParent};
+use super::{CallKey, CallState, Fingerprint, Invocation, REMEMBERED, TraceParent, WindowKey};
 use crate::base::clock::{self, Millis};
 use crate::base::json::{self, Raw};
 use crate::base::named::named_enum;

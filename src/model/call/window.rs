@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::stored::{CallKind, StoredCall};
-use super::{CallState, Invocation, ParsedCall};
+use super::{CallState, Invocation, ParsedCall, WindowKey};
 use crate::base::clock::{self, Millis};
 use crate::base::json::{self, Node};
 use crate::model::outcome::{Outcome, Reach};
@@ -13,9 +13,6 @@ use crate::model::tool::{Definition, Delivery};
 const RETRY_WINDOW: Millis = 120_000;
 const NOTICE: &str = "This repeats an earlier call with the same arguments, so the tool was not called again, \
                       and this is that call's result.";
-
-/// The hash of all that two calls must share. Arguments could be guessed from it, so it is stored only under seal.
-pub type WindowKey = [u8; 16];
 
 #[derive(Clone, Copy)]
 pub struct WindowRule {
@@ -78,7 +75,7 @@ impl Window {
         let mut sent: Vec<_> = variables.root().members().filter(|(name, _)| is_sent(&text_of(*name))).collect();
         sent.sort_by_cached_key(|(name, _)| text_of(*name));
         for part in [arguments.root()].into_iter().chain(sent.into_iter().flat_map(<[_; 2]>::from)) {
-            json::write_canonical(&mut content, part).expect("a checked call is unambiguous");
+            json::write_by_exact_value(&mut content, part).expect("a checked call is unambiguous");
         }
         Self { key: *Sha256::digest(content).first_chunk().expect("SHA-256 is longer"), rule }
     }
@@ -87,6 +84,11 @@ impl Window {
 /// Whether the repeats that are waiting get this report. If not, they run by themselves.
 pub fn may_be_shared(report: &Report) -> bool {
     report.reach() != Reach::NotSent && report.outcome() != Outcome::Cancelled
+}
+
+/// The tool may have acted on such a call, and nobody will learn how.
+pub fn was_aborted_in_doubt(report: &Report) -> bool {
+    report.reach() == Reach::MaybeDelivered && report.outcome() == Outcome::Cancelled
 }
 
 /// The first call's report, as a repeat gets it.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::base::json::{self, Kind, Node, Raw};
+use crate::base::json::{self, Decimal, Kind, Node, Raw};
 
 /// Enough for 64 bits. `1e999999` would otherwise be a megabyte.
 const MAX_EXPANDED_DIGITS: usize = 20;
@@ -59,7 +59,8 @@ impl Untidy {
                 });
             }
             Kind::Number if self.integers.contains(&value.position()) => {
-                let plain = value.plain_integer(value.text().len().max(MAX_EXPANDED_DIGITS));
+                let plain =
+                    Decimal::of(value).and_then(|exact| exact.plain(value.text().len().max(MAX_EXPANDED_DIGITS)));
                 out.push_str(plain.as_deref().unwrap_or(value.text()));
             }
             _ => out.push_str(value.text()),

@@ -33,6 +33,8 @@ pub struct Call {
     pub request: Box<ParsedCall>,
     pub admission: Admission,
     pub key: CallKey,
+    /// The same as `key`, unless the call takes the place of an aborted one in its window.
+    pub idempotency_key: CallKey,
     pub fingerprint: Fingerprint,
     pub running: Arc<Running>,
     pub span: tracing::Span,
@@ -73,7 +75,21 @@ impl Call {
         let key = invocation.key(&org.id);
         let fingerprint = Fingerprint::of(&request, tool.as_ref().map(ToolEntry::id));
         let span = traces::call("call", &org.id, invocation, request.trace_parent.as_deref());
-        (Self { org, request, admission, key, fingerprint, running, span, spent_a_token: false, tool }, waiter)
+        (
+            Self {
+                org,
+                request,
+                admission,
+                key,
+                idempotency_key: key,
+                fingerprint,
+                running,
+                span,
+                spent_a_token: false,
+                tool,
+            },
+            waiter,
+        )
     }
 
     pub async fn check(&mut self, compiler: &Arc<Compiler>) -> Result<Checked, Rejected> {
@@ -230,7 +246,13 @@ impl Call {
 
     fn conclude(&self, report: Arc<Report>, replayed: bool) -> Finished {
         traces::conclude(&self.span, self.tool.as_ref().map(ToolEntry::name), &report, replayed);
-        Finished { call_id: self.request.invocation.call_id.clone(), report, replayed, question: None }
+        Finished {
+            call_id: self.request.invocation.call_id.clone(),
+            report,
+            replayed,
+            is_provisional: false,
+            question: None,
+        }
     }
 }
 

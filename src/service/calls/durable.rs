@@ -15,8 +15,7 @@ use crate::infra::store::windows::{self, Holder, Opening};
 use crate::infra::store::{self, Store, jobs};
 use crate::infra::tenant::Tenant;
 use crate::model::call::stored::{CLAIM_KEPT, CallKind, StoredCall, StoredRequest};
-use crate::model::call::window::WindowKey;
-use crate::model::call::{CallKey, CallRef, CallState};
+use crate::model::call::{CallKey, CallRef, CallState, WindowKey};
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
 use crate::model::seal::Keyring;
@@ -83,8 +82,8 @@ impl DurableCalls {
         self.store.of(org).write(move |db| Box::pin(async move { calls::insert(db, &row).await.map(drop) })).await
     }
 
-    pub(super) async fn release(&self, org: &Arc<Tenant>, id: String) -> Result<(), Refusal> {
-        Ok(self.store.of(org).write(move |db| Box::pin(async move { calls::release(db, &id).await })).await?)
+    pub(super) async fn release_repeat(&self, org: &Arc<Tenant>, row: StoredCall) -> store::Result<()> {
+        self.store.of(org).write(move |db| Box::pin(async move { calls::release_repeat(db, &row).await })).await
     }
 
     /// Takes an `at_most_once` call's id and its window. A claim that lands after the deadline is given up again.

@@ -124,7 +124,10 @@ impl Calls {
         let window = match &checked.window {
             Some(window) => match Box::pin(windows::in_memory(&self.dedup, call, window)).await {
                 Entry::Repeat(repeat) => return Ok(self.answer_repeat(call, repeat)),
-                Entry::First(guard) => Some(Box::new(guard)),
+                Entry::First(guard) => {
+                    call.idempotency_key = guard.idempotency_key;
+                    Some(Box::new(guard))
+                }
             },
             None => None,
         };
@@ -179,7 +182,7 @@ impl Calls {
             tool: &checked.tool.record,
             prepared: &checked.prepared,
             invocation: &call.request.invocation,
-            key: call.key,
+            key: call.idempotency_key,
             started: call.admission.at,
             timeout: checked.timeout,
             memory: &mut call.admission.memory,
@@ -204,7 +207,9 @@ impl Calls {
         match repeat {
             Repeat::Ended(report) => call.replayed(report).into(),
             Repeat::Queued(state) => call.queued(state, true),
-            Repeat::StillRunning => call.replayed(Arc::new(Failure::still_running().into())).into(),
+            Repeat::StillRunning => {
+                Finished { is_provisional: true, ..call.replayed(Arc::new(Failure::still_running().into())) }.into()
+            }
             Repeat::Cancelled => self.fail(call, Failure::cancelled(false)).into(),
         }
     }

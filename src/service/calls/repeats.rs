@@ -7,9 +7,8 @@ use super::call::Call;
 use super::dedup::{Dedup, DedupGuard, Entered, Known};
 use super::durable::DurableCalls;
 use crate::base::clock;
-use crate::model::call::CallState;
 use crate::model::call::stored::{CLAIM_GRACE, CallKind, StoredCall, StoredRequest};
-use crate::model::call::window::{self, WindowKey};
+use crate::model::call::{CallState, WindowKey, window};
 use crate::model::failure::Failure;
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
@@ -95,7 +94,8 @@ pub async fn of_row(durable: &DurableCalls, call: &Call, row: StoredCall) -> Res
     {
         return Ok(Some(repeat));
     }
-    durable.release(&call.org.tenant, row.id).await.map(|()| None)
+    durable.release_repeat(&call.org.tenant, row).await?;
+    Ok(None)
 }
 
 /// What became of the call that opened a window. `None` if it sent nothing, or its id has passed to another call.
@@ -106,9 +106,9 @@ pub async fn of_first(
     window: WindowKey,
 ) -> Result<Option<Repeat>, Refusal> {
     Ok(match wait_for(durable, call, first, |first| Ok(first.opened(window))).await? {
-        Some(Repeat::Ended(report)) => {
-            window::may_be_shared(&report).then(|| Repeat::Ended(window::repeated(&report).into()))
-        }
+        Some(Repeat::Ended(report)) if !window::may_be_shared(&report) => None,
+        Some(Repeat::Ended(_)) if call.request.background => Some(Repeat::Queued(CallState::Done)),
+        Some(Repeat::Ended(report)) => Some(Repeat::Ended(window::repeated(&report).into())),
         Some(Repeat::Cancelled) => None,
         other => other,
     })
@@ -136,13 +136,14 @@ async fn wait_for(
             }
             compared_with = Some((row.changed_at, Instant::now()));
         }
-        if call.request.background {
+        // A background call waits for a claim as any other does, since it must be queued if that sends nothing.
+        let (is_job, waited) = (row.kind == CallKind::Job, call.admission.at.elapsed());
+        if is_job && call.request.background {
             return Ok(Some(Repeat::Queued(row.state)));
         }
         if let Some(report) = row.report(&durable.keyring)? {
             return Ok(Some(Repeat::Ended(report.into())));
         }
-        let (is_job, waited) = (row.kind == CallKind::Job, call.admission.at.elapsed());
         // The row's own times would say so an hour late, if the clock went back by an hour.
         let is_lost = |(_, since): (_, Instant)| since.elapsed() > clock::duration(row.timeout_ms + CLAIM_GRACE);
         if !is_job && compared_with.is_some_and(is_lost) {
@@ -150,7 +151,7 @@ async fn wait_for(
         }
         // A repeat gives up at its own timeout. But a claim that is past its deadline gets a result, or is taken for
         // lost, within seconds, and that is worth waiting for. A job has no such end.
-        let out_of_time = call.request.timeout.is_some_and(|own| waited >= own);
+        let out_of_time = !call.request.background && call.request.timeout.is_some_and(|own| waited >= own);
         let gives_up = match is_job {
             true => out_of_time || waited >= clock::duration(row.timeout_ms),
             false => out_of_time && clock::now() < row.claim_deadline(),

@@ -22,6 +22,8 @@ pub struct Finished {
     pub call_id: RuntimeId,
     pub report: Arc<Report>,
     pub replayed: bool,
+    /// It says only that an earlier call is still running, so it is not remembered as this one's result.
+    pub is_provisional: bool,
     /// Only with `needs_confirmation`.
     pub question: Option<Box<Question>>,
 }
@@ -141,7 +143,13 @@ impl Serialize for Finished {
 
 impl CallStatus {
     pub fn new(call_id: RuntimeId, state: CallState, attempts: Vec<AttemptInfo>, report: Option<Arc<Report>>) -> Self {
-        let finished = |report| Finished { call_id: call_id.clone(), report, replayed: false, question: None };
+        let finished = |report| Finished {
+            call_id: call_id.clone(),
+            report,
+            replayed: false,
+            is_provisional: false,
+            question: None,
+        };
         Self { response: report.map(finished), call_id, state, attempts }
     }
 }

@@ -34,7 +34,7 @@ pub async fn find(
 
 pub async fn in_memory(dedup: &Arc<Dedup>, call: &Call, window: &Window) -> Entry<WindowGuard> {
     loop {
-        let first = match WindowGuard::open(dedup, call.org.serial, *window, &call.running, !call.spent_a_token) {
+        let first = match WindowGuard::open(dedup, call, *window) {
             Ok(guard) => return Entry::First(guard),
             Err(Opened::Ended(report)) => return Entry::Repeat(Repeat::Ended(window::repeated(&report).into())),
             Err(Opened::Running(first)) => first,

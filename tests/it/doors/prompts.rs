@@ -9,7 +9,9 @@ use super::{URL, full_schema, rpc, text};
 use crate::support::{Api, Gateway, Grpc, Tool, tool_body};
 
 fn fields(sentence: Value) -> Value {
-    let mut fields = full_schema(json!({"type": "object", "properties": {"id": {}, "amount": {}, "short_note": {}}}));
+    let mut fields = full_schema(
+        json!({"type": "object", "properties": {"id": {}, "amount": {}, "payment": {"properties": {"iban": {}}}, "short_note": {}}}),
+    );
     (fields["ask_first"], fields["confirm_prompt"]) = (json!(true), sentence);
     fields
 }
@@ -38,6 +40,9 @@ async fn the_sentence_is_filled_and_what_it_omits_follows() {
             r#"{"it_is_free": true, "short_note": "José's", "id": 7, "amount": null}"#,
             r#"Refund order 7? With short note "José's", amount none and "it_is_free" true."#,
         ),
+        (&worded, &format!(r#"{{"id": 5.{}e6}}"#, "0".repeat(300)), "Refund order 5000000?"),
+        (&worded, &format!(r#"{{"id": -{}}}"#, "12".repeat(150)), "Refund order about -1.212121212121212e299?"),
+        (&worded, r#"{"id": "a\u3164\ufe01❞"}"#, r#"Refund order "a\u{3164}\u{fe01}\❞"?"#),
         (&plain, "{}", "Run cancel order?"),
         (&plain, r#"{"id": [1, {"a": "b"}, []]}"#, r#"Run cancel order with id (1, ("a" "b") and (empty))?"#),
         (
@@ -71,6 +76,20 @@ async fn no_padding_pushes_a_declared_argument_out_or_goes_unsaid() {
     }
     let repeating = asking(&gateway, "repeating", json!("{id}".repeat(125))).await;
     assert!(prompt(&repeating, json!({"id": vec!["x".repeat(200); 100]})).await.len() < 20_000);
+}
+
+#[tokio::test]
+async fn all_that_fits_is_shown_and_declared_members_come_first() {
+    let gateway = Gateway::start().await;
+    let tool = asking(&gateway, "order", Value::Null).await;
+    let items = vec![json!({"note": "", "colour": "red", "sku": "A-1", "qty": 900}); 50];
+    let whole = prompt(&tool, json!({"id": items, "amount": 1, "short_note": "x", "payment": {}})).await;
+    assert_eq!((whole.matches("900").count(), whole.contains("not shown")), (50, false), "{whole}");
+
+    let mut payment = Value::from_iter((0..5000).map(|number| (number.to_string(), 0)));
+    payment["iban"] = json!("X".repeat(100));
+    let crowded = prompt(&tool, json!({"payment": payment})).await;
+    assert!(crowded.starts_with(&format!(r#"Run order with payment ("iban" "{}", "#, "X".repeat(100))), "{crowded}");
 }
 
 #[tokio::test]

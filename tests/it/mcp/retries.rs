@@ -92,3 +92,19 @@ async fn a_booking_is_caught_for_two_minutes_by_the_store() {
         assert_eq!(outcome(&Client::new(&gateway).call(&tool, meta()).await, "ok")["replayed"], is_caught);
     }
 }
+
+#[tokio::test]
+async fn after_an_abort_it_is_sent_under_the_first_calls_idempotency_key() {
+    let (gateway, (origin, gate)) = (Gateway::start().await, stalled().await);
+    let tool = offer(&gateway, &origin.url(), json!({"ask_first": true, "delivery": "idempotent"})).await;
+    let first = Client::new(&gateway).spawn_call(&tool, meta());
+    origin.wait_for_requests(1).await;
+    first.abort();
+    wait_for_in_flight(&gateway, 0).await;
+    gate.open();
+    for _ in 0..2 {
+        outcome(&Client::new(&gateway).call(&tool, meta()).await, "ok");
+    }
+    let keys = Vec::from_iter(origin.requests().iter().map(|seen| seen.header("idempotency-key").unwrap().to_owned()));
+    assert!(keys[0] == keys[1] && keys[1] != keys[2], "{keys:?}");
+}

@@ -1,6 +1,7 @@
 //! The repeat windows of jobs and `at_most_once` calls, which are in the store.
 
 use futures_util::future::join_all;
+use tokio::net::TcpListener;
 
 use super::windows::assert_repeats;
 use super::*;
@@ -113,4 +114,44 @@ async fn an_id_that_has_passed_to_another_end_users_call_is_not_followed() {
     assert!(!replayed(&call_for("reused", "bob").await, "ok"));
     assert!(!replayed(&call_for("other", "ann").await, "ok"));
     assert_eq!(origin.last_request().json()["end_user_id"], "ann");
+}
+
+/// Starts a call that stays in its TLS handshake until the socket is dropped. Later calls go to `origin`.
+async fn first_that_will_send_nothing(gateway: &Gateway, origin: &Origin) -> (Tool, TcpStream) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let tool = windowed(gateway, &format!("https://{}/", listener.local_addr().unwrap()), "at_most_once").await;
+    spawn(&tool, "first");
+    let (socket, _) = listener.accept().await.unwrap();
+    patch(gateway, &tool, json!({"url": origin.url()})).await;
+    (tool, socket)
+}
+
+#[tokio::test]
+async fn copies_of_a_repeat_whose_first_call_sends_nothing_run_once() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let replica = if gateway.site.is_on_postgres() { &gateway.site.start_replica().await } else { &gateway };
+    let (tool, socket) = first_that_will_send_nothing(&gateway, &origin).await;
+    let impatient = async |tool: &Tool| tool.call_with(ids_and("repeat", "timeout_ms", 300)).await;
+    impatient(&tool).await.failure("timeout", true);
+    eventually("the patch to spread", async || replica.get(&tool.path()).await.json["version"] == 2).await;
+    let copies = Vec::from_iter((0..4).flat_map(|_| [spawn(&tool, "repeat"), spawn(&tool.via(replica), "repeat")]));
+    impatient(&tool).await.failure("timeout", true);
+    drop(socket);
+    let replies = join_all(copies).await;
+    assert_eq!(replies.iter().filter(|reply| !replayed(reply.as_ref().unwrap(), "ok")).count(), 1);
+    assert_eq!(origin.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_job_that_repeats_a_call_which_then_sends_nothing_is_delivered() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let (tool, socket) = first_that_will_send_nothing(&gateway, &origin).await;
+    let failing = async {
+        wait_for_in_flight(&gateway, 2).await;
+        tool.call_with(ids_and("impatient", "timeout_ms", 300)).await.failure("timeout", true);
+        drop(socket);
+    };
+    assert!(!tokio::join!(queue(&tool, "job"), failing).0);
+    wait_for_state(&gateway, "job", "done").await;
+    assert_eq!(origin.requests().len(), 1);
 }

@@ -29,6 +29,7 @@ async fn a_repeat_joins_or_is_replayed_under_its_own_id() {
         assert_eq!(first.await.unwrap().outcome("ok").get("notice"), None);
         assert_repeats(&joined.await.unwrap(), "joined", "ok");
         assert_repeats(&call(&tool, "later").await, "later", "ok");
+        assert_repeats(&call(&tool, "impatient").await, "impatient", "ok");
         let request = CallRequest { tool: tool.id.clone(), session_id: "s".into(), ..Default::default() };
         let over_grpc = Grpc::connect(gateway.addr).await.call(request).await.unwrap();
         assert!(over_grpc.replayed && over_grpc.notice.contains("repeats"));
@@ -77,7 +78,8 @@ async fn calls_that_differ_in_anything_but_their_id_are_never_joined() {
             }
         }
         let mut respelt = body;
-        (respelt["arguments"], respelt["variables"]) = (json!(r#"{ "b": "\u0078", "a": 1 }"#), json!({"w": 2, "v": 1}));
+        (respelt["arguments"], respelt["variables"]) =
+            (json!(r#"{ "b": "\u0078", "a": 10.0e-1 }"#), json!({"w": 2, "v": 1}));
         assert!(replayed(&tool.call_with(respelt).await, "ok"));
     }
 }
@@ -120,12 +122,14 @@ async fn a_call_that_sent_nothing_or_got_a_4xx_opens_none() {
 async fn it_closes_after_its_length_however_often_it_is_used() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
     for mode in ["standard", "at_most_once"] {
-        let tool = gateway.tool_with(&origin.url(), json!({"delivery": mode, "repeat_window_secs": 1})).await;
+        let tool = windowed(&gateway, &origin.url(), mode).await;
         let is_new = async || !replayed(&tool.call_with(json!({"session_id": "s"})).await, "ok");
-        assert!(is_new().await);
+        assert_eq!([is_new().await, is_new().await], [true, false]);
+        patch(&gateway, &tool, json!({"repeat_window_secs": 1})).await;
+        eventually("the window to be shortened", is_new).await;
         eventually("the window to close", is_new).await;
     }
-    assert_eq!(origin.requests().len(), 4);
+    assert_eq!(origin.requests().len(), 6);
 }
 
 #[tokio::test]
@@ -163,6 +167,8 @@ async fn one_callers_leaving_or_cancelling_ends_no_others_call() {
     origin.wait_for_requests(2).await;
     gate.open();
     assert!(!replayed(&wanted.await.unwrap(), "ok"));
+    let [aborted, again] = &origin.requests()[..] else { panic!("two requests") };
+    assert_eq!(aborted.header("idempotency-key").unwrap(), again.header("idempotency-key").unwrap());
 }
 
 #[tokio::test]

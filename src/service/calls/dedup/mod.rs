@@ -188,6 +188,7 @@ impl Dedup {
 impl DedupGuard {
     pub(super) fn finish(mut self, response: &CallResponse) {
         let report = match response {
+            CallResponse::Finished(Finished { is_provisional: true, .. }) => return,
             CallResponse::Finished(Finished { report, replayed, .. }) if !(*replayed && self.running.durable) => report,
             CallResponse::Finished(_) | CallResponse::Queued(_) => {
                 self.remembered = Some(Known::Stored);

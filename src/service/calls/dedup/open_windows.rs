@@ -8,7 +8,8 @@ use foldhash::HashMap;
 use tokio::sync::SetOnce;
 
 use crate::base::clock::{self, Millis};
-use crate::model::call::window::{Window, WindowKey};
+use crate::model::call::window::Window;
+use crate::model::call::{CallKey, WindowKey};
 use crate::model::report::Report;
 use crate::service::calls::running::Running;
 
@@ -35,8 +36,15 @@ pub enum Opened {
     Ended(Arc<Report>),
 }
 
+/// What an ended call leaves in its window.
+pub enum Remains {
+    Result(Arc<Report>),
+    /// There is no result to give, so the next call is sent, under this `Idempotency-Key`.
+    Aborted(CallKey),
+}
+
 struct Ended {
-    report: Arc<Report>,
+    remains: Remains,
     at: Millis,
     closes_at: Millis,
 }
@@ -46,29 +54,37 @@ impl OpenWindows {
         if let Some(first) = self.running.get(&window.key) {
             return Some(Opened::Running(Arc::clone(first)));
         }
-        // The tool's window may have been shortened since.
-        let is_open = |ended: &&Ended| clock::now() < ended.closes_at.min(ended.at + window.rule.length);
-        self.ended.get(&window.key).filter(is_open).map(|ended| Opened::Ended(Arc::clone(&ended.report)))
+        match self.remains(window)? {
+            Remains::Result(report) => Some(Opened::Ended(Arc::clone(report))),
+            Remains::Aborted(_) => None,
+        }
     }
 
-    pub fn open(&mut self, window: &Window, first: Arc<FirstCall>) {
+    /// Returns the key of the aborted call whose place this one takes, if any.
+    pub fn open(&mut self, window: &Window, first: Arc<FirstCall>) -> Option<CallKey> {
         self.running.insert(window.key, first);
+        match self.remains(window)? {
+            Remains::Result(_) => None,
+            Remains::Aborted(key) => Some(*key),
+        }
     }
 
-    /// With a report, the window stays open for its length.
-    pub fn leave(&mut self, window: &Window, first: &Arc<FirstCall>, report: Option<Arc<Report>>) {
+    pub fn leave(&mut self, window: &Window, first: &Arc<FirstCall>) {
         // A freshly confirmed call may have taken the window over.
         if let Entry::Occupied(holder) = self.running.entry(window.key)
             && Arc::ptr_eq(holder.get(), first)
         {
             holder.remove();
         }
-        let Some(report) = report else { return };
+    }
+
+    /// The window then stays open for its length.
+    pub fn keep(&mut self, window: &Window, remains: Remains) {
         self.close(window.key);
         let at = clock::now();
-        self.bytes += WINDOW_BYTES + report.heap_bytes();
+        self.bytes += remains.bytes();
         self.by_closing_time.insert((at + window.rule.length, window.key));
-        self.ended.insert(window.key, Ended { report, at, closes_at: at + window.rule.length });
+        self.ended.insert(window.key, Ended { remains, at, closes_at: at + window.rule.length });
     }
 
     pub fn close_soonest(&mut self) {
@@ -90,9 +106,24 @@ impl OpenWindows {
         !self.running.is_empty()
     }
 
-    fn close(&mut self, key: WindowKey) {
+    pub fn close(&mut self, key: WindowKey) {
         let Some(ended) = self.ended.remove(&key) else { return };
         self.by_closing_time.remove(&(ended.closes_at, key));
-        self.bytes -= WINDOW_BYTES + ended.report.heap_bytes();
+        self.bytes -= ended.remains.bytes();
+    }
+
+    fn remains(&self, window: &Window) -> Option<&Remains> {
+        // The tool's window may have been shortened since.
+        let is_open = |ended: &&Ended| clock::now() < ended.closes_at.min(ended.at + window.rule.length);
+        self.ended.get(&window.key).filter(is_open).map(|ended| &ended.remains)
+    }
+}
+
+impl Remains {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Result(report) => WINDOW_BYTES + report.heap_bytes(),
+            Self::Aborted(_) => WINDOW_BYTES,
+        }
     }
 }
