@@ -165,6 +165,7 @@ async fn the_first_release_and_a_tool_that_it_would_misread_exclude_each_other()
 
         let refused = old.run(&["serve"]).await;
         assert!(refused.code == Some(1) && refused.stderr.contains("needs a later toolgate"), "{refused:?}");
-        gateway.patch(&tool.path(), json!({"auth": null, "parameters": null})).await.expect(200);
+        let defaults = fields.as_object().unwrap().keys().map(|field| (field.clone(), Value::Null));
+        gateway.patch(&tool.path(), defaults.collect()).await.expect(200);
     }
 }
