@@ -29,8 +29,10 @@ impl Decimal {
     /// Without an exponent, such as `42` for `4.20e1`. `None` if that would take over `max_digits`.
     pub fn plain(&self, max_digits: usize) -> Option<String> {
         let point = isize::try_from(self.point).ok().filter(|point| point.unsigned_abs() <= max_digits)?;
-        let (zeros, whole_digits) = ("0".repeat((1 - point).max(0).unsigned_abs()), point.max(1).unsigned_abs());
-        let mut text = format!("{zeros}{:0<1$}", self.digits, point.max(0).unsigned_abs());
+        // Not a width in `format!`, which panics above 65,535.
+        let zeros = |count: isize| "0".repeat(count.max(0).unsigned_abs());
+        let mut text = zeros(1 - point) + &self.digits + &zeros(point.max(0) - self.digits.len() as isize);
+        let whole_digits = point.max(1).unsigned_abs();
         if text.len() > max_digits {
             return None;
         }
@@ -76,6 +78,7 @@ mod tests {
             let value = of(text).unwrap();
             assert_eq!((value.plain(20).as_deref(), &*value.to_string()), (plain, scientific), "{text}");
         }
+        assert_eq!(of("1e70000").unwrap().plain(70_001), Some(format!("1{}", "0".repeat(70_000))));
         assert!(of("1e9223372036854775807").is_none() && of("1e99999999999999999999").is_none());
     }
 }
