@@ -14,7 +14,6 @@ pub struct Holder {
 }
 
 /// A window that a call has found closed, and means to open.
-#[derive(Clone)]
 pub struct Opening {
     /// The id of each of its rows, and the lease that the row had then.
     pub rows: Vec<(String, Option<i64>)>,

@@ -58,9 +58,7 @@ pub struct ParsedCall {
 }
 
 /// What a runtime says that it has asked the person about by itself. Only an MCP client can say so.
-#[derive(Clone, Default)]
 pub enum RuntimeConsent {
-    #[default]
     None,
     ThisCall,
     /// Any call to these tools: their names or ids, with commas between them.

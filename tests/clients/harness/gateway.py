@@ -17,6 +17,8 @@ from typing import Any
 
 import trustme
 
+from harness.prometheus import fetch
+
 # Config keys by their dotted names, as in {"limits.org_tools": 5}.
 Settings = Mapping[str, object]
 
@@ -66,9 +68,7 @@ class Gateway:
 
     def metric(self, series: str) -> float:
         """`series` is the name and the labels, as /metrics writes them."""
-        with closing(HTTPConnection(self.ops, timeout=_PATIENCE_SECS)) as connection:
-            connection.request("GET", "/metrics")
-            lines = connection.getresponse().read().decode().splitlines()
+        lines = fetch(self.ops, "/metrics").splitlines()
         return float(dict(line.rsplit(" ", 1) for line in lines if line)[series])
 
 

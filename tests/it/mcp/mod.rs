@@ -11,7 +11,8 @@ use http::{HeaderMap, HeaderValue, Method};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use crate::support::{Api, Gate, Gateway, Origin, Protocol, Reply, Tool, eventually};
+use crate::repeats::{stalled, wait_for_in_flight};
+use crate::support::{Api, Gate, Gateway, Origin, Reply, Tool, eventually};
 
 const PATH: &str = "/v1/agents/a1/mcp";
 
@@ -75,16 +76,6 @@ async fn offer(api: &Api, url: &str, fields: Value) -> Tool {
     let ids = Vec::from_iter(listed["data"].as_array().unwrap().iter().map(|tool| &tool["id"]));
     api.put("/v1/agents/a1/tools", json!({"tool_ids": ids})).await.expect(200);
     tool
-}
-
-async fn stalled() -> (Origin, Gate) {
-    let gate = Gate::default();
-    (Origin::on(Protocol::Http1).behind(&gate).await, gate)
-}
-
-async fn wait_for_in_flight(gateway: &Gateway, calls: u32) {
-    let in_flight = async || gateway.metrics().await.sum("toolgate_calls_in_flight", &[]) == f64::from(calls);
-    eventually(&format!("{calls} calls in flight"), in_flight).await;
 }
 
 /// Asserts an outcome, and returns the result's own fields.

@@ -36,7 +36,7 @@ async fn windowed(api: &Api, url: &str, delivery: &str) -> Tool {
 }
 
 /// An origin that answers once its gate is open.
-async fn stalled() -> (Origin, Gate) {
+pub async fn stalled() -> (Origin, Gate) {
     let gate = Gate::default();
     (Origin::on(Protocol::Http1).behind(&gate).await, gate)
 }
@@ -85,7 +85,7 @@ async fn patch(api: &Api, tool: &Tool, body: Value) {
     api.patch(&tool.path(), body).await.expect(200);
 }
 
-async fn wait_for_in_flight(gateway: &Gateway, calls: u32) {
+pub async fn wait_for_in_flight(gateway: &Gateway, calls: u32) {
     let in_flight = async || gateway.metrics().await.sum("toolgate_calls_in_flight", &[]) == f64::from(calls);
     eventually(&format!("{calls} calls in flight"), in_flight).await;
 }
