@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use super::redact::Secrets;
 use crate::base::json::Raw;
 use crate::model::failure::Failure;
 use crate::model::outcome::{Outcome, Reach};
-use crate::model::report::Report;
+use crate::model::report::{HeaderTexts, Report};
 
 pub enum Answer {
     Http(HttpAnswer),
@@ -25,6 +26,12 @@ pub struct HttpAnswer {
     /// What a model is shown in place of a body that is not text.
     pub binary_description: Option<String>,
     pub garbling: Option<Garbling>,
+    /// Those that the exchange was asked to keep, by their names in lower case.
+    pub headers: Option<Box<HeaderTexts>>,
+    /// What the request signed in with. None of it may be shown.
+    pub secrets: Secrets,
+    /// The request carried one end user's token.
+    pub is_personal: bool,
 }
 
 /// Why an answer's text may not be what its endpoint meant.
@@ -37,9 +44,10 @@ pub enum Garbling {
 }
 
 impl Answer {
+    /// About how many bytes shaping it reads.
     pub fn size(&self) -> usize {
         match self {
-            Self::Http(answer) => answer.text.len(),
+            Self::Http(answer) => (answer.text.len() + answer.header_bytes()) * answer.secrets.count().max(1),
             Self::Json(value) => value.as_ref().map_or(0, |value| value.text().len()),
             Self::Final(_) => 0,
         }
@@ -61,6 +69,21 @@ impl HttpAnswer {
         let reason = self.status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
         let redirect = if self.status.is_redirection() { ", and redirects are not followed" } else { "" };
         let clause = format!("The tool's endpoint answered HTTP {}{reason}{redirect}", self.status.as_u16());
-        Some(Failure::new(Outcome::HttpError, Reach::Answered, clause))
+        let personal = self.is_personal && matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+        Some(Failure { personal, ..Failure::new(Outcome::HttpError, Reach::Answered, clause) })
+    }
+
+    /// Says whether it replaced anything.
+    pub fn redact(&mut self) -> bool {
+        let mut was_redacted = self.secrets.redact(&mut self.text, self.complete);
+        let header_values = self.headers.iter_mut().flat_map(|headers| headers.values_mut());
+        for text in header_values.chain(&mut self.binary_description) {
+            was_redacted |= self.secrets.redact(text, true);
+        }
+        was_redacted
+    }
+
+    fn header_bytes(&self) -> usize {
+        self.headers.iter().flat_map(|headers| headers.iter()).map(|(name, value)| name.len() + value.len()).sum()
     }
 }

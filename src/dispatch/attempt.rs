@@ -2,6 +2,7 @@
 //!
 //! Live calls, background jobs and tests all take it, so what is added here holds for all of them.
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,12 +13,13 @@ use tokio::time::{Instant, timeout_at};
 use super::abort::AbortSignal;
 use super::answer::Answer;
 use super::app::{AppCall, Apps};
-use super::credentials::Credential;
-use super::http::Exchange;
 use super::http::read::ReadLimits;
+use super::http::{Exchange, KeptHeaders};
 use super::own_delay::OwnDelay;
 use super::prepared::{PreparedTool, Target};
 use super::retry::Resends;
+use super::shape::Shaping;
+use super::webhook::{Outgoing, Withheld};
 use crate::base::budget::Share;
 use crate::base::offload::Cost;
 use crate::infra::config;
@@ -51,6 +53,7 @@ pub struct Attempt<'a> {
     pub prepared: &'a PreparedTool,
     pub invocation: &'a Invocation,
     pub key: CallKey,
+    pub withheld: &'a Withheld,
     pub started: Instant,
     /// Counted from `started`. It covers everything, tokens and resends included.
     pub timeout: Duration,
@@ -86,10 +89,9 @@ impl Dispatcher {
         if let Err(failure) = self.pass_gates(attempt, own) {
             return failure.into();
         }
-        let credential = attempt.credential();
         let mut resends = Resends::new(attempt.may_resend(), attempt.deadline());
         loop {
-            let answer = self.transport(attempt, credential, own).await;
+            let answer = self.transport(attempt, own).await;
             let report = attempt.shape(answer).await;
             match resends.after(report) {
                 ControlFlow::Break(report) => return report,
@@ -109,10 +111,18 @@ impl Dispatcher {
         Ok(())
     }
 
-    async fn transport(&self, attempt: &mut Attempt<'_>, credential: &Credential, own: &mut OwnDelay) -> Answer {
-        let Attempt { tool, prepared, invocation, key, .. } = *attempt;
+    async fn transport(&self, attempt: &mut Attempt<'_>, own: &mut OwnDelay) -> Answer {
+        let Attempt { tool, prepared, invocation, key, withheld, .. } = *attempt;
         match &prepared.target {
-            Target::Webhook(endpoint) => endpoint.send(&mut self.exchange(attempt, own), credential, key).await,
+            Target::Webhook(endpoint) => {
+                endpoint
+                    .send(
+                        &mut self.exchange(attempt, own),
+                        &prepared.credential,
+                        Outgoing { invocation, key, withheld },
+                    )
+                    .await
+            }
             &Target::App { action_only } => {
                 let (deadline, in_doubt) = (attempt.deadline(), attempt.signal.in_doubt());
                 let call = AppCall { invocation, action_only, deadline, in_doubt };
@@ -154,7 +164,12 @@ impl Dispatcher {
         Exchange {
             client: &self.client,
             org_id: &attempt.tool.org_id,
-            invocation: attempt.invocation,
+            call: Some(attempt.invocation),
+            kept_headers: match attempt.purpose {
+                Purpose::Live | Purpose::Job => attempt.prepared.shaping.headers_needed(),
+                Purpose::Test => KeptHeaders::All,
+            },
+            secrets: attempt.prepared.secrets.clone(),
             delivery: attempt.tool.definition.delivery,
             in_doubt: attempt.signal.in_doubt(),
             deadline: attempt.deadline(),
@@ -170,14 +185,13 @@ impl Dispatcher {
     }
 }
 
-impl<'a> Attempt<'a> {
-    /// What the request signs in with. It is chosen here, for each attempt, so that it can depend on the caller.
-    fn credential(&self) -> &'a Credential {
-        &self.prepared.own_credential
-    }
-
+impl Attempt<'_> {
     async fn shape(&self, answer: Answer) -> Report {
-        let (shaping, lane) = (&self.prepared.shaping, &self.tenant.lane);
+        let shaping = match self.purpose {
+            Purpose::Live | Purpose::Job => Cow::Borrowed(&self.prepared.shaping),
+            Purpose::Test => Cow::Owned(Shaping { shows_all_headers: true, ..self.prepared.shaping.clone() }),
+        };
+        let lane = &self.tenant.lane;
         if let Some(_inline) = lane.inline(answer.size(), Cost::Linear) {
             return shaping.report_here(answer);
         }

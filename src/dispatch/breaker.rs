@@ -29,7 +29,7 @@ impl Breaker {
     /// A timeout says nothing about the endpoint if the caller allowed less than the tool's own limit.
     pub fn observe(&self, settings: &config::Breaker, report: &Report, had_full_timeout: bool) {
         match report.outcome() {
-            _ if report.failure.as_ref().is_some_and(|failure| failure.own_fault) => {}
+            _ if report.failure.as_ref().is_some_and(|failure| !failure.concerns_the_tool()) => {}
             Outcome::Timeout if !had_full_timeout => {}
             Outcome::Timeout | Outcome::Unreachable | Outcome::TlsError => {
                 self.next_probe_at.store(next_probe(settings), Relaxed);

@@ -9,6 +9,7 @@ pub mod credentials;
 pub mod http;
 pub mod own_delay;
 pub mod prepared;
+pub mod redact;
 pub mod retry;
 pub mod shape;
 pub mod webhook;

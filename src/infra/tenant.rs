@@ -21,6 +21,7 @@ pub struct Tenant {
     pub schema_lane: Lane,
     pub memory: Arc<Budget>,
     pub schema_memory: Arc<Budget>,
+    pub grant_memory: Arc<Budget>,
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
     pub app_sockets: Arc<Budget>,
@@ -31,6 +32,7 @@ pub struct Tenant {
 pub struct Capacity {
     pub memory: Arc<Budget>,
     pub schema_memory: Arc<Budget>,
+    pub grant_memory: Arc<Budget>,
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
     config: Arc<Config>,
@@ -41,6 +43,7 @@ impl Capacity {
         Self {
             memory: Budget::new(config.limits.buffered_bytes),
             schema_memory: Budget::new(config.limits.schema_bytes),
+            grant_memory: Budget::new(config.limits.grant_cache_bytes),
             in_flight: Budget::new(config.limits.in_flight),
             jobs_running: Budget::new(config.background.concurrency),
             config: Arc::clone(config),
@@ -62,6 +65,7 @@ impl Capacity {
             schema_lane: Lane::default(),
             memory: self.memory.part(limits.org_buffered_bytes),
             schema_memory: self.schema_memory.part(limits.org_schema_bytes),
+            grant_memory: self.grant_memory.part(limits.org_grant_cache_bytes),
             in_flight: self.in_flight.part(limits.org_in_flight),
             jobs_running: self.jobs_running.part(background.org_concurrency),
             app_sockets: Budget::new(app.org_sockets),

@@ -27,10 +27,9 @@ pub fn check(input: &[u8]) -> bool {
     let encoding = CODINGS[usize::from(encoding) % CODINGS.len()];
     let charset = [UTF_8, WINDOWS_1252, UTF_16LE, SHIFT_JIS, ISO_2022_JP][usize::from(charset) % 5];
     let shaping = Shaping {
-        max_bytes: usize::from(cap) + 1,
         fields: (mode & 2 != 0).then(|| Arc::new(Fields::new(&KEPT_FIELDS.map(String::from)))),
         overflow: if mode & 1 == 0 { Overflow::Cut } else { Overflow::Shrink },
-        as_text: false,
+        ..Shaping::cut_at(usize::from(cap) + 1)
     };
     let text_bytes = shaping.bytes_needed(BODY_BYTES);
     let read = |chunk| read(body, encoding, charset, chunk, text_bytes);

@@ -1,19 +1,15 @@
 //! A tool that is accepted can be stored, read back and run, and the two dialects agree on its arguments.
 
-use std::sync::LazyLock;
-
 use indexmap::IndexMap;
 
+use super::KEYRING;
 use crate::base::json::{self, Raw};
 use crate::dispatch::prepared::PreparedTool;
 use crate::model::schema::{Dialect, Integers, Parameters};
-use crate::model::seal::Keyring;
 use crate::model::tool::export::Format;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::{Definition, SigningSecrets, ToolRecord, stored};
 use crate::service::control::draft::decode_new_tool;
-
-static KEYRING: LazyLock<Keyring> = LazyLock::new(Keyring::ephemeral);
 
 /// Two lines: the body of a create, and a call's arguments.
 pub fn check(input: &[u8]) -> bool {
@@ -27,7 +23,7 @@ fn checked(input: &[u8]) -> Option<()> {
     let before = shown(&tool.definition);
     tool.definition = stored::decode(stored::encode(&tool.definition).text()).expect("what was stored can be read");
     assert_eq!(shown(&tool.definition), before);
-    PreparedTool::new(&tool, &KEYRING, 1).expect("what was saved can be prepared");
+    PreparedTool::new(&tool, None, &KEYRING, 1).expect("what was saved can be prepared");
     for format in Format::ALL {
         format.export([&tool.definition].into_iter());
     }
@@ -54,7 +50,7 @@ fn checked(input: &[u8]) -> Option<()> {
 fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
     let fields = decode_new_tool(body.as_bytes()).ok()?;
     let blank = FlatDefinition::blank(fields.kind?);
-    let (definition, secrets) = fields.apply(blank).ok()?;
+    let (definition, secrets) = fields.apply(blank, None).ok()?;
     let mut tool = ToolRecord::new("tenant", definition);
     secrets.seal_into(&mut tool, &KEYRING).ok()?;
     tool.sealed_secret = KEYRING.seal(tool.secret_place(), &SigningSecrets::generate()).ok();

@@ -36,7 +36,7 @@ pub fn check(input: &[u8]) -> bool {
     }
     if let Some(error) = &report.error() {
         assert_eq!(
-            crate::base::json::without_quoted(error),
+            crate::base::json::without_quoted(error, |_| false),
             "The app reported an error: \"…\".",
             "the app's words reach the log"
         );

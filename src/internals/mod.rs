@@ -8,14 +8,25 @@ pub mod costly;
 pub mod definition;
 pub mod frame;
 pub mod head;
+mod integration;
 mod oracle;
 pub mod policy;
 pub mod request;
 pub mod steps;
 pub mod url;
 
-use crate::base::json::Raw;
-use crate::model::call::{CallRequest, ParsedCall};
+use std::sync::LazyLock;
+
+use crate::base::json::{self, Raw};
+use crate::dispatch::credentials::Credential;
+use crate::dispatch::webhook::{BaseUrl, Built, Endpoint, Outgoing, Setup, Withheld};
+use crate::model::call::{CallRequest, Invocation, ParsedCall};
+use crate::model::seal::Keyring;
+use crate::model::tool::flat::FlatDefinition;
+use crate::model::tool::headers::Headers;
+use crate::model::tool::{Definition, KindName, Webhook};
+
+static KEYRING: LazyLock<Keyring> = LazyLock::new(Keyring::ephemeral);
 
 /// An input of several parts, one to a line. Missing ones are empty.
 fn lines<const N: usize>(input: &[u8]) -> Option<[&str; N]> {
@@ -31,6 +42,21 @@ fn call(arguments: &str, variables: &str) -> Option<Box<ParsedCall>> {
         ..Default::default()
     };
     request.parse(None).ok().filter(|call| call.arguments_fault.is_none())
+}
+
+/// A mapped tool, before any check.
+fn webhook(url: &str, mapping: &str) -> Option<Webhook> {
+    let (url, request) = (Some(url.to_owned()), Some(json::decode(mapping.as_bytes()).ok()?));
+    let flat = FlatDefinition { url, request, ..FlatDefinition::blank(KindName::Webhook) };
+    Definition::try_from(flat).ok()?.webhook().cloned()
+}
+
+fn endpoint(tool: &Webhook, base_url: Option<&BaseUrl>, saved: &Headers, credential: &Credential) -> Option<Endpoint> {
+    Endpoint::new(tool, Setup { base_url, headers: [saved, &Headers::new()], credential, signing_secrets: None }).ok()
+}
+
+fn build(endpoint: &Endpoint, invocation: &Invocation) -> Result<Built, String> {
+    endpoint.build(Outgoing { invocation, key: invocation.key("tenant"), withheld: &Withheld::default() })
 }
 
 #[cfg(test)]

@@ -17,6 +17,10 @@ pub struct Failure {
     pub connection_failed: bool,
     /// The gateway ran short of something, which says nothing about the tool.
     pub own_fault: bool,
+    /// It concerns one end user's grant, which says nothing about the tool either.
+    pub personal: bool,
+    /// The token endpoint's `error` code. Only a test shows it.
+    pub oauth_error: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,7 +38,16 @@ impl Failure {
     }
 
     pub fn worded(outcome: Outcome, reach: Reach, wording: Wording) -> Self {
-        Self { outcome, reach, wording, retry_after: None, connection_failed: false, own_fault: false }
+        Self {
+            outcome,
+            reach,
+            wording,
+            retry_after: None,
+            connection_failed: false,
+            own_fault: false,
+            personal: false,
+            oauth_error: None,
+        }
     }
 
     pub fn not_sent(outcome: Outcome, clause: impl Display) -> Self {
@@ -67,6 +80,11 @@ impl Failure {
 
     pub fn interrupted() -> Self {
         Self::new(Outcome::Interrupted, Reach::MaybeDelivered, "The call's result was lost")
+    }
+
+    /// Whether it bears on the tool's health, and so on its breaker and its count of failures.
+    pub fn concerns_the_tool(&self) -> bool {
+        !self.own_fault && !self.personal
     }
 
     /// What the model is told: what went wrong, and what became of the request.

@@ -22,6 +22,7 @@ named_enum! {
         CircuitOpen = "circuit_open",
         Cancelled = "cancelled",
         Interrupted = "interrupted",
+        NeedsAuthorization = "needs_authorization",
     }
 }
 
@@ -58,6 +59,7 @@ impl Outcome {
             | Self::UnknownTool
             | Self::InvalidArguments
             | Self::NeedsConfirmation
+            | Self::NeedsAuthorization
             | Self::AppUnavailable
             | Self::Cancelled
             | Self::Interrupted => false,

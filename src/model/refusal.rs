@@ -38,6 +38,7 @@ named_enum! {
         SealingUnavailable = "sealing_unavailable",
         Overloaded = "overloaded",
         StoreUnavailable = "store_unavailable",
+        TokenEndpointFailed = "token_endpoint_failed",
         InternalError = "internal_error",
     }
 }
@@ -64,6 +65,10 @@ impl Refusal {
 
     pub fn invalid(field: &str, problem: impl Display) -> Self {
         Self::at(Code::Validation, field, problem)
+    }
+
+    pub fn invalid_cursor() -> Self {
+        Self::invalid("cursor", "must be a next_cursor of this list")
     }
 
     pub fn not_found(what: &str) -> Self {
@@ -100,6 +105,7 @@ impl Code {
             | Self::ToolUnreadable
             | Self::SealingUnavailable
             | Self::StoreUnavailable
+            | Self::TokenEndpointFailed
             | Self::InternalError => Cause::Service,
             _ => Cause::Request,
         }

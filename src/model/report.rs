@@ -1,5 +1,6 @@
 //! What came of a call. Unlike a refusal, a report is for the model, whether the call went well or not.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::failure::{Failure, Wording};
@@ -19,7 +20,25 @@ pub struct Report {
     pub dropped: Option<Raw>,
     /// Sentences on what the model would otherwise miss. They can quote the answer, so they go into no log.
     pub notice: Option<String>,
+    /// Boxed, since few reports have any and many reports are kept.
+    pub extras: Option<Box<Extras>>,
 }
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Extras {
+    /// Those that the tool has in `result_headers`.
+    pub headers: Option<HeaderTexts>,
+    /// What `result_variables` took from the answer, as an object.
+    pub variables: Option<Raw>,
+    /// With `needs_authorization`, the name of the integration.
+    pub integration: Option<String>,
+    /// Every header of the answer to a test.
+    #[serde(skip)]
+    pub response_headers: Option<HeaderTexts>,
+}
+
+/// Header names, each with its values joined by commas.
+pub type HeaderTexts = IndexMap<String, String>;
 
 impl Report {
     pub fn is_ok(&self) -> bool {
@@ -38,9 +57,15 @@ impl Report {
         self.failure.as_deref().map(Failure::sentence)
     }
 
-    /// The error without the values that it quotes, for places that must hold no argument or answer.
-    pub fn error_for_logs(&self) -> Option<String> {
-        self.error().as_deref().map(json::without_quoted)
+    /// The error without what it quotes, for places that must hold no argument or answer. An error in the arguments
+    /// keeps the names that the tool declares.
+    pub fn error_for_logs(&self, is_declared: impl Fn(&str) -> bool) -> Option<String> {
+        let quotes_names = self.outcome() == Outcome::InvalidArguments;
+        self.error().map(|error| json::without_quoted(&error, |text| quotes_names && is_declared(text)))
+    }
+
+    pub fn extras_mut(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -49,7 +74,8 @@ impl Report {
             size_of::<Failure>() + text.len()
         });
         let json = self.result.iter().chain(&self.dropped).map(|json| json.text().len()).sum::<usize>();
-        failure + json + self.notice.as_ref().map_or(0, String::len)
+        let extras = self.extras.as_ref().map_or(0, |extras| size_of::<Extras>() + json::encoded_len(extras));
+        failure + json + extras + self.notice.as_ref().map_or(0, String::len)
     }
 
     /// This try's report as the whole call's, given the try before it.
@@ -87,6 +113,8 @@ struct StoredReport {
     dropped: Option<Raw>,
     #[serde(skip_serializing_if = "Option::is_none")]
     notice: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extras: Option<Box<Extras>>,
     error: Option<String>,
     reach: Reach,
 }
@@ -94,15 +122,16 @@ struct StoredReport {
 impl From<Report> for StoredReport {
     fn from(report: Report) -> Self {
         let (outcome, reach, error) = (report.outcome(), report.reach(), report.error());
-        let Report { failure: _, status, duration_ms, result, truncated, dropped, notice } = report;
-        Self { outcome, status, duration_ms, result, truncated, dropped, notice, error, reach }
+        let Report { failure: _, status, duration_ms, result, truncated, dropped, notice, extras } = report;
+        Self { outcome, status, duration_ms, result, truncated, dropped, notice, extras, error, reach }
     }
 }
 
 impl From<StoredReport> for Report {
     fn from(stored: StoredReport) -> Self {
-        let StoredReport { outcome, status, duration_ms, result, truncated, dropped, notice, error, reach } = stored;
+        let StoredReport { outcome, status, duration_ms, result, truncated, dropped, notice, extras, error, reach } =
+            stored;
         let failure = error.map(|error| Box::new(Failure::worded(outcome, reach, Wording::Sentence(error.into()))));
-        Self { failure, status, duration_ms, result, truncated, dropped, notice }
+        Self { failure, status, duration_ms, result, truncated, dropped, notice, extras }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::services::Services;
 use crate::base::clock;
 use crate::infra::egress;
-use crate::infra::store::{app_sockets, calls, confirmations, relay};
+use crate::infra::store::{Store, app_sockets, calls, confirmations, consents, grants, relay};
 use crate::service::calls::jobs;
 use crate::service::history::call_log;
 
@@ -16,14 +16,16 @@ pub fn spawn(services: &Services) {
     if let Some(inbox) = services.relay_inbox() {
         tokio::spawn(Arc::new(inbox).read_forever());
     }
-    let Services { history, dedup, store, .. } = services;
+    let Services { catalog, history, dedup, store, .. } = services;
     every(call_log::FLUSH_EVERY, &history.calls, |log| async move { log.flush().await });
     every(history.failures.flush_interval(), &history.failures, |failures| async move { failures.flush().await });
     every(SECOND, dedup, |dedup| async move { dedup.expire(clock::now()) });
     every(SECOND, store, |store| async move { jobs::promote_orphans(&store).await });
     every(SECOND, store, |store| async move { store.close_idle().await });
+    every(SECOND * 5, store, purge_grants);
     every(SECOND * 30, services, follow_own_services);
     every(SECOND * 60, services, expire);
+    every(SECOND * 300, catalog, |catalog| async move { catalog.orgs().iter().for_each(|org| org.sweep_grants()) });
     every(SECOND * 600, &history.calls, |log| async move {
         if let Err(error) = log.expire().await {
             tracing::warn!(%error, "cannot expire the call log");
@@ -57,11 +59,21 @@ async fn expire(Services { access, limiter, store, apps, .. }: Services) {
     limiter.forget_idle();
     // The store logs a failure, and the next round takes what this one left.
     while let Ok(true) = store.write(|db| Box::pin(confirmations::expire_some(db))).await {}
+    while let Ok(true) = store.write(|db| Box::pin(consents::expire_some(db))).await {}
     if apps.relay.is_some() {
         let _ = store.write(|db| Box::pin(app_sockets::expire(db))).await;
         let _ = store.write(|db| Box::pin(relay::expire(db))).await;
     }
     while let Ok(true) = store.write(|db| Box::pin(calls::expire_some(db))).await {}
+}
+
+/// Deletes the grants that ended with their integration's move or deletion.
+async fn purge_grants(store: Store) {
+    while let Ok(Some(set)) = store.query(|db| Box::pin(grants::ended_set(db))).await {
+        if store.write(move |db| Box::pin(async move { grants::purge_some(db, &set).await })).await.is_err() {
+            return;
+        }
+    }
 }
 
 /// The store may move to another address, as in a failover, and the guard has to move with it.

@@ -81,6 +81,7 @@ impl Server {
         Metrics::declare(&METRICS.log_rows_dropped, ["sampled", "store"]);
         Metrics::declare(&METRICS.jobs_ended, ["done", "dead"]);
         Metrics::declare(&METRICS.config_reloads, ["ok", "failed"]);
+        Metrics::declare(&METRICS.grant_refreshes, ["ok", "denied", "failed"]);
         Metrics::declare(&METRICS.mails, ["sent", "failed"]);
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         Ok(Self { services, api, ops, source, _lock, hangup, terminate, interrupt })

@@ -30,7 +30,11 @@ use crate::service::calls::lookup::CallLookup;
 use crate::service::calls::pipeline::Calls;
 use crate::service::catalog::Catalog;
 use crate::service::control::agents::Agents;
+use crate::service::control::consent::Consents;
+use crate::service::control::grants::Grants;
+use crate::service::control::integrations::Integrations;
 use crate::service::control::limits::PlatformLimits;
+use crate::service::control::preview::Previews;
 use crate::service::control::test_calls::TestCalls;
 use crate::service::control::tools::Tools;
 use crate::service::history::History;
@@ -77,7 +81,7 @@ impl Services {
             dedup: Arc::new(Dedup::new(config.limits.replay_max_bytes)),
             durable: Arc::new(DurableCalls::new(store.clone(), keyring.clone(), config.background.clone())),
             history: Arc::new(History {
-                calls: Arc::new(CallLog::new(store.clone(), config.call_log.enabled)),
+                calls: Arc::new(CallLog::new(store.clone(), &config.call_log)),
                 failures: Arc::new(FailureLog::new(catalog.clone(), &config)),
             }),
             apps: Arc::new(Apps {
@@ -128,6 +132,15 @@ impl Services {
         let Self { config, access, catalog, keyring, store, egress, limiter, history, apps, .. } = self.clone();
         let (max_agents, max_tools) = (config.limits.org_agents, config.limits.agent_tools);
         let (failure_window, compiler) = (config.failures.window(), catalog.compiler.clone());
+        let (dispatcher, max_per_org) = (self.dispatcher(), config.limits.org_grants);
+        let grants =
+            Arc::new(Grants { catalog: catalog.clone(), store: store.clone(), keyring: keyring.clone(), max_per_org });
+        let integrations = Integrations {
+            catalog: catalog.clone(),
+            keyring: keyring.clone(),
+            egress: egress.clone(),
+            max_per_org: config.limits.org_integrations,
+        };
         let state = ControlState {
             access,
             bodies: self.bodies(),
@@ -135,10 +148,18 @@ impl Services {
             app_sessions: Arc::new(AppSessions::new(catalog.clone(), limiter.clone(), apps, keyring)),
             call_log: history.calls.clone(),
             catalog,
+            consents: Arc::new(Consents {
+                grants: grants.clone(),
+                limiter: limiter.clone(),
+                client: dispatcher.client.clone(),
+            }),
+            grants: grants.clone(),
+            integrations: Arc::new(integrations),
             limits: Arc::new(PlatformLimits::of(&config)),
             lookup: self.lookup(),
+            previews: Arc::new(Previews { compiler: compiler.clone(), egress: egress.clone(), grants }),
             store: store.clone(),
-            test_calls: Arc::new(TestCalls { store, compiler, egress, limiter, dispatcher: self.dispatcher() }),
+            test_calls: Arc::new(TestCalls { store, compiler, egress, limiter, dispatcher }),
             tools: Arc::new(self.tools()),
         };
         Control::new(state, self.capacity.platform())

@@ -97,6 +97,14 @@ impl Access {
 }
 
 impl<P> Principal<P> {
+    /// For an operation that uses or names an end user's grant, whatever other permission it takes.
+    pub(super) fn check_may_use_grants(&self) -> Result<(), Refusal> {
+        if self.key.grants(Scope::Call) {
+            return Ok(());
+        }
+        Err(Refusal::new(Code::Forbidden, "The key lacks the scope call, which is needed for an end user's grant."))
+    }
+
     /// An operation calls this once its write is committed.
     pub(super) fn audit(&self, action: &'static str, id: &str) {
         audit::write(action, id, &self.org.id, &self.key.id, self.request_id.as_deref());

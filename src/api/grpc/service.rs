@@ -104,7 +104,7 @@ impl GrpcService {
             let tools = org.offered_tools(&agent_id);
             let exported = format.map(|format| format.export(tools.iter().map(|tool| &tool.record.definition)));
             let list = proto::ListAgentToolsResponse {
-                tools: tools.iter().map(|tool| (&tool.record).into()).collect(),
+                tools: tools.iter().map(|tool| (&*tool.record).into()).collect(),
                 tools_json: exported.map(|tools| tools.text().to_owned()).unwrap_or_default(),
             };
             if_room(&org, &list)

@@ -21,7 +21,9 @@ impl From<Refusal> for Status {
             Code::Conflict => Grpc::AlreadyExists,
             Code::SecretUnreadable | Code::ToolUnreadable => Grpc::FailedPrecondition,
             Code::TooLarge | Code::RateLimited => Grpc::ResourceExhausted,
-            Code::SealingUnavailable | Code::Overloaded | Code::StoreUnavailable => Grpc::Unavailable,
+            Code::SealingUnavailable | Code::Overloaded | Code::StoreUnavailable | Code::TokenEndpointFailed => {
+                Grpc::Unavailable
+            }
             Code::InternalError => Grpc::Internal,
         };
         let mut status = Self::new(code, &refusal.message);

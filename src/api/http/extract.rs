@@ -27,7 +27,11 @@ use crate::service::app_sessions::AppSessions;
 use crate::service::calls::lookup::CallLookup;
 use crate::service::catalog::Catalog;
 use crate::service::control::agents::Agents;
+use crate::service::control::consent::Consents;
+use crate::service::control::grants::{GrantRef, Grants};
+use crate::service::control::integrations::Integrations;
 use crate::service::control::limits::PlatformLimits;
+use crate::service::control::preview::Previews;
 use crate::service::control::test_calls::TestCalls;
 use crate::service::control::tools::Tools;
 use crate::service::history::call_log::CallLog;
@@ -41,8 +45,12 @@ pub struct ControlState {
     pub app_sessions: Arc<AppSessions>,
     pub call_log: Arc<CallLog>,
     pub catalog: Arc<Catalog>,
+    pub consents: Arc<Consents>,
+    pub grants: Arc<Grants>,
+    pub integrations: Arc<Integrations>,
     pub limits: Arc<PlatformLimits>,
     pub lookup: Arc<CallLookup>,
+    pub previews: Arc<Previews>,
     pub store: Store,
     pub test_calls: Arc<TestCalls>,
     pub tools: Arc<Tools>,
@@ -166,6 +174,28 @@ impl PathId {
     pub fn runtime_id(self, field: &str) -> Result<RuntimeId, Refusal> {
         RuntimeId::parse(field, self.0)
     }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for GrantRef {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        let ids = Path::<(String, String)>::from_request_parts(parts, state).await;
+        let (integration, end_user_id) = ids.map(|Path(ids)| ids).unwrap_or_default();
+        Ok(Self { integration, end_user_id: RuntimeId::parse("end_user_id", end_user_id)? })
+    }
+}
+
+/// A list's `cursor` and `limit`.
+pub fn query_page(uri: &http::Uri) -> Result<(Option<String>, u32), Refusal> {
+    Ok((query_value(uri, "cursor").filter(|cursor| !cursor.is_empty()), query_number(uri, "limit", 50, 100)?))
+}
+
+/// False if it is absent.
+pub fn query_flag(uri: &http::Uri, name: &str) -> Result<bool, Refusal> {
+    let Some(text) = query_value(uri, name) else { return Ok(false) };
+    let flag = text.trim().to_ascii_lowercase().parse();
+    flag.map_err(|_| Refusal::invalid(name, format!("must be true or false, not {}", json::quoted(&text))))
 }
 
 pub fn query_value(uri: &http::Uri, name: &str) -> Option<String> {

@@ -11,7 +11,7 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{ControlState, agents, app, calls, openapi, platform, tools};
+use super::{ControlState, agents, app, calls, grants, integrations, log, openapi, platform, tools};
 use crate::api::error;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::service::app_sessions::AppSessions;
@@ -28,9 +28,21 @@ pub fn control(state: ControlState) -> Router {
         .routes(routes!(tools::list_tools, tools::create_tool))
         .routes(routes!(tools::read_tool, tools::patch_tool, tools::delete_tool))
         .routes(routes!(tools::rotate_secret))
-        .routes(routes!(tools::tool_calls))
+        .routes(routes!(log::tool_calls))
+        .routes(routes!(log::list_log))
+        .routes(routes!(tools::preview_tool))
         .routes(routes!(tools::test_tool))
         .routes(routes!(tools::test_draft))
+        .routes(routes!(integrations::list_integrations, integrations::create_integration))
+        .routes(routes!(
+            integrations::read_integration,
+            integrations::patch_integration,
+            integrations::delete_integration
+        ))
+        .routes(routes!(grants::list_grants))
+        .routes(routes!(grants::read_grant, grants::put_grant, grants::delete_grant))
+        .routes(routes!(grants::authorize))
+        .routes(routes!(grants::exchange))
         .routes(routes!(agents::agent_tools, agents::set_agent_tools))
         .routes(routes!(platform::read_limits))
         .routes(routes!(platform::list_orgs, platform::create_org))

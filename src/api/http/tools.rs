@@ -1,18 +1,17 @@
 //! `/v1/tools`.
 
-use http::{StatusCode, Uri};
+use http::StatusCode;
 
-use super::extract::{PathId, RequestBody, Service, query_number};
+use super::extract::{PathId, RequestBody, Service};
 use super::openapi::{NewTool, ToolPatch};
-use super::reply::{Page, Reply, listing, no_content, read_reply, write_reply};
+use super::reply::{Reply, listing, no_content, read_reply, write_reply};
 use crate::api::error::{ErrorBody, Rejection};
-use crate::model::refusal::Code;
 use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::control::draft::{Draft, decode_new_tool};
+use crate::service::control::preview::{Preview, PreviewRequest, Previews};
 use crate::service::control::test_calls::{DraftResult, TestCalls, TestRequest, TestResult};
 use crate::service::control::tools::{Rotation, Tools};
 use crate::service::control::{ToolInfo, ToolList, ToolWithSecret};
-use crate::service::history::call_log::{CallLog, ROWS_PER_TOOL, ToolCall};
 
 /// List tools
 ///
@@ -66,26 +65,25 @@ pub async fn rotate_secret(tools: Service<Tools>, caller: Principal<CanWrite>, i
     write_reply(&caller.org, StatusCode::OK, &tools.rotate(&caller, &id, body.optional_json().await?).await?)
 }
 
-/// A tool's recent calls
+/// Preview a call
 ///
-/// Newest first, from the last seven days, without arguments or answers. At volume this is a sample
-/// that favours failures, so never count by it. 503 if the log is off. Scope `agent`.
-#[utoipa::path(get, path = "/v1/tools/{tool_id}/calls", tag = "Tools",
-    params(("limit" = Option<u32>, Query, minimum = 1, maximum = 100, description = "50 by default.")),
-    responses((status = 200, body = inline(Page<ToolCall>)),
-        (status = 502, body = ErrorBody, description = "The store did not answer.")))]
-pub async fn tool_calls(log: Service<CallLog>, caller: Principal<CanRead>, id: PathId, uri: Uri) -> Reply {
-    match log.newest(&caller, &id, query_number(&uri, "limit", 50, ROWS_PER_TOOL)?).await {
-        Err(refusal) if refusal.code == Code::StoreUnavailable && log.is_enabled() => {
-            Err(Rejection(StatusCode::BAD_GATEWAY, refusal))
-        }
-        calls => read_reply(&caller.org, &Page { data: calls?, next_cursor: None }),
-    }
+/// The request as it would be sent, with secrets and signatures masked, or else how the call would fail. It sends nothing,
+/// and fetches no token. Webhook tools only. Scope `agent:write`.
+#[utoipa::path(post, path = "/v1/tools/{tool_id}/preview", tag = "Tests", request_body = Option<PreviewRequest>,
+    responses((status = 200, body = Preview)))]
+pub async fn preview_tool(
+    previews: Service<Previews>,
+    caller: Principal<CanWrite>,
+    id: PathId,
+    body: RequestBody,
+) -> Reply {
+    read_reply(&caller.org, &previews.preview(&caller, &id, body.optional_json().await?).await?)
 }
 
 /// Test a saved tool
 ///
-/// Sends one real, signed call marked as a test. Webhook tools only. Scope `agent:write`.
+/// Sends one real, signed call. With a `request`, only the header `X-Tool-Test` marks it as a test. Webhook tools only.
+/// Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/test", tag = "Tests", request_body = Option<TestRequest>,
     responses((status = 200, body = TestResult)))]
 pub async fn test_tool(tests: Service<TestCalls>, caller: Principal<CanWrite>, id: PathId, body: RequestBody) -> Reply {

@@ -24,10 +24,15 @@ pub fn tool_result(finished: &Finished) -> CallToolResult {
             CallToolResult::error(vec![ContentBlock::text(text)])
         }
     };
-    answer.content.extend(view.notice.map(ContentBlock::text));
+    let headers = view.headers.into_iter().flatten().map(|(name, value)| format!("{name}: {value}"));
+    let lines: Vec<_> = view.notice.map(String::from).into_iter().chain(headers).collect();
+    answer.content.extend((!lines.is_empty()).then(|| ContentBlock::text(lines.join("\n"))));
+    // The library rounds long numbers, so the variables are given as text too.
+    let exact_variables = view.variables.map(|variables| ("variables_json".to_owned(), json!(variables.text())));
     let mut fields =
         rmcp::model::object(json::to_value(Raw::of(&CallResult { result: None, ..view }).document().root()));
     fields.shift_remove("result");
+    fields.extend(exact_variables);
     answer.meta = Some(ours(json!({"toolgate/call": fields})));
     answer
 }

@@ -59,7 +59,8 @@ impl<'a> Document<'a> {
         Self::of_own(text).expect("it was checked or written here")
     }
 
-    pub(super) fn of_own(text: &'a str) -> Option<Self> {
+    /// The same, but `None` for a text that is not JSON.
+    pub fn of_own(text: &'a str) -> Option<Self> {
         Some(Self { text, spans: scan::index(text, MAX_DEPTH * 2)? })
     }
 

@@ -125,19 +125,16 @@ pub fn quoted_within(text: &str, max_chars: usize) -> String {
     }
 }
 
-/// `sentence` with each [`quoted`] part blanked, for places that must hold no argument or answer.
-pub fn without_quoted(sentence: &str) -> String {
-    let (mut kept, mut chars) = (String::new(), sentence.chars());
-    while let Some(next) = chars.next() {
-        kept.push(next);
-        if next == '"' {
-            while let Some(inside) = chars.next().filter(|inside| *inside != '"') {
-                if inside == '\\' {
-                    chars.next();
-                }
-            }
-            kept.push_str("…\"");
-        }
+/// `sentence` with each [`quoted`] part blanked unless it is to be kept, for places that must hold no argument or answer.
+pub fn without_quoted(sentence: &str, keep: impl Fn(&str) -> bool) -> String {
+    let (mut kept, mut rest) = (String::new(), sentence);
+    while let Some(start) = rest.find('"') {
+        kept.push_str(&rest[..start]);
+        let mut strings = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<String>();
+        let Some(Ok(text)) = strings.next() else { return kept + "\"…\"" };
+        let end = start + strings.byte_offset();
+        kept.push_str(if keep(&text) { &rest[start..end] } else { "\"…\"" });
+        rest = &rest[end..];
     }
-    kept
+    kept + rest
 }

@@ -1,45 +1,102 @@
 //! How a request signs in to its endpoint. A transport builds the request, and the credential completes and sends it.
 
+pub mod assertion;
+pub mod grants;
 mod oauth;
-mod token_endpoint;
+mod pacing;
+pub mod token_endpoint;
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
-use http::StatusCode;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use http::header::AUTHORIZATION;
+use http::{HeaderName, HeaderValue};
 
+use self::grants::UserTokens;
 use self::oauth::OAuth;
-use self::token_endpoint::{TokenEndpoint, form};
 use super::answer::HttpAnswer;
 use super::http::Exchange;
-use crate::infra::egress::{Identity, Outbound, ToolUrl};
+use super::redact::{REDACTED, Secrets};
+use crate::infra::egress::{Identity, Outbound};
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
-use crate::model::seal::Keyring;
-use crate::model::tool::auth::Auth;
-use crate::model::tool::{Delivery, ToolRecord};
+use crate::model::tool::auth::{Auth, AuthSecrets, KeyPlace};
+use crate::model::tool::headers::{self, MAX_VALUE_BYTES};
 
+/// A clone shares its tokens and its connections with the original.
+#[derive(Clone)]
 pub enum Credential {
     None,
-    ClientCertificate(Box<Identity>),
-    OAuth(Box<OAuth>),
+    /// `Authorization`, with the name of its scheme.
+    Fixed(Arc<(&'static str, HeaderValue)>),
+    ApiKey(Arc<ApiKey>),
+    ClientCertificate(Arc<Identity>),
+    /// A token of the client's own.
+    OAuth(Arc<OAuth>),
+    /// A token of the call's end user.
+    Grants(Arc<UserTokens>),
+}
+
+pub struct ApiKey {
+    pub place: KeyPlace,
+    pub name: String,
+    pub value: String,
+    /// `None` for a key in the query, which the transport adds.
+    header: Option<(HeaderName, HeaderValue)>,
 }
 
 impl Credential {
-    /// Joins a tool's `auth` to its sealed secret.
-    pub(super) fn open(tool: &ToolRecord, auth: Option<&Auth>, keyring: &Keyring) -> Result<Self, Refusal> {
-        let Some(auth) = auth else { return Ok(Self::None) };
-        let secret: String = keyring.open(tool.auth_place(), tool.sealed_auth.as_deref().unwrap_or_default())?;
-        Ok(match auth {
-            Auth::Mtls { certificate } => Self::ClientCertificate(Box::new(Identity::parse(certificate, &secret)?)),
-            Auth::Oauth2ClientCredentials { token_url, client_id, scope, params, client_auth } => {
-                let url = ToolUrl::parse_field("auth.token_url", token_url)?;
-                let scope = scope.as_deref().map(|scope| ("scope", scope));
-                let params = params.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-                let grant = form([("grant_type", "client_credentials")].into_iter().chain(scope).chain(params));
-                Self::OAuth(Box::new(OAuth::new(TokenEndpoint::new(url, client_id, &secret, *client_auth), grant)))
+    /// Joins `auth` to its secrets, and gives what an answer must not echo too. The types that use grants give `None` here,
+    /// since they need their integration.
+    pub fn open(auth: &Auth, opened: &AuthSecrets) -> Result<(Self, Secrets), Refusal> {
+        let (secret, mut secrets) = (&opened.main, Secrets::default());
+        let credential = match auth {
+            Auth::Bearer {} => {
+                Self::Fixed(Arc::new(("Bearer", header_value("auth.token", &format!("Bearer {secret}"))?)))
             }
-        })
+            Auth::Basic { username } => {
+                let pair = username.as_ref().map_or_else(|| format!("{secret}:"), |name| format!("{name}:{secret}"));
+                let encoded = BASE64_STANDARD.encode(pair);
+                secrets.add(&encoded);
+                Self::Fixed(Arc::new(("Basic", header_value("auth.password", &format!("Basic {encoded}"))?)))
+            }
+            Auth::ApiKey { place, name } => {
+                let header = auth.header().map(|name| header_value("auth.value", secret).map(|value| (name, value)));
+                let (name, value) = (name.clone(), secret.clone());
+                Self::ApiKey(Arc::new(ApiKey { place: *place, name, value, header: header.transpose()? }))
+            }
+            Auth::Mtls { certificate } => Self::ClientCertificate(Arc::new(Identity::parse(certificate, secret)?)),
+            Auth::Oauth2ClientCredentials { .. } | Auth::Oauth2JwtBearer { .. } => {
+                Self::OAuth(Arc::new(OAuth::new(auth, opened)?))
+            }
+            Auth::Oauth2User { .. } | Auth::UserToken {} => Self::None,
+        };
+        // A private key is never sent.
+        if !matches!(auth, Auth::Mtls { .. } | Auth::Oauth2JwtBearer { .. }) {
+            secrets.add(secret);
+        }
+        opened.client_secret.iter().for_each(|secret| secrets.add(secret));
+        Ok((credential, secrets))
+    }
+
+    pub fn api_key(&self) -> Option<&ApiKey> {
+        if let Self::ApiKey(key) = self { Some(key) } else { None }
+    }
+
+    pub fn user_tokens(&self) -> Option<&Arc<UserTokens>> {
+        if let Self::Grants(tokens) = self { Some(tokens) } else { None }
+    }
+
+    /// The header that it adds, as a preview shows it.
+    pub(super) fn masked_header(&self) -> Option<(String, String)> {
+        let scheme = match self {
+            Self::None | Self::ClientCertificate(_) => return None,
+            Self::ApiKey(key) => return key.header.as_ref().map(|(name, _)| (name.to_string(), REDACTED.to_owned())),
+            Self::Fixed(fixed) => fixed.0,
+            Self::OAuth(_) | Self::Grants(_) => "Bearer",
+        };
+        Some((AUTHORIZATION.to_string(), format!("{scheme} {REDACTED}")))
     }
 
     pub(super) async fn send<'a>(
@@ -49,28 +106,17 @@ impl Credential {
     ) -> Result<HttpAnswer, Report> {
         match self {
             Self::None => {}
+            Self::Fixed(fixed) => drop(request.headers.insert(AUTHORIZATION, fixed.1.clone())),
+            Self::ApiKey(key) => request.headers.extend(key.header.clone()),
             Self::ClientCertificate(identity) => request.identity = Some(identity),
-            Self::OAuth(oauth) => return Box::pin(send_with_token(oauth, exchange, request)).await,
+            Self::OAuth(oauth) => return Box::pin(oauth.send(exchange, request)).await,
+            Self::Grants(tokens) => return Box::pin(tokens.send(exchange, request)).await,
         }
         exchange.fetch(request).await
     }
 }
 
-/// A 401 says that the request was not acted on, so it is sent once more if there is a new token to be had.
-async fn send_with_token(
-    oauth: &OAuth,
-    exchange: &mut Exchange<'_>,
-    request: &mut Outbound<'_>,
-) -> Result<HttpAnswer, Report> {
-    let was_in_doubt = exchange.in_doubt.load(Relaxed);
-    let bearer = oauth.bearer(exchange).await?;
-    request.headers.insert(AUTHORIZATION, bearer.clone());
-    let answer = exchange.fetch(&mut request.clone()).await?;
-    let is_replaced = answer.status == StatusCode::UNAUTHORIZED && oauth.replace(&bearer, exchange.deadline).await;
-    if !is_replaced || exchange.delivery == Delivery::AtMostOnce {
-        return Ok(answer);
-    }
-    exchange.in_doubt.store(was_in_doubt, Relaxed);
-    request.headers.insert(AUTHORIZATION, oauth.bearer(exchange).await?);
-    exchange.fetch(request).await
+fn header_value(field: &str, text: &str) -> Result<HeaderValue, Refusal> {
+    let rule = || format!("must make a header of at most {MAX_VALUE_BYTES} bytes, without control characters");
+    headers::parse_secret(text).ok_or_else(|| Refusal::invalid(field, rule()))
 }

@@ -1,26 +1,38 @@
-//! OAuth2 client credentials: one cached token per tool and replica, and the pauses that spare the token endpoint.
+//! A token of the client's own, by its credentials or by an assertion. Each replica keeps one for each integration, or
+//! for each tool that has none.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use http::HeaderValue;
+use http::header::AUTHORIZATION;
+use http::{HeaderValue, StatusCode};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::token_endpoint::{Issued, NotIssued, TokenEndpoint, late};
+use super::assertion::Assertion;
+use super::pacing::{BackOff, Replacements, renewal_margin};
+use super::token_endpoint::{Issued, NotIssued, TokenEndpoint, TokenRequest, late};
+use crate::dispatch::answer::HttpAnswer;
 use crate::dispatch::http::Exchange;
+use crate::infra::egress::Outbound;
 use crate::model::failure::Failure;
+use crate::model::outcome::Reach;
+use crate::model::refusal::Refusal;
+use crate::model::report::Report;
+use crate::model::tool::Delivery;
+use crate::model::tool::auth::{Auth, AuthSecrets};
 
 /// The pause after each failed request in a row.
 const PAUSES_SECS: [u64; 8] = [0, 1, 2, 4, 8, 15, 30, 60];
 /// A refusal will not pass by itself, so it skips the shortest pauses.
 const FIRST_AFTER_REFUSAL: usize = 2;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// Replacing a token after a 401 is rate-limited: once in this time, with a burst of two.
-const REPLACEMENT_INTERVAL: Duration = Duration::from_secs(30);
+const UNSTATED_LIFETIME: Duration = Duration::from_secs(300);
+const MAX_LIFETIME: Duration = Duration::from_secs(86_400);
 
 pub struct OAuth {
     endpoint: TokenEndpoint,
-    grant: String,
+    assertion: Option<Arc<Assertion>>,
     /// Held while fetching, so that many callers cause one request.
     state: Mutex<State>,
 }
@@ -28,9 +40,9 @@ pub struct OAuth {
 #[derive(Default)]
 struct State {
     token: Option<Token>,
-    back_off: Option<BackOff>,
-    /// That rate limit's state: when its whole burst will be available again.
-    burst_restored_at: Option<Instant>,
+    /// With its place in [`PAUSES_SECS`].
+    back_off: Option<(BackOff, usize)>,
+    replacements: Replacements,
 }
 
 struct Token {
@@ -39,30 +51,55 @@ struct Token {
     expires_at: Instant,
 }
 
-struct BackOff {
-    failure: Failure,
-    /// Its place in [`PAUSES_SECS`].
-    step: usize,
-    failed_at: Instant,
-}
-
 impl OAuth {
-    pub fn new(endpoint: TokenEndpoint, grant: String) -> Self {
-        Self { endpoint, grant, state: Mutex::default() }
+    pub fn new(auth: &Auth, secrets: &AuthSecrets) -> Result<Self, Refusal> {
+        let mut assertion = None;
+        if let Auth::Oauth2JwtBearer { token_url, issuer, subject, audience, key_id, claims, .. } = auth {
+            let parties = [
+                ("iss", issuer),
+                ("sub", subject.as_ref().unwrap_or(issuer)),
+                ("aud", audience.as_ref().unwrap_or(token_url)),
+            ];
+            let parties = parties.into_iter().map(|(name, value)| (name.to_owned(), value.as_str().into()));
+            let claims = parties.chain(claims.clone()).collect();
+            assertion = Some(Arc::new(Assertion::new(&secrets.main, key_id.as_deref(), claims)?));
+        }
+        let endpoint = TokenEndpoint::of(auth, secrets)?.ok_or_else(Refusal::internal)?;
+        Ok(Self { endpoint, assertion, state: Mutex::default() })
+    }
+
+    /// A 401 says that the request was not acted on, so it is sent once more if there is a new token to be had.
+    pub async fn send(&self, exchange: &mut Exchange<'_>, request: &mut Outbound<'_>) -> Result<HttpAnswer, Report> {
+        let was_in_doubt = exchange.in_doubt.load(Relaxed);
+        let bearer = self.sign_in(exchange, request).await?;
+        let answer = exchange.fetch(&mut request.clone()).await?;
+        let is_replaced = answer.status == StatusCode::UNAUTHORIZED && self.replace(&bearer, exchange.deadline).await;
+        if !is_replaced || exchange.delivery == Delivery::AtMostOnce {
+            return Ok(answer);
+        }
+        exchange.in_doubt.store(was_in_doubt, Relaxed);
+        self.sign_in(exchange, request).await?;
+        exchange.fetch(request).await
+    }
+
+    async fn sign_in(&self, exchange: &mut Exchange<'_>, request: &mut Outbound<'_>) -> Result<HeaderValue, Failure> {
+        let bearer = self.bearer(exchange).await?;
+        exchange.secrets.add(&String::from_utf8_lossy(&bearer.as_bytes()["Bearer ".len()..]));
+        request.headers.insert(AUTHORIZATION, bearer.clone());
+        Ok(bearer)
     }
 
     /// The `Authorization` header.
-    pub async fn bearer(&self, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
+    async fn bearer(&self, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
         let asked_at = Instant::now();
         let mut state = timeout_at(exchange.deadline, self.state.lock()).await.map_err(|_| late())?;
         if let Some(token) = state.token.as_ref().filter(|token| asked_at < token.renew_at) {
             return Ok(token.header.clone());
         }
-        // Someone who is mending the token endpoint wants a test to try at once.
-        let is_test = exchange.invocation.test;
-        let failure = match state.back_off.as_ref().filter(|back_off| asked_at < back_off.ends_at(is_test)) {
-            Some(back_off) => back_off.failure(),
-            None => match state.fetch(&self.endpoint, &self.grant, exchange).await {
+        let is_test = exchange.call.is_some_and(|call| call.test);
+        let failure = match state.back_off.as_ref().filter(|(back_off, _)| asked_at < back_off.ends_at(is_test)) {
+            Some((back_off, _)) => back_off.failure(),
+            None => match self.renew(&mut state, exchange).await {
                 Ok(header) => return Ok(header),
                 Err(failure) => failure,
             },
@@ -72,42 +109,33 @@ impl OAuth {
     }
 
     /// Drops a token that the API refused, unless the last ones did no better. Says whether the next will be another.
-    pub async fn replace(&self, refused: &HeaderValue, deadline: Instant) -> bool {
+    async fn replace(&self, refused: &HeaderValue, deadline: Instant) -> bool {
         let Ok(mut state) = timeout_at(deadline, self.state.lock()).await else { return false };
         if state.token.as_ref().is_none_or(|token| token.header != refused) {
             return true;
         }
-        let now = Instant::now();
-        let restored_at = state.burst_restored_at.map_or(now, |restored_at| restored_at.max(now));
-        let may_replace = restored_at <= now + REPLACEMENT_INTERVAL;
-        if may_replace {
-            (state.token, state.burst_restored_at) = (None, Some(restored_at + REPLACEMENT_INTERVAL));
-        }
+        let may_replace = state.replacements.take_one();
+        state.token.take_if(|_| may_replace);
         may_replace
     }
-}
 
-impl State {
-    async fn fetch(
-        &mut self,
-        endpoint: &TokenEndpoint,
-        grant: &str,
-        exchange: &mut Exchange<'_>,
-    ) -> Result<HeaderValue, Failure> {
-        let (requested_at, deadline, is_renewal) = (Instant::now(), exchange.deadline, self.unexpired().is_some());
+    async fn renew(&self, state: &mut State, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
+        let (requested_at, deadline, is_renewal) = (Instant::now(), exchange.deadline, state.unexpired().is_some());
         // A renewal that hangs must leave the call time to use the old token.
         if is_renewal {
             exchange.deadline = requested_at + (deadline - requested_at) / 4;
         }
-        let fetched = endpoint.fetch(exchange, grant).await;
+        let fetched = self.fetch(exchange).await;
         exchange.deadline = deadline;
         match fetched {
-            Ok(issued) => Ok(self.keep(issued, requested_at)),
-            Err(NotIssued::Refused(failure)) => Err(self.back_off(failure, FIRST_AFTER_REFUSAL)),
-            Err(NotIssued::Failed(failure)) => Err(self.back_off(failure, 0)),
+            Ok(issued) => Ok(state.keep(issued.header, issued.lifetime, requested_at)),
+            Err(NotIssued::Denied(failure) | NotIssued::Refused(failure)) => {
+                Err(state.back_off(failure, FIRST_AFTER_REFUSAL))
+            }
+            Err(NotIssued::Failed(failure)) => Err(state.back_off(failure, 0)),
             Err(NotIssued::NotItsFault(failure)) => {
                 // The old token is used to its end, or every call would wait for a renewal of its own.
-                if let Some(token) = &mut self.token {
+                if let Some(token) = &mut state.token {
                     token.renew_at = token.expires_at;
                 }
                 Err(failure)
@@ -115,37 +143,35 @@ impl State {
         }
     }
 
+    async fn fetch(&self, exchange: &mut Exchange<'_>) -> Result<Issued, NotIssued> {
+        let Some(assertion) = self.assertion.clone() else {
+            return self.endpoint.fetch(exchange, TokenRequest::ClientCredentials).await;
+        };
+        let signing = exchange.limits.own_delay.heavy(exchange.limits.lane, move || assertion.sign());
+        let signed = timeout_at(exchange.deadline, signing).await;
+        let signed = signed.map_err(|_| NotIssued::NotItsFault(Failure::too_busy(Reach::NotSent)))?;
+        self.endpoint.fetch(exchange, TokenRequest::Assertion(&signed)).await
+    }
+}
+
+impl State {
     fn unexpired(&self) -> Option<&HeaderValue> {
         self.token.as_ref().filter(|token| Instant::now() < token.expires_at).map(|token| &token.header)
     }
 
-    fn keep(&mut self, Issued { header, lifetime }: Issued, requested_at: Instant) -> HeaderValue {
-        let (expires_at, margin) = (requested_at + lifetime, (lifetime / 10).min(Duration::from_secs(60)));
+    fn keep(&mut self, header: HeaderValue, lifetime: Option<Duration>, requested_at: Instant) -> HeaderValue {
+        let lifetime = lifetime.unwrap_or(UNSTATED_LIFETIME).min(MAX_LIFETIME);
+        let expires_at = requested_at + lifetime;
         // The calls that waited for it get it, however short its life.
-        let renew_at = (expires_at - margin).max(Instant::now());
+        let renew_at = (expires_at - renewal_margin(lifetime)).max(Instant::now());
         (self.token, self.back_off) = (Some(Token { header: header.clone(), renew_at, expires_at }), None);
         header
     }
 
     fn back_off(&mut self, failure: Failure, least_step: usize) -> Failure {
         let step =
-            self.back_off.as_ref().map_or(0, |earlier| earlier.step + 1).clamp(least_step, PAUSES_SECS.len() - 1);
-        self.back_off.insert(BackOff { failure, step, failed_at: Instant::now() }).failure()
-    }
-}
-
-impl BackOff {
-    /// Even without a pause, the calls that waited for the failed request share its failure.
-    fn ends_at(&self, skips_own_pause: bool) -> Instant {
-        let own = Duration::from_secs(if skips_own_pause { 0 } else { PAUSES_SECS[self.step] });
-        self.failed_at + own.max(self.failure.retry_after.unwrap_or_default().min(MAX_RETRY_AFTER))
-    }
-
-    /// A job waits for the pause to end, and a live call is not resent into it.
-    fn failure(&self) -> Failure {
-        let left = self.ends_at(false) - Instant::now();
-        let connection_failed = self.failure.connection_failed && left.is_zero();
-        Failure { retry_after: Some(left), connection_failed, ..self.failure.clone() }
+            self.back_off.as_ref().map_or(0, |(_, earlier)| earlier + 1).clamp(least_step, PAUSES_SECS.len() - 1);
+        self.back_off.insert((BackOff::new(failure, PAUSES_SECS[step]), step)).0.failure()
     }
 }
 
@@ -158,10 +184,11 @@ mod tests {
         let mut state = State::default();
         let pause = |state: &mut State, least_step| {
             state.back_off(late(), least_step);
-            state.back_off.as_ref().map(|back_off| (back_off.ends_at(false) - back_off.failed_at).as_secs()).unwrap()
+            let (back_off, _) = state.back_off.as_ref().unwrap();
+            (back_off.ends_at(false) - back_off.failed_at).as_secs()
         };
         assert_eq!([FIRST_AFTER_REFUSAL; 7].map(|step| pause(&mut state, step)), [2, 4, 8, 15, 30, 60, 60]);
-        state.keep(Issued { header: HeaderValue::from_static("Bearer a"), lifetime: Duration::ZERO }, Instant::now());
+        state.keep(HeaderValue::from_static("Bearer a"), Some(Duration::ZERO), Instant::now());
         assert_eq!([0; 3].map(|step| pause(&mut state, step)), [0, 1, 2]);
     }
 }

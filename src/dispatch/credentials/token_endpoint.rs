@@ -1,46 +1,83 @@
-//! Asks an OAuth2 token endpoint for a token, in the form that it takes. No failure quotes its answer.
+//! Asks an OAuth2 token endpoint for a token, in the form that it takes. No failure's sentence quotes its answer.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Method};
 use parking_lot::Mutex;
 use percent_encoding::utf8_percent_encode;
+use tokio::time::Instant;
 
 use crate::base::json::Document;
 use crate::dispatch::answer::HttpAnswer;
 use crate::dispatch::http::read::ReadLimits;
-use crate::dispatch::http::{ESCAPED, Exchange, FORM, common_headers};
-use crate::infra::egress::{Outbound, ToolUrl};
+use crate::dispatch::http::{ESCAPED, Exchange, FORM, JSON, KeptHeaders, common_headers};
+use crate::dispatch::own_delay::OwnDelay;
+use crate::dispatch::redact::Secrets;
+use crate::infra::egress::{Client, Outbound, ToolUrl};
+use crate::infra::tenant::Tenant;
 use crate::model::failure::Failure;
+use crate::model::grant::{Consent, MAX_LIFETIME_SECS, Tokens};
 use crate::model::outcome::Outcome;
+use crate::model::refusal::Refusal;
 use crate::model::report::Report;
-use crate::model::tool::auth::ClientAuth;
-use crate::model::tool::headers;
+use crate::model::tool::auth::{Auth, AuthSecrets, ClientAuth};
+use crate::model::tool::{Delivery, headers};
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
-const UNSTATED_LIFETIME_SECS: f64 = 300.0;
-const MAX_LIFETIME_SECS: f64 = 86_400.0;
+const MAX_ERROR_BYTES: usize = 64;
+/// For a request that no call's deadline covers. A stopping replica waits longer than this.
+const OWN_TIMEOUT: Duration = Duration::from_secs(25);
+
+/// These say nothing about what the client presented. The second is GitHub's word for the first.
+const CLIENT_ERRORS: [&str; 2] = ["invalid_client", "incorrect_client_credentials"];
+const PASSING_ERRORS: [&str; 3] = ["temporarily_unavailable", "server_error", "slow_down"];
+/// Only a client that the endpoint has recognised gets these, so no other way of naming it is tried.
+const SCOPE_ERRORS: [&str; 2] = ["invalid_scope", "invalid_target"];
+/// Likewise, for a person's code or refresh token.
+const GRANT_ERRORS: [&str; 3] = ["invalid_grant", "bad_refresh_token", "bad_verification_code"];
 
 pub struct TokenEndpoint {
     url: ToolUrl,
-    client_id: String,
-    client_secret: String,
-    /// The ways to try, with the one that last worked first.
-    ways: Mutex<Vec<ClientAuth>>,
+    client_id: Option<String>,
+    client_secret: Option<String>,
+    /// The fields that every form has, each after an `&`.
+    more_fields: String,
+    ways: Mutex<Ways>,
+}
+
+/// The ways of naming the client that are worth trying.
+#[derive(Clone)]
+struct Ways {
+    in_order: Vec<ClientAuth>,
+    /// It is also the first of them.
+    last_worked: Option<ClientAuth>,
+}
+
+#[derive(Clone, Copy)]
+pub enum TokenRequest<'a> {
+    ClientCredentials,
+    Assertion(&'a str),
+    Code(&'a str, &'a Consent),
+    Refresh(&'a str),
 }
 
 pub struct Issued {
     /// The `Authorization` header.
     pub header: HeaderValue,
-    pub lifetime: Duration,
+    pub tokens: Tokens,
+    pub scope: Option<String>,
+    pub lifetime: Option<Duration>,
 }
 
 pub enum NotIssued {
-    /// The endpoint said no, and would again.
+    /// The endpoint knows the client, and will never take what it presented.
+    Denied(Failure),
+    /// It said no, and would again until the client or the endpoint is mended.
     Refused(Failure),
     /// It is down or broken, which may pass at any moment.
     Failed(Failure),
@@ -49,67 +86,136 @@ pub enum NotIssued {
 }
 
 impl TokenEndpoint {
-    pub fn new(url: ToolUrl, client_id: &str, client_secret: &str, client_auth: Option<ClientAuth>) -> Self {
-        let escaping_matters = [client_id, client_secret].iter().any(|text| escaped(text) != *text);
+    /// `None` for a type of `auth` that has none.
+    pub fn of(auth: &Auth, secrets: &AuthSecrets) -> Result<Option<Self>, Refusal> {
+        let main = Some(&secrets.main).filter(|secret| !secret.is_empty());
+        let (token_url, client_id, client_secret, scope, params, client_auth) = match auth {
+            Auth::Oauth2ClientCredentials { token_url, client_id, scope, params, client_auth } => {
+                (token_url, Some(client_id), main, scope.as_ref(), params, client_auth)
+            }
+            Auth::Oauth2JwtBearer { token_url, client_id, scope, params, client_auth, .. } => {
+                (token_url, client_id.as_ref(), secrets.client_secret.as_ref(), scope.as_ref(), params, client_auth)
+            }
+            // Its scope is asked for with the person's consent.
+            Auth::Oauth2User { token_url, client_id, params, client_auth, .. } => {
+                (token_url, Some(client_id), main, None, params, client_auth)
+            }
+            Auth::Bearer {} | Auth::Basic { .. } | Auth::ApiKey { .. } | Auth::Mtls { .. } | Auth::UserToken {} => {
+                return Ok(None);
+            }
+        };
+        let escaping_matters = client_id.into_iter().chain(client_secret).any(|text| escaped(text) != *text);
         let is_worth_trying = |way: &ClientAuth| match client_auth {
-            Some(chosen) => *way == chosen,
+            Some(chosen) => way == chosen,
+            None if client_secret.is_none() => *way == ClientAuth::Form,
             None => *way != ClientAuth::BasicRaw || escaping_matters,
         };
-        let ways = Mutex::new(ClientAuth::ALL.iter().copied().filter(is_worth_trying).collect());
-        Self { url, client_id: client_id.to_owned(), client_secret: client_secret.to_owned(), ways }
+        let in_order = ClientAuth::ALL.iter().copied().filter(is_worth_trying).collect();
+        let fields =
+            scope.map(|scope| ("scope", scope)).into_iter().chain(params.iter().map(|(name, value)| (&**name, value)));
+        Ok(Some(Self {
+            url: ToolUrl::parse_field("auth.token_url", token_url)?,
+            client_id: client_id.cloned(),
+            client_secret: client_secret.cloned(),
+            more_fields: fields.map(|(name, value)| field(name, value)).collect(),
+            ways: Mutex::new(Ways { in_order, last_worked: None }),
+        }))
     }
 
-    /// `grant` is the form, without the client's credentials.
-    pub async fn fetch(&self, exchange: &mut Exchange<'_>, grant: &str) -> Result<Issued, NotIssued> {
-        let ways = self.ways.lock().clone();
-        let mut first_refusal = None;
-        for way in ways {
-            let answer = self.request(exchange, grant, way).await?;
+    /// For a person's tokens, which must not be lost to one call's deadline or to a shortage of memory.
+    pub async fn fetch_apart(
+        &self,
+        client: &Arc<Client>,
+        tenant: &Tenant,
+        request: TokenRequest<'_>,
+    ) -> Result<Issued, NotIssued> {
+        let (memory, own_delay) = (&mut tenant.memory.overdraw(MAX_ANSWER_BYTES), &mut OwnDelay::default());
+        let most = MAX_ANSWER_BYTES;
+        let mut exchange = Exchange {
+            client,
+            org_id: &tenant.id,
+            call: None,
+            delivery: Delivery::Standard,
+            in_doubt: &AtomicBool::new(false),
+            deadline: Instant::now() + OWN_TIMEOUT,
+            limits: ReadLimits {
+                text_bytes: most,
+                body_bytes: most,
+                reserved: most,
+                memory,
+                lane: &tenant.lane,
+                own_delay,
+            },
+            kept_headers: KeptHeaders::None,
+            secrets: Secrets::default(),
+        };
+        self.fetch(&mut exchange, request).await
+    }
+
+    pub async fn fetch(&self, exchange: &mut Exchange<'_>, request: TokenRequest<'_>) -> Result<Issued, NotIssued> {
+        let (Ways { in_order, last_worked }, form) = (self.ways.lock().clone(), request.form() + &self.more_fields);
+        let is_a_persons = matches!(request, TokenRequest::Code(..) | TokenRequest::Refresh(_));
+        let (mut first_refusal, mut doubts_the_client) = (None, false);
+        for way in in_order {
+            let answer = self.send(exchange, &form, way).await?;
             let error = match read_answer(&answer) {
                 Ok(issued) => {
-                    self.ways.lock().sort_by_key(|other| *other != way);
+                    let mut ways = self.ways.lock();
+                    ways.in_order.sort_by_key(|other| *other != way);
+                    ways.last_worked = Some(way);
                     return Ok(issued);
                 }
                 Err(error) => error,
             };
-            let failure = Failure { retry_after: answer.retry_after, ..without_token(&answer) };
-            match (answer.status.as_u16(), error.as_deref()) {
-                (500.., _) | (200..300, None) => return Err(NotIssued::Failed(failure)),
-                // Only a client that the endpoint has recognised gets these.
-                (_, Some("invalid_scope" | "invalid_target")) => return Err(NotIssued::Refused(failure)),
-                (200..300 | 400 | 401 | 403 | 422, _) if failure.retry_after.is_none() => {
-                    first_refusal.get_or_insert(failure);
-                }
+            let oauth_error = error.as_deref().filter(|code| self.is_safe_to_show(code, request)).map(Into::into);
+            let failure = Failure { retry_after: answer.retry_after, oauth_error, ..without_token(&answer) };
+            let is_among = |codes: &[&str]| error.as_deref().is_some_and(|code| codes.contains(&code));
+            match answer.status.as_u16() {
+                status if status >= 500 || is_among(&PASSING_ERRORS) => return Err(NotIssued::Failed(failure)),
+                200..300 if error.is_none() => return Err(NotIssued::Failed(failure)),
+                200..300 | 400 | 401 | 403 | 422 if failure.retry_after.is_none() => {}
                 _ => return Err(NotIssued::Refused(failure)),
             }
+            doubts_the_client |= error.is_none() || is_among(&CLIENT_ERRORS);
+            let knows_the_client = is_among(&GRANT_ERRORS) || (last_worked == Some(way) && !doubts_the_client);
+            if is_among(&SCOPE_ERRORS) || (is_a_persons && knows_the_client) {
+                return Err(NotIssued::Denied(failure));
+            }
+            first_refusal.get_or_insert(failure);
         }
-        Err(NotIssued::Refused(first_refusal.expect("there is at least one way")))
+        let failure = first_refusal.expect("there is at least one way");
+        Err(if doubts_the_client { NotIssued::Refused(failure) } else { NotIssued::Denied(failure) })
     }
 
-    async fn request(
-        &self,
-        exchange: &mut Exchange<'_>,
-        grant: &str,
-        way: ClientAuth,
-    ) -> Result<HttpAnswer, NotIssued> {
-        let Self { url, client_id: id, client_secret: secret, .. } = self;
-        let (body, basic) = match way {
-            ClientAuth::Basic => (grant.to_owned(), Some(format!("{}:{}", escaped(id), escaped(secret)))),
-            ClientAuth::BasicRaw => (grant.to_owned(), Some(format!("{id}:{secret}"))),
-            ClientAuth::Form => (format!("{grant}&{}", form([("client_id", &**id), ("client_secret", secret)])), None),
+    async fn send(&self, exchange: &mut Exchange<'_>, form: &str, way: ClientAuth) -> Result<HttpAnswer, NotIssued> {
+        let (id, secret) = (self.client_id.as_deref(), self.client_secret.as_deref());
+        let (mut body, mut headers) = (form.to_owned(), common_headers());
+        let basic = |encode: fn(&str) -> String| {
+            let pair = [id, secret].map(|part| encode(part.unwrap_or_default())).join(":");
+            let mut value =
+                HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair))).expect("it is ASCII");
+            value.set_sensitive(true);
+            value
         };
-        let mut headers = common_headers();
-        headers.insert(CONTENT_TYPE, FORM);
-        if let Some(basic) = basic {
-            let value = format!("Basic {}", BASE64_STANDARD.encode(basic)).parse().expect("base64 is ASCII");
-            headers.insert(AUTHORIZATION, sensitive(value));
+        match way {
+            ClientAuth::Basic => headers.extend([(AUTHORIZATION, basic(escaped))]),
+            ClientAuth::BasicRaw => headers.extend([(AUTHORIZATION, basic(str::to_owned))]),
+            ClientAuth::Form => {
+                body.extend(id.map(|id| field("client_id", id)));
+                body.extend(secret.map(|secret| field("client_secret", secret)));
+            }
         }
+        headers.insert(CONTENT_TYPE, FORM);
+        // GitHub answers with a form unless it is asked for JSON.
+        headers.insert(ACCEPT, JSON);
+        // Decompressing takes memory that can be refused, and a refresh token must not be lost to that.
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let mut request = Outbound {
             org: exchange.org_id,
-            origin: &url.origin,
+            origin: &self.url.origin,
             identity: None,
             method: Method::POST,
-            target: url.target.clone(),
+            target: self.url.target.clone(),
             headers,
             header_case: None,
             body: Some(body.into()),
@@ -119,18 +225,47 @@ impl TokenEndpoint {
         let in_doubt = &AtomicBool::new(false);
         let (memory, own_delay) = (&mut *exchange.limits.memory, &mut *exchange.limits.own_delay);
         let limits = ReadLimits { text_bytes: MAX_ANSWER_BYTES, memory, own_delay, ..exchange.limits };
-        Exchange { in_doubt, limits, ..*exchange }.fetch(&mut request).await.map_err(unanswered)
+        let (kept_headers, secrets) = (KeptHeaders::None, Secrets::default());
+        Exchange { in_doubt, limits, kept_headers, secrets, ..*exchange }.fetch(&mut request).await.map_err(unanswered)
+    }
+
+    /// An endpoint could put anything in `error`, even a secret that it was sent.
+    fn is_safe_to_show(&self, code: &str, request: TokenRequest) -> bool {
+        let (mut sent, mut code) = (Secrets::default(), code.to_owned());
+        self.client_secret.iter().for_each(|secret| sent.add(secret));
+        if let TokenRequest::Refresh(token) = request {
+            sent.add(token);
+        }
+        code.len() <= MAX_ERROR_BYTES
+            && code.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+            && !sent.redact(&mut code, true)
     }
 }
 
-pub fn form<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let pairs: Vec<_> =
-        fields.into_iter().map(|(name, value)| format!("{}={}", escaped(name), escaped(value))).collect();
-    pairs.join("&")
+impl TokenRequest<'_> {
+    fn form(self) -> String {
+        let (grant_type, fields): (_, &[_]) = match self {
+            Self::ClientCredentials => ("client_credentials", &[]),
+            Self::Assertion(jwt) => ("urn:ietf:params:oauth:grant-type:jwt-bearer", &[("assertion", jwt)]),
+            Self::Code(code, Consent { code_verifier, redirect_uri }) => (
+                "authorization_code",
+                &[("code", code), ("redirect_uri", redirect_uri), ("code_verifier", code_verifier)],
+            ),
+            Self::Refresh(token) => ("refresh_token", &[("refresh_token", token)]),
+        };
+        fields
+            .iter()
+            .fold(format!("grant_type={}", escaped(grant_type)), |form, (name, value)| form + &field(name, value))
+    }
 }
 
 pub fn late() -> Failure {
     Failure::not_sent(Outcome::Timeout, "The tool's token endpoint did not answer in time")
+}
+
+/// With the `&` that goes before it.
+pub fn field(name: &str, value: &str) -> String {
+    format!("&{}={}", escaped(name), escaped(value))
 }
 
 fn escaped(text: &str) -> String {
@@ -140,19 +275,17 @@ fn escaped(text: &str) -> String {
 /// The error is OAuth's error code, if the answer has one. Some servers give it under a 200.
 fn read_answer(answer: &HttpAnswer) -> Result<Issued, Option<String>> {
     let document = Document::parse(answer.text.as_bytes()).map_err(|_| None)?;
-    let text = |name| document.root().get(name)?.as_str().filter(|text| !text.is_empty());
+    let text = |name| document.root().get(name)?.as_str().filter(|text| !text.is_empty()).map(String::from);
     let token = text("access_token").filter(|_| answer.status.is_success());
-    let header = token.and_then(|token| headers::parse_value(&format!("Bearer {token}")));
-    let header = sensitive(header.ok_or_else(|| text("error").map(Into::into))?);
+    let (header, access_token) =
+        token.and_then(|token| Some((headers::bearer(&token)?, token))).ok_or_else(|| text("error"))?;
     // Some servers write the number as a string.
     let stated = document.root().get("expires_in").and_then(|secs| secs.text().trim_matches('"').parse::<f64>().ok());
-    let secs = stated.filter(|secs| *secs >= 0.0).unwrap_or(UNSTATED_LIFETIME_SECS).min(MAX_LIFETIME_SECS);
-    Ok(Issued { header, lifetime: Duration::from_secs_f64(secs) })
-}
-
-fn sensitive(mut value: HeaderValue) -> HeaderValue {
-    value.set_sensitive(true);
-    value
+    let lifetime =
+        stated.filter(|secs| *secs >= 0.0).map(|secs| Duration::from_secs_f64(secs.min(MAX_LIFETIME_SECS.into())));
+    let tokens = Tokens { access_token, refresh_token: text("refresh_token") };
+    // PostgreSQL stores no NUL.
+    Ok(Issued { header, tokens, scope: text("scope").map(|scope| scope.replace('\0', "")), lifetime })
 }
 
 fn without_token(answer: &HttpAnswer) -> Failure {

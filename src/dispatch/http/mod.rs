@@ -6,23 +6,26 @@ mod media;
 pub mod read;
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, RETRY_AFTER, USER_AGENT};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use tokio::time::{Instant, timeout_at};
 
 use self::media::Media;
 use self::read::{ReadError, ReadLimits, read_text};
 use super::answer::HttpAnswer;
+use super::redact::Secrets;
+use crate::base::budget::Share;
 use crate::infra::egress::{Client, Outbound, SendError};
 use crate::infra::telemetry::audit;
 use crate::model::call::Invocation;
 use crate::model::failure::Failure;
 use crate::model::outcome::{Outcome, Reach};
-use crate::model::report::Report;
+use crate::model::report::{HeaderTexts, Report};
 use crate::model::tool::Delivery;
 
 /// All but the unreserved characters of RFC 3986.
@@ -32,14 +35,26 @@ pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// All that a request needs to know of its attempt.
 pub struct Exchange<'a> {
-    pub client: &'a Client,
+    pub client: &'a Arc<Client>,
     pub org_id: &'a str,
-    pub invocation: &'a Invocation,
+    /// `None` for a request about a grant, which belongs to no one call.
+    pub call: Option<&'a Invocation>,
     pub delivery: Delivery,
     /// True whenever the endpoint may have the request.
     pub in_doubt: &'a AtomicBool,
     pub deadline: Instant,
     pub limits: ReadLimits<'a>,
+    pub kept_headers: KeptHeaders<'a>,
+    /// All that the request signs in with.
+    pub secrets: Secrets,
+}
+
+/// Which of an answer's headers are wanted.
+#[derive(Clone, Copy)]
+pub enum KeptHeaders<'a> {
+    None,
+    Named(&'a [(HeaderName, String)]),
+    All,
 }
 
 impl Exchange<'_> {
@@ -66,16 +81,25 @@ impl Exchange<'_> {
     ) -> Result<HttpAnswer, Failure> {
         let sent = self.client.send(request, self.in_doubt, self.limits.memory).await;
         if let Err(SendError::Blocked(rule)) = sent {
-            audit::blocked(request.org, &request.origin.host, request.origin.port, rule.name(), Some(self.invocation));
+            audit::blocked(request.org, &request.origin.host, request.origin.port, rule.name(), self.call);
         }
         // The headers can be long, so they are not held while the body arrives.
-        let (status, retry_after, media, mut body) = {
+        let (status, retry_after, media, headers, mut body) = {
             let (head, body) = sent?.into_parts();
             *answered = Some(head.status.as_u16());
             let retry_after = if head.status.is_success() { None } else { retry_after(&head.headers) };
-            (head.status, retry_after, Media::of(&head.headers), body)
+            (
+                head.status,
+                retry_after,
+                Media::of(&head.headers),
+                self.kept_headers.copy(&head.headers, self.limits.memory),
+                body,
+            )
         };
+        let lookahead = self.secrets.lookahead();
+        self.limits.text_bytes += lookahead;
         let body = read_text(&media.codings, media.charset, &mut body, &mut self.limits).await?;
+        self.limits.text_bytes -= lookahead;
         Ok(HttpAnswer {
             status,
             retry_after,
@@ -83,7 +107,29 @@ impl Exchange<'_> {
             garbling: media.garbling(&body),
             complete: body.complete,
             text: body.text,
+            headers,
+            secrets: self.secrets.clone(),
+            is_personal: false,
         })
+    }
+}
+
+impl KeptHeaders<'_> {
+    fn copy(self, headers: &HeaderMap, memory: &mut Share) -> Option<Box<HeaderTexts>> {
+        let names: Vec<_> = match self {
+            Self::None => return None,
+            Self::Named(names) => {
+                names.iter().map(|(name, _)| name).filter(|name| headers.contains_key(*name)).collect()
+            }
+            Self::All => headers.keys().collect(),
+        };
+        let copy = |name: &HeaderName| {
+            let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            let joined = values.collect::<Vec<_>>().join(", ");
+            memory.overdraw(joined.len());
+            (name.to_string(), joined)
+        };
+        Some(Box::new(names.into_iter().map(copy).collect()))
     }
 }
 

@@ -1,29 +1,41 @@
-//! Makes an answer fit a model: filters it, then cuts or shrinks it.
+//! Makes an answer fit a model: redacts it, takes its variables out, filters it, and then cuts or shrinks it.
 
 mod fields;
+mod headers;
 mod notice;
 mod shrink;
+mod variables;
 
 use std::sync::Arc;
 
 pub use fields::Fields;
 
+use self::headers::ResultHeaders;
 use self::notice::Notice;
+use self::variables::Variables;
 use super::answer::{Answer, Garbling, HttpAnswer};
+use super::http::KeptHeaders;
+use super::redact::REDACTED;
 use crate::base::json::{Document, Raw, SyntaxError};
 use crate::base::offload::Lane;
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, Wording};
 use crate::model::outcome::{Outcome, Reach};
-use crate::model::report::Report;
+use crate::model::report::{Extras, Report};
 use crate::model::tool::{Definition, Overflow};
 
 #[derive(Clone)]
 pub struct Shaping {
     pub max_bytes: usize,
     pub fields: Option<Arc<Fields>>,
+    /// In place of `fields`, for an answer that is not a 2xx.
+    pub error_fields: Option<Arc<Fields>>,
+    pub variables: Option<Arc<Variables>>,
+    pub headers: Option<Arc<ResultHeaders>>,
     pub overflow: Overflow,
     /// The result is a string even if the answer is JSON.
     pub as_text: bool,
+    /// For a test, whose report has every header of the answer.
+    pub shows_all_headers: bool,
 }
 
 #[derive(Default)]
@@ -33,9 +45,10 @@ pub struct Shaped {
     pub dropped: Option<Raw>,
     pub notices: Vec<Notice>,
     pub is_json: bool,
+    pub variables: Option<Raw>,
 }
 
-/// An answer that `result_fields` cannot filter, and that is therefore not shown.
+/// An answer that cannot be filtered or have its variables taken out, and that is therefore not shown.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfilterable {
     #[error("longer than the gateway reads")]
@@ -44,25 +57,47 @@ pub enum Unfilterable {
     TooDeep,
     #[error("not JSON")]
     NotJson,
+    #[error("only a string")]
+    OnlyAString,
+    #[error("one whose variables take over {0} bytes")]
+    VariablesTooLong(usize),
 }
 
 impl Shaping {
     pub fn new(tool: &Definition, platform_max_bytes: usize) -> Self {
+        let (webhook, fields) = (tool.webhook(), |paths: &Vec<String>| Arc::new(Fields::new(paths)));
         Self {
             max_bytes: tool.result_max_bytes.unwrap_or(usize::MAX).min(platform_max_bytes),
-            fields: tool.result_fields.as_ref().map(|paths| Arc::new(Fields::new(paths))),
+            fields: tool.result_fields.as_ref().map(fields),
+            error_fields: webhook.and_then(|webhook| webhook.error_fields.as_ref()).map(fields),
+            variables: tool.result_variables.as_ref().map(|paths| Arc::new(Variables::new(paths, platform_max_bytes))),
+            headers: webhook.and_then(|webhook| Some(Arc::new(ResultHeaders::new(webhook.result_headers.as_ref()?)))),
             overflow: tool.result_overflow,
             as_text: false,
+            shows_all_headers: false,
         }
     }
 
     pub fn cut_at(max_bytes: usize) -> Self {
-        Self { max_bytes, fields: None, overflow: Overflow::Cut, as_text: false }
+        Self {
+            max_bytes,
+            fields: None,
+            error_fields: None,
+            variables: None,
+            headers: None,
+            overflow: Overflow::Cut,
+            as_text: false,
+            shows_all_headers: false,
+        }
     }
 
     /// How much of an answer has to be read, given the most that the gateway reads of any.
     pub fn bytes_needed(&self, response_max_bytes: usize) -> usize {
-        if self.needs_whole_answer() { response_max_bytes } else { self.max_bytes }
+        if self.needs_whole_answer() || self.error_fields.is_some() { response_max_bytes } else { self.max_bytes }
+    }
+
+    pub fn headers_needed(&self) -> KeptHeaders<'_> {
+        self.headers.as_deref().map_or(KeptHeaders::None, ResultHeaders::kept)
     }
 
     pub async fn report(&self, lane: &Lane, answer: Answer) -> Report {
@@ -79,10 +114,43 @@ impl Shaping {
         }
     }
 
-    fn report_http(&self, answer: HttpAnswer) -> Report {
-        let mut shaped = match self.apply(&answer.text, answer.complete) {
+    fn report_http(&self, mut answer: HttpAnswer) -> Report {
+        let (was_redacted, mut shaped) = (answer.redact(), self.apply_to_body(&answer));
+        let (mut headers, mut notices) = (None, Vec::new());
+        if let (Some(wanted), Some(answered)) = (&self.headers, &answer.headers) {
+            headers = Some(wanted.pick(answered, &mut notices)).filter(|picked| !picked.is_empty());
+        }
+        if let Ok(Shaped { result, truncated, notices: all, .. }) = &mut shaped {
+            let shown = result.iter().map(Raw::text).chain(headers.iter().flatten().map(|(_, value)| value.as_str()));
+            // A cut can fall inside the mark.
+            let is_marked = was_redacted && (*truncated || shown.into_iter().any(|text| text.contains(REDACTED)));
+            all.extend(is_marked.then_some(Notice::Redacted).into_iter().chain(notices));
+        }
+        let mut report = into_report(shaped, answer.status_failure());
+        report.status = Some(answer.status.as_u16());
+        if let Some(failure) = &mut report.failure {
+            failure.retry_after = answer.retry_after;
+        }
+        if headers.is_some() {
+            report.extras_mut().headers = headers;
+        }
+        if self.shows_all_headers {
+            report.extras_mut().response_headers = answer.headers.map(|headers| *headers);
+        }
+        report
+    }
+
+    fn apply_to_body(&self, answer: &HttpAnswer) -> Result<Shaped, Unfilterable> {
+        let (text, is_error) = (&answer.text, !answer.status.is_success());
+        let shaped = match &self.error_fields {
+            Some(fields) if is_error => {
+                Self { fields: Some(Arc::clone(fields)), ..self.clone() }.apply(text, answer.complete)
+            }
+            _ => self.apply(text, answer.complete),
+        };
+        let mut shaped = match shaped {
             // An error page holds no fields to hide, and says what went wrong.
-            Err(Unfilterable::NotJson) if !answer.status.is_success() => Ok(self.cut(&answer.text, true)),
+            Err(Unfilterable::NotJson) if is_error && self.variables.is_none() => Ok(self.cut(text, true)),
             shaped => shaped,
         };
         if let Ok(shaped) = &mut shaped
@@ -99,16 +167,11 @@ impl Shaping {
                 _ => {}
             }
         }
-        let mut report = into_report(shaped, answer.status_failure());
-        report.status = Some(answer.status.as_u16());
-        if let Some(failure) = &mut report.failure {
-            failure.retry_after = answer.retry_after;
-        }
-        report
+        shaped
     }
 
     fn needs_whole_answer(&self) -> bool {
-        self.fields.is_some() || self.overflow == Overflow::Shrink
+        self.fields.is_some() || self.variables.is_some() || self.overflow == Overflow::Shrink
     }
 
     /// For an answer that is JSON already. A long string is cut as the text that it holds.
@@ -132,6 +195,11 @@ impl Shaping {
             Some(Err(SyntaxError::Malformed(_))) => Err(Unfilterable::NotJson),
             None => Err(Unfilterable::TooLong),
         };
+        if let Some(variables) = &self.variables {
+            let (rest, taken) = variables.take(parsed?.root())?;
+            let shaped = Self { variables: None, ..self.clone() }.apply(&rest, true)?;
+            return Ok(Shaped { variables: Some(taken), is_json: true, ..shaped });
+        }
         let Some(fields) = &self.fields else {
             return Ok(
                 parsed.map_or_else(|_| self.cut(text, complete), |json| shrink::to_fit(json.root(), self.max_bytes))
@@ -163,13 +231,20 @@ impl Shaping {
 
 fn into_report(shaped: Result<Shaped, Unfilterable>, failure: Option<Failure>) -> Report {
     match shaped {
-        Ok(Shaped { result, truncated, dropped, notices, .. }) => {
+        Ok(Shaped { result, truncated, dropped, notices, variables, .. }) => {
             let notice = notices.iter().map(Notice::to_string).reduce(|first, next| format!("{first} {next}"));
-            Report { result, truncated, dropped, notice, failure: failure.map(Box::new), ..Report::default() }
+            let extras =
+                variables.map(|variables| Box::new(Extras { variables: Some(variables), ..Extras::default() }));
+            Report { result, truncated, dropped, notice, extras, failure: failure.map(Box::new), ..Report::default() }
         }
         Err(reason) => {
-            let clause = format!("The tool ran, but its answer is {reason}, so it cannot be filtered and is not shown");
-            Failure::new(Outcome::BadResponse, Reach::Answered, clause).into()
+            let lead = match failure.as_ref().map(|failure| &failure.wording) {
+                Some(Wording::Clause(status)) => format!("{status}, and"),
+                _ => "The tool ran, but".to_owned(),
+            };
+            let clause = format!("{lead} its answer is {reason}, so it cannot be filtered and is not shown");
+            let personal = failure.is_some_and(|failure| failure.personal);
+            Failure { personal, ..Failure::new(Outcome::BadResponse, Reach::Answered, clause) }.into()
         }
     }
 }

@@ -5,12 +5,17 @@ use std::fmt::{self, Display, Formatter};
 use serde::Serialize;
 
 use crate::base::json::quoted;
+use crate::dispatch::redact::REDACTED;
 
 pub enum Notice {
     /// With the charset that the answer was read in.
     Undecodable(&'static str),
     UnknownCharset,
     EmptiedByFilter,
+    Redacted,
+    NextPage,
+    /// With the header's name, and the cap in bytes.
+    HeaderCut(String, usize),
     /// With the cap, in bytes.
     Cut(usize),
     Shrunk {
@@ -42,6 +47,9 @@ impl Display for Notice {
             Self::EmptiedByFilter => {
                 write!(out, "The answer was not empty, but had none of the fields that this tool's filter keeps.")
             }
+            Self::Redacted => write!(out, "The answer held a credential, which is shown as {REDACTED}."),
+            Self::NextPage => write!(out, "The answer has a next page, which its Link header names."),
+            Self::HeaderCut(name, max_bytes) => write!(out, "The header {name} was cut at {max_bytes} bytes."),
             Self::Cut(max_bytes) => write!(out, "The answer was cut at {max_bytes} bytes, and the rest is not shown."),
             Self::Shrunk { losses, has_more } => {
                 write!(out, "The answer was shrunk to fit")?;

@@ -30,6 +30,7 @@ pub fn to_fit(answer: Node, max_bytes: usize) -> Shaped {
         dropped: truncated.then(|| Raw::of(&losses)),
         notices: Vec::from_iter(truncated.then_some(Notice::Shrunk { losses, has_more })),
         is_json: true,
+        variables: None,
     }
 }
 

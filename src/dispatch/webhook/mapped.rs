@@ -1,26 +1,27 @@
 //! Fills a [`Template`] with one call's values, each of which stays the one value that it is.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-use std::fmt::Write;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::utf8_percent_encode;
 
-use super::template::{PathPart, Template};
-use crate::base::json::{self, Document, Kind, Node, quoted};
+use super::base_url::climbs_out;
+use super::form;
+use super::template::{CALLER_NUMBER, PathPart, Template};
+use super::values::{Field, Values, subject};
+use crate::base::json::{self, Document, Kind};
 use crate::dispatch::http::{ESCAPED, FORM, JSON};
 use crate::model::call::Invocation;
 use crate::model::tool::headers::{self, MAX_VALUE_BYTES};
-use crate::model::tool::request_map::{Encoding, Placed, Source};
+use crate::model::tool::request_map::Encoding;
+use crate::model::tool::source::{Source, SourceKind, Style};
 
-pub const CALLER_NUMBER: &str = "caller_number";
-pub const CALLED_NUMBER: &str = "called_number";
 const MAX_TARGET_BYTES: usize = 16 << 10;
 const BODY_ALLOWANCE: usize = 1 << 20;
+const TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
 const CONVERSATION_ID: HeaderName = HeaderName::from_static("x-conversation-id");
 const CALLER_ID: HeaderName = HeaderName::from_static("x-caller-id");
 
@@ -30,54 +31,44 @@ pub struct Filled {
     pub body: Option<Bytes>,
 }
 
-/// A name and its value as JSON text.
-type Pair<'a> = (Cow<'a, str>, &'a str);
-
-/// The members that the template names. They are found in one pass, however many places they go to.
-struct Values<'a> {
-    arguments: HashMap<Cow<'a, str>, Node<'a>>,
-    variables: HashMap<Cow<'a, str>, Node<'a>>,
-}
-
-pub fn is_sent(template: &Template, variable: &str) -> bool {
-    variable == CALLER_NUMBER || template.placed_variables.contains(variable)
-}
-
 /// Adds to `headers`. The error is a clause for the model.
 pub fn fill(template: &Template, invocation: &Invocation, headers: &mut HeaderMap) -> Result<Filled, String> {
-    let (arguments, variables) = (invocation.arguments.document(), invocation.variables.document());
-    let values = Values {
-        arguments: arguments.root().entries().filter(|(name, _)| template.placed_arguments.contains(&**name)).collect(),
-        variables: variables.root().entries().filter(|(name, _)| is_sent(template, name)).collect(),
-    };
-    let (mut query, mut body) = (values.fields(&template.map.query)?, values.fields(&template.map.body)?);
-    let in_query = template.map.method.takes_arguments_in_query();
-    let loose = arguments.root().entries().filter(|(name, _)| {
-        !template.placed_arguments.contains(name.as_ref()) && !template.taken_names.collide_with(name)
-    });
-    if in_query { &mut query } else { &mut body }.extend(loose.map(|(name, value)| (name, value.text())));
-
+    let (map, arguments, variables) = (&template.map, invocation.arguments.document(), invocation.variables.document());
     // One argument under many names, or a long name before many items, could be far larger than the call.
     let max_bytes = invocation.size() * 3 + BODY_ALLOWANCE;
-    let has_body = !in_query || !template.map.body.is_empty();
-    let body = has_body.then(|| encode_body(template, &body, max_bytes, headers)).transpose()?;
-    fill_headers(template, &values, headers)?;
-    headers.extend(invocation.session_id.iter().map(|id| (CONVERSATION_ID, id.parse().expect("visible ASCII"))));
-    let method = template.map.method.name().parse().expect("one of five methods");
-    Ok(Filled { method, target: target(template, &values, &query, max_bytes)?, body })
+    let values = Values::new(template, invocation, (arguments.root(), variables.root()), max_bytes);
+    let (mut query, mut fields) = (values.fields(&map.query)?, values.fields(&map.body)?);
+    let loose = arguments.root().entries().filter(|(name, _)| template.lets_through(name));
+    let loose = loose.map(|(name, value)| Field { name, json: value.text().into(), style: Style::default() });
+    let in_query = map.has_loose_arguments_in_query();
+    if in_query { &mut query } else { &mut fields }.extend(loose);
+
+    let body = match &map.whole_body {
+        Some(source) => whole_body(template, &values, source, max_bytes, headers)?,
+        None if in_query && map.body.is_empty() => None,
+        None => Some(body_of_fields(map.encoding, &fields, max_bytes, headers)?),
+    };
+    if body.as_ref().is_some_and(|body| body.len() > max_bytes) {
+        return Err(body_too_long(max_bytes));
+    }
+    fill_headers(template, &values, invocation, headers)?;
+    let method = map.method.name().parse().expect("one of five methods");
+    Ok(Filled { method, target: target(template, &values, &query, max_bytes)?, body: body.map(Into::into) })
 }
 
-fn target(template: &Template, values: &Values, query: &[Pair], max_read: usize) -> Result<PathAndQuery, String> {
+fn target<'a>(
+    template: &'a Template,
+    values: &Values<'a>,
+    query: &[Field],
+    max_read: usize,
+) -> Result<PathAndQuery, String> {
     let too_long = || format!("The arguments make an address longer than {MAX_TARGET_BYTES} bytes; send less");
     // Nulls write nothing, so the address's own limit would not stop one long list of them from being read many times.
-    if query.iter().map(|(_, value)| value.len()).sum::<usize>() > max_read {
+    if query.iter().map(|field| field.json.len()).sum::<usize>() > max_read {
         return Err(too_long());
     }
     let mut target = String::new();
     for part in &template.path {
-        if target.len() > MAX_TARGET_BYTES {
-            break;
-        }
         match part {
             PathPart::Literal(text) => target.push_str(text),
             &PathPart::Value(index) => match values.scalar(&template.map.path[index])? {
@@ -92,8 +83,15 @@ fn target(template: &Template, values: &Values, query: &[Pair], max_read: usize)
                 }
             },
         }
+        if target.len() > MAX_TARGET_BYTES {
+            return Err(too_long());
+        }
     }
-    let query = form_encode(template.query.clone(), query, MAX_TARGET_BYTES);
+    if template.base_path_bytes > 0 && !template.map.path.is_empty() && climbs_out(&target[template.base_path_bytes..])
+    {
+        return Err("The arguments make an address that leads out of the tool's API; leave out the ..".to_owned());
+    }
+    let query = form::url_encoded(template.query.clone(), query, MAX_TARGET_BYTES)?;
     if !query.is_empty() {
         target.extend(["?", &query]);
     }
@@ -101,34 +99,88 @@ fn target(template: &Template, values: &Values, query: &[Pair], max_read: usize)
     fitting.ok_or_else(too_long)
 }
 
-fn encode_body(
-    template: &Template,
-    fields: &[Pair],
+fn body_of_fields(
+    encoding: Encoding,
+    fields: &[Field],
     max_bytes: usize,
     headers: &mut HeaderMap,
-) -> Result<Bytes, String> {
-    let too_long = || format!("The arguments make a body longer than {max_bytes} bytes; send less");
-    if fields.iter().map(|(_, value)| value.len()).sum::<usize>() > max_bytes {
-        return Err(too_long());
+) -> Result<String, String> {
+    if fields.iter().map(|field| field.json.len()).sum::<usize>() > max_bytes {
+        return Err(body_too_long(max_bytes));
     }
-    let (content_type, body) = match template.map.encoding {
-        Encoding::Form => (FORM, form_encode(String::new(), fields, max_bytes)),
-        Encoding::Json => {
+    let (content_type, body) = match encoding {
+        Encoding::Form => (FORM, form::url_encoded(String::new(), fields, max_bytes)?),
+        Encoding::Multipart => {
+            let (boundary, body) = form::multipart(fields, max_bytes)?;
+            // A saved Content-Type could not name the boundary.
+            headers.remove(CONTENT_TYPE);
+            (format!("multipart/form-data; boundary={boundary}").parse().expect("hex is ASCII"), body)
+        }
+        // A template with the encoding `text` has a `whole_body`, and so no fields.
+        Encoding::Json | Encoding::Text => {
             let mut body = String::new();
-            json::write_list(&mut body, Kind::Object, fields.iter(), |out, (name, value)| {
-                out.extend([&json::to_string(name), ":", value])
+            json::write_list(&mut body, Kind::Object, fields.iter(), |out, field| {
+                out.extend([&json::to_string(&field.name), ":", &*field.json])
             });
             (JSON, body)
         }
     };
     headers.entry(CONTENT_TYPE).or_insert(content_type);
-    if body.len() > max_bytes { Err(too_long()) } else { Ok(body.into()) }
+    Ok(body)
 }
 
-fn fill_headers(template: &Template, values: &Values, headers: &mut HeaderMap) -> Result<(), String> {
-    let caller = (CALLER_ID, Source::Variable(CALLER_NUMBER.into()));
-    let known_caller = values.variables.get(CALLER_NUMBER).is_some_and(|number| number.kind() != Kind::Null);
-    for (name, source) in template.headers.iter().chain(known_caller.then_some(&caller)) {
+/// `None` if the value is left out.
+fn whole_body<'a>(
+    template: &Template,
+    values: &Values<'a>,
+    source: &'a Source,
+    max_bytes: usize,
+    headers: &mut HeaderMap,
+) -> Result<Option<String>, String> {
+    let (content_type, body) = match template.map.encoding {
+        Encoding::Json => (JSON, values.json(source)?.map(Into::into)),
+        Encoding::Text => (TEXT, values.scalar(source)?),
+        encoding @ (Encoding::Form | Encoding::Multipart) => {
+            let Some(json) = values.json(source)?.filter(|json| json != "null") else { return Ok(None) };
+            let document = Document::index(&json);
+            if document.root().kind() != Kind::Object {
+                return Err(format!("{} must be an object", subject(source)));
+            }
+            let style_of = |name: &str| match &source.kind {
+                SourceKind::Object { members, .. } => {
+                    members.get(name).and_then(|member| member.style).or(source.style)
+                }
+                _ => source.style,
+            };
+            let members = document.root().entries().filter(|(name, _)| !template.is_key_name(name));
+            let fields = members.map(|(name, value)| Field {
+                style: style_of(&name).unwrap_or_default(),
+                name,
+                json: value.text().into(),
+            });
+            return body_of_fields(encoding, &fields.collect::<Vec<_>>(), max_bytes, headers).map(Some);
+        }
+    };
+    if body.is_some() {
+        headers.entry(CONTENT_TYPE).or_insert(content_type);
+    }
+    Ok(body)
+}
+
+fn body_too_long(max_bytes: usize) -> String {
+    format!("The arguments make a body longer than {max_bytes} bytes; send less")
+}
+
+fn fill_headers<'a>(
+    template: &'a Template,
+    values: &Values<'a>,
+    invocation: &Invocation,
+    headers: &mut HeaderMap,
+) -> Result<(), String> {
+    static CALLER: LazyLock<(HeaderName, Source)> =
+        LazyLock::new(|| (CALLER_ID, Source { optional: true, ..SourceKind::Variable(CALLER_NUMBER.into()).into() }));
+    let names_the_caller = template.map.sends_caller_headers();
+    for (name, source) in template.headers.iter().chain(names_the_caller.then(|| &*CALLER)) {
         let Some(text) = values.scalar(source)? else { continue };
         // HTTP strips spaces at either end, so such a value would not arrive as it is.
         let value = headers::parse_value(&text).filter(|_| text.trim_matches([' ', '\t']) == text);
@@ -140,77 +192,7 @@ fn fill_headers(template: &Template, values: &Values, headers: &mut HeaderMap) -
         };
         headers.insert(name, value.ok_or_else(unfit)?);
     }
+    let session_id = invocation.session_id.iter().filter(|_| names_the_caller);
+    headers.extend(session_id.map(|id| (CONVERSATION_ID, id.parse().expect("visible ASCII"))));
     Ok(())
-}
-
-impl<'a> Values<'a> {
-    /// `None` for an argument that the model left out.
-    fn json(&self, source: &'a Source) -> Result<Option<&'a str>, String> {
-        match source {
-            Source::Constant(value) => Ok(Some(value.text())),
-            Source::Argument(name) => Ok(self.arguments.get(name.as_str()).map(|value| value.text())),
-            Source::Variable(name) => {
-                match self.variables.get(name.as_str()).filter(|value| value.kind() != Kind::Null) {
-                    Some(value) => Ok(Some(value.text())),
-                    None => Err(format!(
-                        "{} is missing, and only the runtime can give it, so this tool cannot be used now",
-                        subject(source)
-                    )),
-                }
-            }
-        }
-    }
-
-    fn scalar(&self, source: &'a Source) -> Result<Option<String>, String> {
-        match self.json(source)? {
-            Some(json) if json.starts_with(['[', '{']) => {
-                Err(format!("{} must be a string, a number or a boolean", subject(source)))
-            }
-            json => Ok(json.and_then(|json| plain_text(Document::index(json).root()).map(Cow::into_owned))),
-        }
-    }
-
-    fn fields(&self, placed: &'a Placed) -> Result<Vec<Pair<'a>>, String> {
-        let field = |(name, source): (&'a String, _)| Ok(self.json(source)?.map(|json| (name.into(), json)));
-        placed.iter().map(field).filter_map(Result::transpose).collect()
-    }
-}
-
-/// An array repeats its name, an object is sent as JSON text, and null is left out.
-/// Stops soon after `max_bytes`.
-fn form_encode(mut encoded: String, fields: &[Pair], max_bytes: usize) -> String {
-    for (name, json) in fields {
-        let document = Document::index(json);
-        let value = document.root();
-        let items: Vec<_> = if value.kind() == Kind::Array { value.items().collect() } else { vec![value] };
-        for text in items.into_iter().filter_map(plain_text) {
-            if encoded.len() > max_bytes {
-                return encoded;
-            }
-            let separator = if encoded.is_empty() { "" } else { "&" };
-            let _ = write!(
-                encoded,
-                "{separator}{}={}",
-                utf8_percent_encode(name, ESCAPED),
-                utf8_percent_encode(&text, ESCAPED)
-            );
-        }
-    }
-    encoded
-}
-
-fn plain_text(value: Node<'_>) -> Option<Cow<'_, str>> {
-    match value.kind() {
-        Kind::Null => None,
-        Kind::String => value.as_str(),
-        _ => Some(value.text().into()),
-    }
-}
-
-fn subject(source: &Source) -> String {
-    match source {
-        Source::Argument(name) => format!("The argument {}", quoted(name)),
-        Source::Variable(name) => format!("The variable {}", quoted(name)),
-        Source::Constant(_) => "A constant of the tool".to_owned(),
-    }
 }

@@ -1,48 +1,85 @@
 //! The transport of webhook tools: build the request, sign it and send it.
 
+mod base_url;
+mod envelope;
+mod form;
 mod mapped;
+mod mapping_rules;
 pub mod sign;
 mod taken_names;
 mod template;
+mod values;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use percent_encoding::utf8_percent_encode;
+use serde::Serialize;
 use tokio::time::timeout_at;
 
-pub use self::mapped::{CALLED_NUMBER, CALLER_NUMBER};
+pub use self::base_url::BaseUrl;
+use self::envelope::Envelope;
+pub use self::envelope::Withheld;
 use self::sign::Signer;
-pub use self::template::{Template, placeholders};
+pub use self::taken_names::TakenNames;
+pub use self::template::{CALLED_NUMBER, CALLER_NUMBER, Template, placeholders};
 use super::answer::Answer;
 use super::credentials::Credential;
-use super::http::{Exchange, JSON, common_headers};
+use super::http::{ESCAPED, Exchange, JSON, common_headers};
+use super::redact::REDACTED;
+use crate::base::clock;
 use crate::base::offload::{Cost, INLINE_BYTES, Lane};
-use crate::base::{clock, json};
-use crate::infra::egress::{HeaderCase, Outbound, ToolUrl};
+use crate::infra::egress::{HeaderCase, Origin, Outbound, ToolUrl};
 use crate::model::call::{CallKey, Invocation};
 use crate::model::failure::Failure;
 use crate::model::id;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::refusal::Refusal;
-use crate::model::seal::{Keyring, SealError};
+use crate::model::report::HeaderTexts;
+use crate::model::tool::auth::KeyPlace;
 use crate::model::tool::headers::{self, Headers, Sending};
-use crate::model::tool::{Delivery, ToolRecord, Webhook};
+use crate::model::tool::{Delivery, SigningSecrets, Webhook};
 
 pub const SIGNATURE: HeaderName = HeaderName::from_static("x-tool-signature");
 const REQUEST_SIGNATURE: HeaderName = HeaderName::from_static("x-tool-request-signature");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const TEST: HeaderName = HeaderName::from_static("x-tool-test");
+const STANDARD_SIGNATURE: HeaderName = HeaderName::from_static("webhook-signature");
 
 pub struct Endpoint {
     url: ToolUrl,
     /// A list is a fraction of a `HeaderMap`'s size, and every tool is held in memory.
-    own_headers: Vec<(HeaderName, HeaderValue)>,
+    saved_headers: Vec<(HeaderName, HeaderValue)>,
     header_case: Option<HeaderCase>,
-    /// Without one, the envelope is sent.
-    template: Option<Box<Template>>,
+    shape: Shape,
+    /// An API key's name and value, percent-encoded. It is added here, since the request's signature covers the query.
+    key_in_query: Option<Box<[String; 2]>>,
     signer: Option<Signer>,
+}
+
+enum Shape {
+    Envelope(Envelope),
+    Mapped(Box<Template>),
+}
+
+/// What an endpoint is made of beside its tool's definition.
+pub struct Setup<'a> {
+    pub base_url: Option<&'a BaseUrl>,
+    /// The integration's and then the tool's, which replace those of the same name.
+    pub headers: [&'a Headers; 2],
+    pub credential: &'a Credential,
+    /// A tool that is not saved has none yet.
+    pub signing_secrets: Option<&'a SigningSecrets>,
+}
+
+/// One call, as an endpoint needs to know it.
+#[derive(Clone, Copy)]
+pub struct Outgoing<'a> {
+    pub invocation: &'a Invocation,
+    pub key: CallKey,
+    pub withheld: &'a Withheld,
 }
 
 /// A signed request that is not yet addressed.
@@ -51,38 +88,62 @@ pub struct Built {
     headers: HeaderMap,
 }
 
+/// A request as it would be sent, with `[redacted]` in place of secrets and signatures.
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct RequestPreview {
+    method: String,
+    url: String,
+    /// By their names in lower case.
+    #[schema(value_type = std::collections::HashMap<String, String>)]
+    headers: HeaderTexts,
+    #[schema(required)]
+    body: Option<String>,
+}
+
 impl Endpoint {
-    pub fn new(tool: &ToolRecord, webhook: &Webhook, keyring: &Keyring) -> Result<Self, Refusal> {
-        let secrets = keyring.open(tool.secret_place(), tool.sealed_secret.as_ref().ok_or(SealError::Unreadable)?)?;
-        let own_headers: Option<Headers> =
-            tool.sealed_headers.as_ref().map(|sealed| keyring.open(tool.headers_place(), sealed)).transpose()?;
-        let url = ToolUrl::parse_field("url", &webhook.url)?;
-        let template = webhook.request.as_ref().map(|map| Template::new(map, &url, &webhook.url)).transpose()?;
-        let signer = Some(Signer::new(&secrets, webhook.signature_scheme));
-        Ok(Self { signer, ..Self::unsigned(url, &own_headers.unwrap_or_default(), template)? })
+    pub fn new(webhook: &Webhook, setup: Setup) -> Result<Self, Refusal> {
+        let Setup { base_url, headers: saved, credential, signing_secrets } = setup;
+        let written = base_url.map_or_else(|| Ok(webhook.url.clone()), |base| base.join(&webhook.url))?;
+        let url = ToolUrl::parse_field("url", &written)?;
+        let key_in = |place| credential.api_key().filter(|key| key.place == place);
+        let (header_key, query_key) = (key_in(KeyPlace::Header), key_in(KeyPlace::Query));
+        let shape = match &webhook.request {
+            Some(map) => {
+                let template = Template::new(map, &url, &written).map_err(|error| error.under("request"))?;
+                Shape::Mapped(Box::new(template.confined(base_url, query_key.map(|key| &key.name))))
+            }
+            None => Shape::Envelope(Envelope { send_variables: webhook.send_variables.clone().map(Into::into) }),
+        };
+        let mut parsed = HeaderMap::new();
+        saved.iter().try_for_each(|saved| headers::parse(saved, Sending::Mapped).map(|more| parsed.extend(more)))?;
+        let mapped_names = webhook.request.iter().flat_map(|map| map.headers.keys());
+        let names = saved.iter().rev().flat_map(|saved| saved.keys()).chain(mapped_names);
+        let encoded = |text: &String| utf8_percent_encode(text, ESCAPED).to_string();
+        Ok(Self {
+            url,
+            saved_headers: parsed.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
+            header_case: HeaderCase::of(names.chain(header_key.map(|key| &key.name)).map(|name| name.trim())),
+            shape,
+            key_in_query: query_key.map(|key| Box::new([&key.name, &key.value].map(encoded))),
+            signer: signing_secrets.map(|secrets| Signer::new(secrets, webhook.signature_scheme)),
+        })
     }
 
-    /// For a tool that is not saved, and so has no secret yet.
-    pub fn unsigned(url: ToolUrl, saved: &Headers, template: Option<Template>) -> Result<Self, Refusal> {
-        let parsed = headers::parse(saved, Sending::Mapped)?;
-        let own_headers = parsed.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-        let names = saved.keys().chain(template.iter().flat_map(|template| template.map.headers.keys()));
-        let header_case = HeaderCase::of(names.map(|name| name.trim()));
-        Ok(Self { url, own_headers, header_case, template: template.map(Box::new), signer: None })
+    pub fn origin(&self) -> &Origin {
+        &self.url.origin
     }
 
     pub(super) async fn send(
         self: &Arc<Self>,
         exchange: &mut Exchange<'_>,
         credential: &Credential,
-        key: CallKey,
+        call: Outgoing<'_>,
     ) -> Answer {
-        let (invocation, lane) = (exchange.invocation, exchange.limits.lane);
-        let built =
-            match lane.inline(self.bytes_to_read(invocation), self.cost()).map(|_inline| self.build(invocation, key)) {
-                Some(built) => built.map_err(Failure::invalid_arguments),
-                None => Box::pin(self.build_elsewhere(exchange, key)).await,
-            };
+        let inline = exchange.limits.lane.inline(self.bytes_to_read(call.invocation), self.cost());
+        let built = match inline.map(|_inline| self.build(call)) {
+            Some(built) => built.map_err(Failure::invalid_arguments),
+            None => Box::pin(self.build_elsewhere(exchange, call)).await,
+        };
         let mut request = match built {
             Ok(built) => self.address(exchange.org_id, built),
             Err(failure) => return failure.into(),
@@ -100,14 +161,12 @@ impl Endpoint {
 
     /// Whether [`Self::build`] would succeed.
     pub(super) async fn check(self: &Arc<Self>, lane: &Lane, invocation: &Invocation) -> Result<(), String> {
-        let fill = |this: &Self, invocation: &Invocation| {
-            this.template
-                .iter()
-                .try_for_each(|template| mapped::fill(template, invocation, &mut HeaderMap::new()).map(drop))
+        let fill = |this: &Self, invocation: &Invocation| match &this.shape {
+            Shape::Mapped(template) => mapped::fill(template, invocation, &mut HeaderMap::new()).map(drop),
+            Shape::Envelope(_) => Ok(()),
         };
-        if let Some(_inline) =
-            lane.inline(if self.template.is_some() { self.bytes_to_read(invocation) } else { 0 }, self.cost())
-        {
+        let bytes = if let Shape::Mapped(_) = self.shape { self.bytes_to_read(invocation) } else { 0 };
+        if let Some(_inline) = lane.inline(bytes, self.cost()) {
             return fill(self, invocation);
         }
         let (this, invocation) = (Arc::clone(self), invocation.clone());
@@ -115,25 +174,52 @@ impl Endpoint {
     }
 
     /// The error is a clause for the model, on why its arguments cannot be placed.
-    pub fn build(&self, invocation: &Invocation, key: CallKey) -> Result<Built, String> {
+    pub fn build(&self, Outgoing { invocation, key, withheld }: Outgoing) -> Result<Built, String> {
         let mut headers = common_headers();
         headers.insert(IDEMPOTENCY_KEY, id::unique_header(key.to_hex()));
         if invocation.test {
             headers.insert(TEST, HeaderValue::from_static("true"));
         }
-        for (name, value) in &self.own_headers {
+        for (name, value) in &self.saved_headers {
             headers.insert(name, value.clone());
         }
-        let filled = match &self.template {
-            Some(template) => mapped::fill(template, invocation, &mut headers)?,
-            None => {
+        let mut filled = match &self.shape {
+            Shape::Mapped(template) => mapped::fill(template, invocation, &mut headers)?,
+            Shape::Envelope(envelope) => {
                 headers.insert(CONTENT_TYPE, JSON);
-                let envelope = json::to_bytes(invocation, invocation.size() + 256);
-                mapped::Filled { method: Method::POST, target: self.url.target.clone(), body: Some(envelope) }
+                let body = Some(envelope.encode(invocation, withheld));
+                mapped::Filled { method: Method::POST, target: self.url.target.clone(), body }
             }
         };
+        if let Some([name, value]) = self.key_in_query.as_deref() {
+            let separator = if filled.target.query().is_some() { '&' } else { '?' };
+            let target = format!("{}{separator}{name}={value}", filled.target);
+            filled.target = target.parse().expect("it is encoded, and both parts are far below the limit");
+        }
         self.sign(&filled, &mut headers);
         Ok(Built { filled, headers })
+    }
+
+    /// The same request, for a person to read.
+    pub fn preview(&self, credential: &Credential, call: Outgoing) -> Result<RequestPreview, String> {
+        let Built { filled, headers } = self.build(call)?;
+        let is_secret = |name: &HeaderName, value: &HeaderValue| {
+            [SIGNATURE, REQUEST_SIGNATURE, STANDARD_SIGNATURE].contains(name)
+                || self.saved_headers.iter().any(|saved| (&saved.0, &saved.1) == (name, value))
+        };
+        let shown = headers.iter().map(|(name, value)| {
+            let text = if is_secret(name, value) { REDACTED.into() } else { String::from_utf8_lossy(value.as_bytes()) };
+            (name.to_string(), text.into_owned())
+        });
+        let key = self.key_in_query.as_deref().map(|[_, value]| value);
+        let target = filled.target.as_str();
+        let before_key = &target[..target.len() - key.map_or(0, String::len)];
+        Ok(RequestPreview {
+            method: filled.method.to_string(),
+            url: format!("{}{before_key}{}", self.url.origin, if key.is_some() { REDACTED } else { "" }),
+            headers: shown.chain(credential.masked_header()).collect(),
+            body: filled.body.map(|body| String::from_utf8_lossy(&body).into_owned()),
+        })
     }
 
     pub fn address<'a>(&'a self, org: &'a str, Built { filled, headers }: Built) -> Outbound<'a> {
@@ -142,24 +228,33 @@ impl Endpoint {
         Outbound { org, origin, identity: None, method, target, headers, header_case, body, is_safe: false }
     }
 
-    async fn build_elsewhere(self: &Arc<Self>, exchange: &mut Exchange<'_>, key: CallKey) -> Result<Built, Failure> {
-        let (this, invocation) = (Arc::clone(self), exchange.invocation.clone());
-        let building = exchange.limits.own_delay.heavy(exchange.limits.lane, move || this.build(&invocation, key));
+    async fn build_elsewhere(
+        self: &Arc<Self>,
+        exchange: &mut Exchange<'_>,
+        call: Outgoing<'_>,
+    ) -> Result<Built, Failure> {
+        let (this, invocation, key, withheld) =
+            (Arc::clone(self), call.invocation.clone(), call.key, call.withheld.clone());
+        let build = move || this.build(Outgoing { invocation: &invocation, key, withheld: &withheld });
+        let building = exchange.limits.own_delay.heavy(exchange.limits.lane, build);
         let built = timeout_at(exchange.deadline, building).await.map_err(|_| Failure::too_busy(Reach::NotSent))?;
         built.map_err(Failure::invalid_arguments)
     }
 
-    pub(super) fn sends_variable(&self, name: &str) -> bool {
-        self.template.as_ref().is_none_or(|template| mapped::is_sent(template, name))
+    pub(super) fn sends_variable(&self, name: &str, withheld: &Withheld) -> bool {
+        match &self.shape {
+            Shape::Mapped(template) => template.sends_variable(name),
+            Shape::Envelope(envelope) => envelope.carries(name, withheld),
+        }
     }
 
     /// At most how many bytes [`Self::build`] reads.
     pub fn bytes_to_read(&self, invocation: &Invocation) -> usize {
-        invocation.size() * self.template.as_ref().map_or(1, |template| template.fan_out)
+        invocation.size() * if let Shape::Mapped(template) = &self.shape { template.fan_out } else { 1 }
     }
 
     fn cost(&self) -> Cost {
-        if self.template.is_some() { Cost::Uneven } else { Cost::Linear }
+        if let Shape::Mapped(_) = self.shape { Cost::Uneven } else { Cost::Linear }
     }
 
     fn sign(&self, request: &mapped::Filled, headers: &mut HeaderMap) {
@@ -167,7 +262,7 @@ impl Endpoint {
         let body = request.body.as_deref().unwrap_or_default();
         let now = clock::now();
         headers.insert(SIGNATURE, signer.sign(now, &[body]));
-        if self.template.is_some() {
+        if let Shape::Mapped(_) = self.shape {
             let line = format!("{} {}\n", request.method, request.target);
             headers.insert(REQUEST_SIGNATURE, signer.sign(now, &[line.as_bytes(), body]));
         }

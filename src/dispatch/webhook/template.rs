@@ -5,13 +5,17 @@ use std::collections::HashSet;
 use http::HeaderName;
 use percent_encoding::percent_decode_str;
 
+use super::base_url::BaseUrl;
+use super::mapping_rules;
 use super::taken_names::TakenNames;
-use crate::base::json::{self, FieldError, Kind, quoted};
+use crate::base::json::{FieldError, quoted};
 use crate::infra::egress::ToolUrl;
-use crate::model::tool::headers::{self, MAX_HEADERS, Sending};
-use crate::model::tool::request_map::{Method, RequestMap, Source};
+use crate::model::tool::headers::{self, Sending};
+use crate::model::tool::request_map::RequestMap;
+use crate::model::tool::source::{Source, SourceKind};
 
-const MAX_MAPPINGS: usize = 200;
+pub const CALLER_NUMBER: &str = "caller_number";
+pub const CALLED_NUMBER: &str = "called_number";
 
 pub struct Template {
     pub(super) map: RequestMap,
@@ -20,8 +24,12 @@ pub struct Template {
     pub(super) query: String,
     pub(super) headers: Vec<(HeaderName, Source)>,
     pub(super) placed_arguments: HashSet<String>,
-    pub(super) placed_variables: HashSet<String>,
-    pub(super) taken_names: TakenNames,
+    placed_variables: HashSet<String>,
+    taken_names: TakenNames,
+    /// The name of an API key in the query.
+    key_name: Option<TakenNames>,
+    /// How much of the path is its integration's, which no value may lead out of.
+    pub(super) base_path_bytes: usize,
     /// At most how many times one argument or variable is placed.
     pub(super) fan_out: usize,
 }
@@ -35,45 +43,27 @@ pub(super) enum PathPart {
 impl Template {
     /// `written` is the URL as the tenant wrote it. Errors are relative to the mapping.
     pub fn new(map: &RequestMap, url: &ToolUrl, written: &str) -> Result<Self, FieldError> {
-        if map.mappings().count() > MAX_MAPPINGS || map.headers.len() > MAX_HEADERS {
-            return Err(FieldError::new(
-                "",
-                format!("must map at most {MAX_MAPPINGS} names, {MAX_HEADERS} of them headers"),
-            ));
-        }
-        if map.method == Method::Get && !map.body.is_empty() {
-            return Err(FieldError::new("body", "cannot be sent with GET"));
-        }
+        mapping_rules::check(map)?;
         let query = url.target.query().unwrap_or_default();
         let in_url: HashSet<_> =
             url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name.into_owned()).collect();
-        for (place, name, source) in map.mappings() {
-            let problem = match (place, source) {
-                _ if name.is_empty() => "holds an empty name".to_owned(),
-                ("query", _) if in_url.contains(name) => {
-                    format!("maps {}, which the URL's query already has", quoted(name))
-                }
-                ("headers", Source::Constant(_)) => {
-                    "takes no constants; put them in the tool's sealed headers".to_owned()
-                }
-                (_, Source::Constant(value)) if !fits(place, value.document().root()) => {
-                    format!("gives {} a constant that cannot be placed there", quoted(name))
-                }
-                _ => continue,
-            };
-            return Err(FieldError::new(place, problem));
+        if let Some(name) = map.query.keys().find(|name| in_url.contains(*name)) {
+            return Err(FieldError::new("query", format!("maps {}, which the URL's query already has", quoted(name))));
         }
         let (mut placed_arguments, mut placed_variables) = (HashSet::new(), HashSet::new());
         let mut fan_out = 1;
-        for (_, _, source) in map.mappings() {
-            let is_first_use = match source {
-                Source::Argument(name) => placed_arguments.insert(name.clone()),
-                Source::Variable(name) => placed_variables.insert(name.clone()),
-                Source::Constant(_) => true,
+        for (_, source) in map.sources() {
+            let is_first_use = match &source.kind {
+                SourceKind::Argument(name) => placed_arguments.insert(name.clone()),
+                SourceKind::Variable(name) => placed_variables.insert(name.clone()),
+                SourceKind::Constant(_) | SourceKind::Call(_) | SourceKind::Object { .. } | SourceKind::Array(_) => {
+                    true
+                }
             };
             fan_out += usize::from(!is_first_use);
         }
-        let names = map.mappings().map(|(_, name, _)| name).chain(&in_url);
+        // Many frameworks merge the query and the body, so the body's own names are taken in both.
+        let names = map.mappings().map(|(_, name, _)| name).chain(map.whole_body_names()).chain(&in_url);
         Ok(Self {
             path: path_parts(map, url.target.path(), written)?,
             query: query.to_owned(),
@@ -82,17 +72,32 @@ impl Template {
             placed_arguments,
             placed_variables,
             taken_names: TakenNames::new(names),
+            key_name: None,
+            base_path_bytes: 0,
             map: map.clone(),
         })
     }
-}
 
-fn fits(place: &str, constant: json::Node) -> bool {
-    let is_segment = || match constant.kind() {
-        Kind::String => constant.as_str().is_some_and(|text| !matches!(&*text, "" | "." | "..")),
-        kind => matches!(kind, Kind::Number | Kind::Boolean),
-    };
-    json::check_unambiguous(constant).is_ok() && (place != "path" || is_segment())
+    /// Keeps its requests below `base`, and its arguments off the name of the key in its query.
+    pub(super) fn confined(self, base: Option<&BaseUrl>, key_name: Option<&String>) -> Self {
+        let key_name = key_name.map(|name| TakenNames::new([name].into_iter()));
+        Self { base_path_bytes: base.map_or(0, |base| base.path().len()), key_name, ..self }
+    }
+
+    pub(super) fn sends_variable(&self, name: &str) -> bool {
+        (name == CALLER_NUMBER && self.map.sends_caller_headers()) || self.placed_variables.contains(name)
+    }
+
+    /// Whether an argument is sent under its own name, for lack of a mapping.
+    pub(super) fn lets_through(&self, argument: &str) -> bool {
+        !self.placed_arguments.contains(argument)
+            && !self.taken_names.collide_with(argument)
+            && !self.is_key_name(argument)
+    }
+
+    pub(super) fn is_key_name(&self, name: &str) -> bool {
+        self.key_name.as_ref().is_some_and(|key_name| key_name.collide_with(name))
+    }
 }
 
 /// The names between braces in `text`, which make it a template.

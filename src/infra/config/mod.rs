@@ -94,6 +94,8 @@ sections! {
     limits: Limits {
         org_tools: usize = 100,
         org_agents: usize = 10_000,
+        org_integrations: usize = 200,
+        org_grants: usize = 2_000_000,
         agent_tools: usize = 20,
         result_max_bytes: usize = 16_384,
         request_max_bytes: usize = 1 << 20,
@@ -108,6 +110,8 @@ sections! {
         org_buffered_bytes: usize = 128 << 20,
         schema_bytes: usize = 256 << 20,
         org_schema_bytes: usize = 64 << 20,
+        grant_cache_bytes: usize = 128 << 20,
+        org_grant_cache_bytes: usize = 32 << 20,
         replay_max_bytes: usize = 64 << 20,
     }
     breaker: Breaker {
@@ -140,6 +144,7 @@ sections! {
     }
     call_log: CallLog {
         enabled: bool = true,
+        rows_per_tool: usize = 100,
     }
     tracing: Tracing {
         otlp_endpoint: String = String::new(),

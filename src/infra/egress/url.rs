@@ -99,3 +99,9 @@ impl std::hash::Hash for Origin {
         (&self.host, self.port).hash(state);
     }
 }
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}://{}", if self.secure { "https" } else { "http" }, self.authority)
+    }
+}

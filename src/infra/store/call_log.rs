@@ -1,4 +1,6 @@
-//! The rows of the call log.
+//! The rows of the call log. Each lies in two tables, for a reason that the migration of `call_outcomes` gives.
+
+use std::borrow::Cow;
 
 use sqlx::{Result, Row, query, query_as};
 
@@ -14,6 +16,19 @@ pub struct LoggedCall {
     pub ok: bool,
     pub duration_ms: i64,
     pub error: Option<String>,
+    /// `None` for a failure that the first release logged.
+    pub outcome: Option<Cow<'static, str>>,
+    pub status: Option<i64>,
+}
+
+/// Which of an organisation's rows to read.
+#[derive(Default)]
+pub struct Filter {
+    pub tool_id: Option<String>,
+    pub session_id: Option<String>,
+    pub outcome: Option<String>,
+    /// The time and the call id of the last row that was read before.
+    pub before: Option<(i64, String)>,
 }
 
 /// How many successes and failures the tool has, or `None` if it is gone.
@@ -28,11 +43,18 @@ pub async fn insert(db: &mut Connection, tool_id: &str, calls: &[LoggedCall]) ->
     let sql =
         "INSERT INTO call_log (tool_id, at_micros, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error)
                VALUES {rows}";
+    let outcomes_sql = "INSERT INTO call_outcomes (tool_id, ok, at_micros, call_id, outcome, status)
+                        VALUES {rows} ON CONFLICT DO NOTHING";
     for chunk in calls.chunks(rows::CHUNK) {
         let insert = chunk.iter().fold(rows::query(sql, 0, chunk.len(), 9), |insert, call| {
             let insert = insert.bind(tool_id).bind(call.at_micros).bind(&call.call_id).bind(&call.agent_id);
             let insert = insert.bind(&call.session_id).bind(&call.end_user_id).bind(i64::from(call.ok));
             insert.bind(call.duration_ms).bind(call.error.clone())
+        });
+        insert.execute(&mut *db).await?;
+        let insert = chunk.iter().fold(rows::query(outcomes_sql, 0, chunk.len(), 6), |insert, call| {
+            let insert = insert.bind(tool_id).bind(i64::from(call.ok)).bind(call.at_micros).bind(&call.call_id);
+            insert.bind(call.outcome.as_deref().unwrap_or_default()).bind(call.status)
         });
         insert.execute(&mut *db).await?;
     }
@@ -43,29 +65,64 @@ pub async fn keep_newest(db: &mut Connection, tool_id: &str, ok: bool, count: i6
     let delete = "DELETE FROM call_log WHERE tool_id = $1 AND ok = $2 AND at_micros <= (
                       SELECT at_micros FROM call_log WHERE tool_id = $1 AND ok = $2
                       ORDER BY at_micros DESC LIMIT 1 OFFSET $3)";
-    query(delete).bind(tool_id).bind(i64::from(ok)).bind(count).execute(db).await.map(drop)
+    query(delete).bind(tool_id).bind(i64::from(ok)).bind(count).execute(&mut *db).await?;
+    let delete = "DELETE FROM call_outcomes WHERE tool_id = $1 AND ok = $2 AND at_micros < (
+                      SELECT COALESCE(MIN(at_micros), $3) FROM call_log WHERE tool_id = $1 AND ok = $2)";
+    query(delete).bind(tool_id).bind(i64::from(ok)).bind(i64::MAX).execute(db).await.map(drop)
 }
 
 pub async fn expire(db: &mut Connection, before_micros: i64) -> Result<()> {
-    query("DELETE FROM call_log WHERE at_micros < $1").bind(before_micros).execute(db).await.map(drop)
+    for delete in ["DELETE FROM call_log WHERE at_micros < $1", "DELETE FROM call_outcomes WHERE at_micros < $1"] {
+        query(delete).bind(before_micros).execute(&mut *db).await?;
+    }
+    Ok(())
 }
 
-pub async fn newest(db: &mut Connection, tool_id: &str, since_micros: i64, limit: i64) -> Result<Vec<LoggedCall>> {
-    let select = query(
-        "SELECT at_micros, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error
-         FROM call_log WHERE tool_id = $1 AND at_micros >= $2 ORDER BY at_micros DESC LIMIT $3",
-    );
-    let call = |row: sqlx::any::AnyRow| {
-        Ok(LoggedCall {
-            at_micros: row.try_get("at_micros")?,
-            call_id: row.try_get("call_id")?,
-            agent_id: row.try_get("agent_id")?,
-            session_id: row.try_get("session_id")?,
-            end_user_id: row.try_get("end_user_id")?,
-            ok: row.try_get::<i64, _>("ok")? != 0,
-            duration_ms: row.try_get("duration_ms")?,
-            error: row.try_get("error")?,
-        })
+/// Newest first, each after its tool's id and name.
+pub async fn newest(
+    db: &mut Connection,
+    org_id: &str,
+    filter: Filter,
+    since_micros: i64,
+    limit: i64,
+) -> Result<Vec<(String, String, LoggedCall)>> {
+    macro_rules! select {
+        ($tool:literal) => {
+            query(concat!(
+                "SELECT * FROM (
+                     SELECT log.tool_id, tools.name, log.at_micros, log.call_id, agent_id, session_id, end_user_id, log.ok,
+                            duration_ms, error, status, COALESCE(outcome, CASE WHEN log.ok = 1 THEN 'ok' END) AS outcome
+                     FROM tools JOIN call_log log ON log.tool_id = tools.id
+                     LEFT JOIN call_outcomes USING (tool_id, ok, at_micros, call_id)
+                     WHERE tools.org_id = $1 AND ",
+                $tool,
+                ") logged
+                 WHERE at_micros >= $3 AND (at_micros, call_id) < ($4, $5)
+                   AND ($6 = '' OR session_id = $6) AND ($7 = '' OR outcome = $7)
+                 ORDER BY at_micros DESC, call_id DESC LIMIT $8"
+            ))
+        };
+    }
+    // Two statements, so that one tool's rows are found by their index.
+    let select = if filter.tool_id.is_some() { select!("tools.id = $2") } else { select!("tools.id <> $2") };
+    let (before_micros, before_id) = filter.before.unwrap_or((i64::MAX, String::new()));
+    let select = select.bind(org_id).bind(filter.tool_id.unwrap_or_default()).bind(since_micros);
+    let select = select.bind(before_micros).bind(before_id).bind(filter.session_id.unwrap_or_default());
+    select.bind(filter.outcome.unwrap_or_default()).bind(limit).try_map(logged_from).fetch_all(db).await
+}
+
+fn logged_from(row: sqlx::any::AnyRow) -> Result<(String, String, LoggedCall)> {
+    let call = LoggedCall {
+        at_micros: row.try_get("at_micros")?,
+        call_id: row.try_get("call_id")?,
+        agent_id: row.try_get("agent_id")?,
+        session_id: row.try_get("session_id")?,
+        end_user_id: row.try_get("end_user_id")?,
+        ok: row.try_get::<i64, _>("ok")? != 0,
+        duration_ms: row.try_get("duration_ms")?,
+        error: row.try_get("error")?,
+        outcome: row.try_get::<Option<String>, _>("outcome")?.map(Into::into),
+        status: row.try_get("status")?,
     };
-    select.bind(tool_id).bind(since_micros).bind(limit).try_map(call).fetch_all(db).await
+    Ok((row.try_get("tool_id")?, row.try_get("name")?, call))
 }

@@ -15,6 +15,8 @@ named_enum! {
         Key = "key",
         Tool = "tool",
         Agent = "agent",
+        Integration = "integration",
+        Grant = "grant",
     }
 }
 

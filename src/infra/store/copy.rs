@@ -10,7 +10,7 @@ use super::{Connection, Error, rows};
 use crate::infra::config;
 
 /// Every table, each after those that it refers to.
-const TABLES: [&str; 14] = [
+const TABLES: [&str; 19] = [
     "revision",
     "changes",
     "orgs",
@@ -25,6 +25,11 @@ const TABLES: [&str; 14] = [
     "app_sockets",
     "relay",
     "replicas",
+    "integrations",
+    "grant_sets",
+    "grants",
+    "consents",
+    "call_outcomes",
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -198,8 +203,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let settings = config::Store { url: format!("sqlite://{}/db", folder.path().display()), ..Default::default() };
         let store = open::open(&settings, tokio::runtime::Handle::current()).await.unwrap();
-        let select =
-            "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> '_sqlx_migrations' ORDER BY rowid";
+        let select = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE '_sqlx_%' ORDER BY rowid";
         let tables: Vec<String> = query_scalar(select).fetch_all(&mut *store.snapshot().await.unwrap()).await.unwrap();
         assert_eq!(tables, TABLES);
     }

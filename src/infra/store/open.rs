@@ -28,6 +28,12 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("calls", include_str!("../../../migrations/0004_calls.sql")),
     ("relay", include_str!("../../../migrations/0005_relay.sql")),
 ];
+/// These follow, and only add what an older release can do without. They are recorded in a table of their own, because a
+/// binary refuses to start if the usual table lists a migration that it lacks, and an older replica must be able to
+/// restart during a rolling upgrade.
+const ADDITIONS: &[(i64, &str, &str)] =
+    &[(6, "integrations", include_str!("../../../migrations/0006_integrations.sql"))];
+const ADDITIONS_TABLE: &str = "_sqlx_additions";
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -115,7 +121,7 @@ pub(super) async fn connect(options: &AnyConnectOptions) -> Result<Connection, O
 pub(super) async fn migrate_postgres(db: &mut Connection) -> Result<(), OpenError> {
     // The migrator's own lock ends before the commit, when another replica could not yet see the tables.
     raw_sql("SELECT 1 FROM pg_advisory_xact_lock(hashtext('toolgate migrations'))").execute(&mut *db).await?;
-    Ok(migrator().run(db).await?)
+    run_migrations(db).await
 }
 
 fn options(url: &str) -> sqlx::Result<AnyConnectOptions> {
@@ -127,7 +133,7 @@ async fn migrate(engine: Engine, options: &AnyConnectOptions) -> Result<(), Open
     let mut connection = connect(options).await?;
     if engine == Engine::Sqlite {
         raw_sql(SQLITE_SETTINGS).execute(&mut connection).await?;
-        migrator().run(&mut connection).await?;
+        run_migrations(&mut connection).await?;
     } else {
         let mut db = connection.begin().await?;
         migrate_postgres(&mut db).await?;
@@ -136,11 +142,16 @@ async fn migrate(engine: Engine, options: &AnyConnectOptions) -> Result<(), Open
     Ok(connection.close().await?)
 }
 
-fn migrator() -> Migrator {
-    let migration = |(version, &(name, sql)): (i64, &(&'static str, &'static str))| {
+async fn run_migrations(db: &mut Connection) -> Result<(), OpenError> {
+    let migration = |version, name: &'static str, sql| {
         Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
     };
-    Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect())
+    let required = (1..).zip(MIGRATIONS).map(|(version, &(name, sql))| migration(version, name, sql));
+    Migrator::with_migrations(required.collect()).run(&mut *db).await?;
+    let additions = ADDITIONS.iter().map(|&(version, name, sql)| migration(version, name, sql));
+    let mut additions = Migrator::with_migrations(additions.collect());
+    additions.set_ignore_missing(true).dangerous_set_table_name(ADDITIONS_TABLE);
+    Ok(additions.run(db).await?)
 }
 
 pub(super) fn require_file(path: &Path) -> Result<(), OpenError> {

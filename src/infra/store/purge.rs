@@ -5,11 +5,13 @@ use sqlx::{query, query_scalar};
 use super::{Result, Store, jobs};
 
 /// Each takes the organisation's id.
-const BATCHES: [&str; 2] = [
+const BATCHES: [&str; 3] = [
     "DELETE FROM agent_tools WHERE org_id = $1 AND agent_id IN (
          SELECT agent_id FROM agent_tools WHERE org_id = $1 ORDER BY agent_id LIMIT 1000)",
     "DELETE FROM call_log WHERE tool_id IN (
          SELECT id FROM tools WHERE org_id = $1 AND EXISTS (SELECT 1 FROM call_log WHERE tool_id = tools.id) LIMIT 10)",
+    "DELETE FROM call_outcomes WHERE tool_id IN (
+         SELECT id FROM tools WHERE org_id = $1 AND EXISTS (SELECT 1 FROM call_outcomes WHERE tool_id = tools.id) LIMIT 10)",
 ];
 
 /// `store` is that organisation's handle.

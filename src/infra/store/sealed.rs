@@ -9,10 +9,14 @@ use crate::model::seal::Sealed;
 #[derive(Clone, Copy)]
 pub struct Column(pub &'static str);
 
-pub const COLUMNS: [Column; 5] = [
+pub const COLUMNS: [Column; 9] = [
     Column("tools.sealed_secret"),
     Column("tools.sealed_headers"),
     Column("tools.sealed_auth"),
+    Column("integrations.sealed_headers"),
+    Column("integrations.sealed_auth"),
+    Column("grants.sealed_tokens"),
+    Column("consents.sealed"),
     Column("calls.sealed_request"),
     Column("calls.sealed_result"),
 ];

@@ -91,6 +91,7 @@ fn tool_from(row: AnyRow) -> Result<ToolRow> {
             created_at: row.try_get("created_at")?,
             updated_at: row.try_get("updated_at")?,
             failures,
+            declared_names: Default::default(),
         }),
         (Err(error), _) | (_, Err(error)) => {
             Err(UnreadableTool { id, org_id, name: row.try_get("name")?, reason: error.to_string() })

@@ -45,6 +45,8 @@ pub struct Metrics {
     pub catalog_age: Gauge,
     pub config_reloads: IntCounterVec,
     pub app_calls_relayed: IntCounter,
+    pub grant_refreshes: IntCounterVec,
+    pub grant_cache_bytes: IntGauge,
 }
 
 impl Metrics {
@@ -86,6 +88,8 @@ impl Metrics {
             jobs_ended: counters("jobs_ended_total", "Background calls that this replica ended.", &["state"]),
             config_reloads: counters("config_reloads_total", "Reloads on SIGHUP.", &["result"]),
             app_calls_relayed: counter("app_calls_relayed_total", "Calls passed to the replica that has the socket."),
+            grant_refreshes: counters("grant_refreshes_total", "Requests to refresh an end user's grant.", &["result"]),
+            grant_cache_bytes: gauge("grant_cache_bytes", "Bytes that end users' cached tokens take."),
             catalog_age: seconds("catalog_age_seconds", "Time since the catalog last agreed with the store."),
         }
     }

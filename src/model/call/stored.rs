@@ -199,7 +199,7 @@ impl StoredRequest {
 
 impl AttemptInfo {
     pub fn new(report: &Report, at: Millis) -> Self {
-        let (outcome, error) = (report.outcome().name().to_owned(), report.error_for_logs());
+        let (outcome, error) = (report.outcome().name().to_owned(), report.error_for_logs(|_| false));
         Self { at: clock::rfc3339(at), outcome, status: report.status, duration_ms: report.duration_ms, error }
     }
 }

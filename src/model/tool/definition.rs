@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
+
 use super::Annotations;
 use super::auth::Auth;
 use super::request_map::RequestMap;
@@ -32,12 +34,16 @@ pub struct Definition {
     pub result_max_bytes: Option<usize>,
     pub result_fields: Option<Vec<String>>,
     pub result_overflow: Overflow,
+    pub result_variables: Option<Box<ResultVariables>>,
 }
+
+/// Each variable's name, and the path in an answer from which its value is taken.
+pub type ResultVariables = IndexMap<String, String>;
 
 /// Match this without a wildcard, so that the compiler finds every place that a new kind must decide something.
 #[derive(Clone)]
 pub enum ToolKind {
-    Webhook(Webhook),
+    Webhook(Box<Webhook>),
     App {
         /// The call ends as soon as the app is told.
         action_only: bool,
@@ -46,13 +52,19 @@ pub enum ToolKind {
 
 #[derive(Clone)]
 pub struct Webhook {
+    /// With an integration, the path that is appended to its `base_url`.
     pub url: String,
+    /// The integration's id.
+    pub integration: Option<String>,
     pub signature_scheme: SignatureScheme,
     /// Without a mapping, the envelope is sent.
     pub request: Option<Box<RequestMap>>,
     pub auth: Option<Box<Auth>>,
     pub header_names: Vec<String>,
     pub secret_hint: Option<String>,
+    pub result_headers: Option<Vec<String>>,
+    pub error_fields: Option<Vec<String>>,
+    pub send_variables: Option<Vec<String>>,
 }
 
 named_enum! {
@@ -94,6 +106,17 @@ named_enum! {
 impl Definition {
     pub fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms.into())
+    }
+
+    pub fn integration_id(&self) -> Option<&str> {
+        self.webhook()?.integration.as_deref()
+    }
+
+    pub fn webhook(&self) -> Option<&Webhook> {
+        match &self.kind {
+            ToolKind::Webhook(webhook) => Some(webhook),
+            ToolKind::App { .. } => None,
+        }
     }
 }
 

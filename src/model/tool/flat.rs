@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::auth::Auth;
 use super::request_map::RequestMap;
 use super::{
-    Annotations, DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, Overflow, SignatureScheme, ToolKind, Webhook,
+    Annotations, DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, Overflow, ResultVariables, SignatureScheme,
+    ToolKind, Webhook,
 };
 use crate::base::json::{FieldError, Raw};
 use crate::model::schema::{Dialect, no_parameters};
@@ -26,8 +27,10 @@ pub struct FlatDefinition {
     pub parameters: Raw,
     #[serde(default)]
     pub parameters_dialect: Dialect,
-    /// Null for an app tool.
+    /// Null for an app tool. With an integration, a path below its `base_url`.
     pub url: Option<String>,
+    /// The integration's name. It is stored as its id, so that a tool follows an integration that is renamed.
+    pub integration: Option<String>,
     pub timeout_ms: u32,
     pub ask_first: bool,
     /// Null: the tool and its arguments are listed.
@@ -48,6 +51,13 @@ pub struct FlatDefinition {
     pub result_fields: Option<Vec<String>>,
     #[serde(default)]
     pub result_overflow: Overflow,
+    /// Null: as `result_fields`.
+    pub error_fields: Option<Vec<String>>,
+    pub result_headers: Option<Vec<String>>,
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    pub result_variables: Option<Box<ResultVariables>>,
+    /// Null: all but those that some tool of the organisation has in `result_variables`.
+    pub send_variables: Option<Vec<String>>,
     pub request: Option<Box<RequestMap>>,
     pub auth: Option<Box<Auth>>,
     /// The tool's own headers. Their values are never shown.
@@ -65,6 +75,7 @@ impl FlatDefinition {
             parameters: no_parameters(),
             parameters_dialect: Dialect::Basic,
             url: None,
+            integration: None,
             timeout_ms: DEFAULT_TIMEOUT_MS,
             ask_first: false,
             confirm_prompt: None,
@@ -77,6 +88,10 @@ impl FlatDefinition {
             result_max_bytes: None,
             result_fields: None,
             result_overflow: Overflow::Cut,
+            error_fields: None,
+            result_headers: None,
+            result_variables: None,
+            send_variables: None,
             request: None,
             auth: None,
             header_names: Vec::new(),
@@ -103,6 +118,7 @@ impl From<Definition> for FlatDefinition {
             result_max_bytes,
             result_fields,
             result_overflow,
+            result_variables,
         } = definition;
         let common = Self {
             name,
@@ -119,11 +135,36 @@ impl From<Definition> for FlatDefinition {
             result_max_bytes,
             result_fields,
             result_overflow,
+            result_variables,
             ..Self::blank(kind.name())
         };
         match kind {
-            ToolKind::Webhook(Webhook { url, signature_scheme, request, auth, header_names, secret_hint }) => {
-                Self { url: Some(url), signature_scheme, request, auth, header_names, secret_hint, ..common }
+            ToolKind::Webhook(webhook) => {
+                let Webhook {
+                    url,
+                    integration,
+                    signature_scheme,
+                    request,
+                    auth,
+                    header_names,
+                    secret_hint,
+                    result_headers,
+                    error_fields,
+                    send_variables,
+                } = *webhook;
+                Self {
+                    url: Some(url),
+                    integration,
+                    signature_scheme,
+                    request,
+                    auth,
+                    header_names,
+                    secret_hint,
+                    result_headers,
+                    error_fields,
+                    send_variables,
+                    ..common
+                }
             }
             ToolKind::App { action_only } => Self { action_only, ..common },
         }
@@ -136,14 +177,18 @@ impl TryFrom<FlatDefinition> for Definition {
     /// Each kind takes its own fields. Any that is still set afterwards belongs to another kind, and is refused.
     fn try_from(mut flat: FlatDefinition) -> Result<Self, FieldError> {
         let kind = match flat.kind {
-            KindName::Webhook => ToolKind::Webhook(Webhook {
+            KindName::Webhook => ToolKind::Webhook(Box::new(Webhook {
                 url: take(&mut flat.url).ok_or_else(|| FieldError::new("url", "is required for a webhook tool"))?,
                 signature_scheme: take(&mut flat.signature_scheme),
                 request: take(&mut flat.request),
                 auth: take(&mut flat.auth),
                 header_names: take(&mut flat.header_names),
                 secret_hint: take(&mut flat.secret_hint),
-            }),
+                integration: take(&mut flat.integration),
+                result_headers: take(&mut flat.result_headers),
+                error_fields: take(&mut flat.error_fields),
+                send_variables: take(&mut flat.send_variables),
+            })),
             KindName::App => ToolKind::App { action_only: take(&mut flat.action_only) },
         };
         let FlatDefinition {
@@ -165,10 +210,15 @@ impl TryFrom<FlatDefinition> for Definition {
             result_max_bytes,
             result_fields,
             result_overflow,
+            result_variables,
             request,
             auth,
             header_names,
             secret_hint,
+            integration,
+            result_headers,
+            error_fields,
+            send_variables,
         } = flat;
         let still_set = [
             ("url", url.is_some()),
@@ -177,6 +227,10 @@ impl TryFrom<FlatDefinition> for Definition {
             ("auth", auth.is_some()),
             ("signature_scheme", signature_scheme != SignatureScheme::default()),
             ("secret_hint", secret_hint.is_some()),
+            ("integration", integration.is_some()),
+            ("result_headers", result_headers.is_some()),
+            ("error_fields", error_fields.is_some()),
+            ("send_variables", send_variables.is_some()),
             ("action_only", action_only),
         ];
         if let Some((field, _)) = still_set.into_iter().find(|(_, is_set)| *is_set) {
@@ -198,6 +252,7 @@ impl TryFrom<FlatDefinition> for Definition {
             result_max_bytes,
             result_fields,
             result_overflow,
+            result_variables,
         })
     }
 }

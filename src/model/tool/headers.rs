@@ -56,11 +56,10 @@ pub fn parse(headers: &Headers, sending: Sending) -> Result<HeaderMap, Refusal> 
     let mut parsed = HeaderMap::new();
     for (given, value) in headers {
         let name = parse_name(given, sending).map_err(refuse)?;
-        let Some(mut value) = parse_value(value.trim()) else {
+        let Some(value) = parse_secret(value.trim()) else {
             let rule = format!("at most {MAX_VALUE_BYTES} bytes, without line breaks or control characters");
             return Err(refuse(format!("must give {} a value of {rule}", quoted(given))));
         };
-        value.set_sensitive(true);
         if parsed.insert(name, value).is_some() {
             return Err(refuse(format!("names {} twice; header names ignore letter case", quoted(given))));
         }
@@ -82,4 +81,16 @@ pub fn parse_name(given: &str, sending: Sending) -> Result<HeaderName, String> {
 
 pub fn parse_value(text: &str) -> Option<HeaderValue> {
     HeaderValue::from_bytes(text.as_bytes()).ok().filter(|value| value.len() <= MAX_VALUE_BYTES)
+}
+
+/// The same, but kept out of HTTP/2's table of headers.
+pub fn parse_secret(text: &str) -> Option<HeaderValue> {
+    let mut value = parse_value(text)?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+/// `None` for a token that no header can carry.
+pub fn bearer(token: &str) -> Option<HeaderValue> {
+    parse_secret(&format!("Bearer {token}"))
 }

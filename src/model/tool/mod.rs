@@ -2,6 +2,7 @@
 
 mod annotations;
 pub mod auth;
+mod declared;
 mod definition;
 pub mod export;
 mod failures;
@@ -11,12 +12,16 @@ mod name;
 pub mod prompt;
 pub mod request_map;
 mod secret;
+pub mod source;
 pub mod stored;
 
+use std::sync::{Arc, OnceLock};
+
 pub use self::annotations::Annotations;
+use self::declared::DeclaredNames;
 pub use self::definition::{
     DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_REPEAT_WINDOW_SECS, MAX_TIMEOUT_MS, Overflow,
-    SignatureScheme, ToolKind, Webhook,
+    ResultVariables, SignatureScheme, ToolKind, Webhook,
 };
 pub use self::failures::{FailureStats, NewFailures};
 pub use self::name::ToolName;
@@ -41,6 +46,8 @@ pub struct ToolRecord {
     pub created_at: Millis,
     pub updated_at: Millis,
     pub failures: FailureStats,
+    /// Collected when a call's error first quotes a name.
+    pub declared_names: OnceLock<Arc<DeclaredNames>>,
 }
 
 /// A stored tool that this replica cannot wholly understand, as when a newer release saved it.
@@ -70,7 +77,13 @@ impl ToolRecord {
             created_at: now,
             updated_at: now,
             failures: FailureStats::default(),
+            declared_names: OnceLock::new(),
         }
+    }
+
+    /// Whether the tenant gave this name to an argument or a variable.
+    pub fn declares(&self, name: &str) -> bool {
+        self.declared_names.get_or_init(|| Arc::new(DeclaredNames::of(&self.definition))).contain(name)
     }
 
     pub fn secret_place(&self) -> Place<'_> {

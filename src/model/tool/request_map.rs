@@ -1,14 +1,13 @@
 //! How a call becomes a request to an existing REST API.
 
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::base::json::Raw;
+use super::source::{Placed, Source, SourceKind};
 use crate::base::named::named_enum;
 
 /// Each place maps a name to where its value comes from. An argument that is not placed goes to
-/// the query for GET and DELETE, else to the body.
+/// the query for GET and DELETE and beside `whole_body`, else to the body.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RequestMap {
@@ -29,17 +28,12 @@ pub struct RequestMap {
     #[serde(default)]
     #[schema(value_type = std::collections::HashMap<String, Source>)]
     pub headers: Placed,
-}
-
-pub type Placed = IndexMap<String, Source>;
-
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    Argument(String),
-    Variable(String),
-    #[schema(value_type = Value)]
-    Constant(Raw),
+    /// The body is this one value, in place of `body`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole_body: Option<Box<Source>>,
+    /// False: neither `X-Caller-Id` nor `X-Conversation-Id` is sent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub caller_headers: Option<bool>,
 }
 
 named_enum! {
@@ -58,13 +52,24 @@ named_enum! {
         #[default]
         Json = "json",
         Form = "form",
+        Multipart = "multipart",
+        Text = "text",
     }
 }
 
 impl RequestMap {
     pub fn new(method: Method) -> Self {
         let empty = Placed::new;
-        Self { method, encoding: Encoding::Json, path: empty(), query: empty(), body: empty(), headers: empty() }
+        Self {
+            method,
+            encoding: Encoding::Json,
+            path: empty(),
+            query: empty(),
+            body: empty(),
+            headers: empty(),
+            whole_body: None,
+            caller_headers: None,
+        }
     }
 
     /// Each mapping: the place's field name, the name in that place, and the source.
@@ -72,10 +77,36 @@ impl RequestMap {
         let places = [("path", &self.path), ("query", &self.query), ("body", &self.body), ("headers", &self.headers)];
         places.into_iter().flat_map(|(place, placed)| placed.iter().map(move |(name, source)| (place, name, source)))
     }
+
+    /// Every source at any depth, after the field that holds it.
+    pub fn sources(&self) -> impl Iterator<Item = (&'static str, &Source)> {
+        let whole_body = self.whole_body.as_deref().map(|source| ("whole_body", source));
+        let outermost = self.mappings().map(|(place, _, source)| (place, source)).chain(whole_body);
+        outermost.flat_map(|(place, source)| source.and_inner().map(move |inner| (place, inner)))
+    }
+
+    /// The names that `whole_body` fixes at the top of the body.
+    pub fn whole_body_names(&self) -> impl Iterator<Item = &String> {
+        let layers = std::iter::successors(self.whole_body.as_deref(), |source| match &source.kind {
+            SourceKind::Object { over, .. } => over.as_deref(),
+            _ => None,
+        });
+        let members = layers.filter_map(|source| match &source.kind {
+            SourceKind::Object { members, .. } => Some(members),
+            _ => None,
+        });
+        members.flat_map(|members| members.keys())
+    }
+
+    pub fn has_loose_arguments_in_query(&self) -> bool {
+        matches!(self.method, Method::Get | Method::Delete) || self.whole_body.is_some()
+    }
+
+    pub fn sends_caller_headers(&self) -> bool {
+        is_default(&self.caller_headers)
+    }
 }
 
-impl Method {
-    pub fn takes_arguments_in_query(self) -> bool {
-        matches!(self, Self::Get | Self::Delete)
-    }
+fn is_default(caller_headers: &Option<bool>) -> bool {
+    caller_headers.unwrap_or(true)
 }

@@ -9,7 +9,9 @@ use indexmap::IndexMap;
 
 use super::auth::Auth;
 use super::flat::FlatDefinition;
-use super::{Definition, KindName, ToolKind};
+use super::request_map::{Encoding, RequestMap};
+use super::source::{Source, SourceKind};
+use super::{Definition, KindName, ToolKind, Webhook};
 use crate::base::json::{self, DecodeError, Document, FieldError, Raw};
 use crate::model::schema::{self, Dialect};
 
@@ -45,26 +47,50 @@ pub fn decode(stored: &str) -> Result<Definition, DecodeError> {
 
 /// The first field whose value the first release would ignore or refuse.
 pub fn newer_field(definition: &Definition) -> Option<&'static str> {
-    let is_set = [
+    let has_newer_schema =
+        definition.parameters_dialect == Dialect::JsonSchema && !schema::first_release_takes(&definition.parameters);
+    let common = first_set([
         ("confirm_prompt", definition.confirm_prompt.is_some()),
         ("annotations", definition.annotations.is_some()),
         ("repeat_window_secs", definition.repeat_window_secs.is_some()),
-    ];
-    if let Some((field, _)) = is_set.into_iter().find(|(_, is_set)| *is_set) {
-        return Some(field);
-    }
-    if definition.parameters_dialect == Dialect::JsonSchema && !schema::first_release_takes(&definition.parameters) {
-        return Some("parameters");
-    }
-    let auth = match &definition.kind {
-        ToolKind::Webhook(webhook) => webhook.auth.as_deref()?,
-        ToolKind::App { .. } => return None,
-    };
-    match auth {
+        ("result_variables", definition.result_variables.is_some()),
+        ("parameters", has_newer_schema),
+    ]);
+    common.or_else(|| match &definition.kind {
+        ToolKind::Webhook(webhook) => newer_webhook_field(webhook),
+        ToolKind::App { .. } => None,
+    })
+}
+
+fn newer_webhook_field(webhook: &Webhook) -> Option<&'static str> {
+    let own = first_set([
+        ("integration", webhook.integration.is_some()),
+        ("result_headers", webhook.result_headers.is_some()),
+        ("error_fields", webhook.error_fields.is_some()),
+        ("send_variables", webhook.send_variables.is_some()),
+        ("request", webhook.request.as_deref().is_some_and(is_newer_mapping)),
+    ]);
+    own.or_else(|| match webhook.auth.as_deref()? {
         Auth::Oauth2ClientCredentials { params, .. } if !params.is_empty() => Some("auth.params"),
         Auth::Oauth2ClientCredentials { client_auth, .. } => client_auth.map(|_| "auth.client_auth"),
         Auth::Mtls { .. } => None,
-    }
+        _ => Some("auth.type"),
+    })
+}
+
+fn is_newer_mapping(map: &RequestMap) -> bool {
+    let is_newer = |Source { kind, optional, style }: &Source| {
+        let is_first_kind = matches!(kind, SourceKind::Argument(_) | SourceKind::Variable(_) | SourceKind::Constant(_));
+        !is_first_kind || *optional || style.is_some()
+    };
+    map.whole_body.is_some()
+        || !map.sends_caller_headers()
+        || !matches!(map.encoding, Encoding::Json | Encoding::Form)
+        || map.sources().any(|(_, source)| is_newer(source))
+}
+
+fn first_set<const N: usize>(fields: [(&'static str, bool); N]) -> Option<&'static str> {
+    fields.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
 }
 
 fn fields(flat: &FlatDefinition) -> IndexMap<String, Raw> {

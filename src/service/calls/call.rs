@@ -10,6 +10,7 @@ use super::response::{CallResponse, Finished, Queued};
 use super::running::{Running, Waiter};
 use crate::base::clock;
 use crate::dispatch::prepared::PreparedTool;
+use crate::dispatch::webhook::Withheld;
 use crate::infra::limits::no_memory;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::telemetry::traces;
@@ -47,6 +48,7 @@ pub struct Call {
 pub struct Checked {
     pub tool: Arc<Tool>,
     pub prepared: Arc<PreparedTool>,
+    pub withheld: Withheld,
     pub timeout: Duration,
     /// The tool asks first, and the runtime has not said that it asked.
     pub needs_token: bool,
@@ -140,7 +142,7 @@ impl Call {
             None => None,
         };
         let needs_token = definition.ask_first && !self.request.consent.covers(&tool.record);
-        Ok(Checked { tool, prepared, timeout, needs_token, window })
+        Ok(Checked { tool, prepared, withheld: self.org.withheld(), timeout, needs_token, window })
     }
 
     /// What the person is asked.
@@ -153,8 +155,8 @@ impl Call {
     async fn window(&self, rule: WindowRule, tool: &Tool, prepared: &Arc<PreparedTool>) -> Box<Window> {
         let (tool_id, prepared, invocation) =
             (tool.record.id.clone(), Arc::clone(prepared), self.request.invocation.clone());
-        let size = invocation.size();
-        let hashing = move || Window::new(rule, &tool_id, &invocation, |name| prepared.sends_variable(name));
+        let (size, withheld) = (invocation.size(), self.org.withheld());
+        let hashing = move || Window::new(rule, &tool_id, &invocation, |name| prepared.sends_variable(name, &withheld));
         Box::new(self.org.lane.sized(size, hashing).await)
     }
 

@@ -183,6 +183,7 @@ impl Calls {
             prepared: &checked.prepared,
             invocation: &call.request.invocation,
             key: call.idempotency_key,
+            withheld: &checked.withheld,
             started: call.admission.at,
             timeout: checked.timeout,
             memory: &mut call.admission.memory,

@@ -10,7 +10,7 @@ use crate::model::call::CallState;
 use crate::model::call::stored::AttemptInfo;
 use crate::model::id::RuntimeId;
 use crate::model::outcome::{Outcome, Reach};
-use crate::model::report::Report;
+use crate::model::report::{HeaderTexts, Report};
 
 pub enum CallResponse {
     Finished(Finished),
@@ -53,6 +53,17 @@ pub struct CallResult<'a> {
     /// Sentences for the model on what it would otherwise miss, such as that the answer was cut.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<&'a str>,
+    /// Those of the tool's `result_headers` that the answer had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    pub headers: Option<&'a HeaderTexts>,
+    /// What the tool's `result_variables` took from the answer. For the runtime to pass to later calls, never for the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub variables: Option<&'a Raw>,
+    /// With `needs_authorization`: the name of the integration that the person has to connect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub integration: Option<&'a str>,
     /// One sentence that a model can act on.
     pub error: Option<String>,
     /// The request may have reached the endpoint, and its answer was lost.
@@ -115,7 +126,7 @@ impl From<Finished> for CallResponse {
 
 impl Finished {
     pub fn view(&self) -> CallResult<'_> {
-        let report = &*self.report;
+        let (report, extras) = (&*self.report, self.report.extras.as_deref());
         CallResult {
             call_id: &self.call_id,
             ok: report.is_ok(),
@@ -126,6 +137,9 @@ impl Finished {
             truncated: report.truncated,
             dropped: report.dropped.as_ref(),
             notice: report.notice.as_deref(),
+            headers: extras.and_then(|extras| extras.headers.as_ref()),
+            variables: extras.and_then(|extras| extras.variables.as_ref()),
+            integration: extras.and_then(|extras| extras.integration.as_deref()),
             error: report.error(),
             maybe_delivered: report.reach() == Reach::MaybeDelivered,
             replayed: self.replayed,

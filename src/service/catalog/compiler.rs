@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::integration::Integration;
 use super::memory::Memory;
 use super::org::Org;
 use super::tool::{Compiled, Tool};
@@ -15,7 +16,9 @@ use crate::base::budget::Budget;
 use crate::base::heap;
 use crate::base::json::Raw;
 use crate::base::offload::Cost;
-use crate::dispatch::prepared::PreparedTool;
+use crate::dispatch::credentials::grants::{GrantCache, OrgGrants};
+use crate::dispatch::prepared::{PreparedIntegration, PreparedTool};
+use crate::infra::store::Store;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::model::refusal::{Cause, Refusal};
 use crate::model::schema::{Dialect, Integers, Parameters, Verdict};
@@ -24,6 +27,7 @@ use crate::model::tool::{ToolKind, ToolRecord};
 
 pub struct Compiler {
     pub(super) memory: Arc<Memory>,
+    pub(super) store: Store,
     pub(super) keyring: Arc<Keyring>,
     pub(super) result_max_bytes: usize,
 }
@@ -41,6 +45,15 @@ impl Compiler {
         }
         let (this, owner, tool) = (Arc::clone(self), Arc::clone(org), Arc::clone(tool));
         org.schema_lane.heavy(move || tool.prepared.get_or_init(|| this.prepare_here(&owner, &tool)).clone()).await
+    }
+
+    pub async fn prepare_integration(
+        self: &Arc<Self>,
+        org: &Arc<Org>,
+        integration: &Arc<Integration>,
+    ) -> Result<Arc<PreparedIntegration>, Refusal> {
+        let (this, owner, integration) = (Arc::clone(self), Arc::clone(org), Arc::clone(integration));
+        org.schema_lane.heavy(move || this.prepare_integration_here(&owner, &integration)).await
     }
 
     /// `None` if the check has to move off this thread.
@@ -103,9 +116,25 @@ impl Compiler {
     }
 
     fn prepare_here(&self, org: &Org, tool: &Tool) -> Result<Arc<PreparedTool>, Refusal> {
-        let prepared = PreparedTool::new(&tool.record, &self.keyring, self.result_max_bytes);
+        let integration =
+            tool.integration.as_ref().map(|joined| self.prepare_integration_here(org, joined)).transpose()?;
+        let prepared = PreparedTool::new(&tool.record, integration.as_deref(), &self.keyring, self.result_max_bytes);
         let prepared = prepared.map_err(|refusal| as_stored(&tool.record, refusal))?;
         self.compiled(org, tool).map(|_| Arc::new(prepared))
+    }
+
+    fn prepare_integration_here(
+        &self,
+        org: &Org,
+        integration: &Integration,
+    ) -> Result<Arc<PreparedIntegration>, Refusal> {
+        let new_grants = || {
+            let (tenant, cache) = (Arc::clone(&org.tenant), GrantCache::new(Arc::clone(&org.grant_memory)));
+            Arc::new(OrgGrants { store: self.store.of(&tenant), tenant, keyring: Arc::clone(&self.keyring), cache })
+        };
+        let grants = || Arc::clone(org.grants.get_or_init(new_grants));
+        let prepare = || PreparedIntegration::new(integration.record()?, &self.keyring, grants).map(Arc::new);
+        integration.prepared.get_or_init(prepare).clone()
     }
 
     fn compiled(&self, org: &Org, tool: &Tool) -> Result<Arc<Compiled>, Refusal> {
@@ -140,7 +169,9 @@ impl Compiler {
 fn size_if_linear(tool: &ToolRecord) -> Option<usize> {
     let definition = &tool.definition;
     let is_plain = match &definition.kind {
-        ToolKind::Webhook(webhook) => webhook.auth.is_none() && webhook.request.is_none(),
+        ToolKind::Webhook(webhook) => {
+            webhook.auth.is_none() && webhook.integration.is_none() && webhook.request.is_none()
+        }
         ToolKind::App { .. } => true,
     };
     let bytes = definition.parameters.text().len() + tool.sealed_headers.as_ref().map_or(0, String::len);

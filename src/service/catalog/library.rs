@@ -1,4 +1,4 @@
-//! One organisation's tools and agents, indexed both ways.
+//! One organisation's integrations, tools and agents, indexed both ways.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,7 +6,9 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use foldhash::HashMap;
 
-use super::tool::ToolEntry;
+use super::integration::Integration;
+use super::tool::{Tool, ToolEntry};
+use crate::dispatch::webhook::Withheld;
 use crate::model::tool::ID_PREFIX;
 
 /// Each id is held once, however many agents have the tool or tools the agent has.
@@ -18,6 +20,9 @@ pub struct Library {
     by_name: HashMap<CompactString, ToolEntry>,
     tools_of_agent: HashMap<SharedId, Vec<SharedId>>,
     agents_of_tool: HashMap<SharedId, BTreeSet<SharedId>>,
+    /// By their ids.
+    pub integrations: HashMap<String, Arc<Integration>>,
+    pub withheld: Withheld,
 }
 
 impl Library {
@@ -47,8 +52,29 @@ impl Library {
         self.tools_of_agent.len()
     }
 
-    pub fn put_tool(&mut self, tool: ToolEntry) {
+    pub fn tools_of<'a>(&'a self, integration_id: &'a str) -> impl Iterator<Item = &'a Arc<Tool>> {
+        self.tools().filter_map(move |tool| match tool {
+            ToolEntry::Readable(tool) if tool.record.definition.integration_id() == Some(integration_id) => Some(tool),
+            ToolEntry::Readable(_) | ToolEntry::Unreadable(_) => None,
+        })
+    }
+
+    /// All its tools move to this version at once.
+    pub fn put_integration(&mut self, integration: Arc<Integration>) {
+        let tools: Vec<_> = self.tools_of(integration.id()).cloned().collect();
+        self.integrations.insert(integration.id().to_owned(), integration);
+        tools.into_iter().for_each(|tool| self.put_tool(ToolEntry::Readable(tool)));
+    }
+
+    pub fn put_tool(&mut self, mut tool: ToolEntry) {
+        if let ToolEntry::Readable(tool) = &mut tool
+            && let Some(integration) = tool.record.definition.integration_id().and_then(|id| self.integrations.get(id))
+            && !tool.integration.as_ref().is_some_and(|known| Arc::ptr_eq(known, integration))
+        {
+            *tool = Arc::new(tool.joined_to(integration));
+        }
         self.unlist(tool.id());
+        result_variables(&tool).for_each(|name| self.withheld.add(name));
         self.by_name.insert(tool.name().into(), tool.clone());
         self.by_id.insert(tool.id().to_owned(), tool);
     }
@@ -87,10 +113,18 @@ impl Library {
 
     fn unlist(&mut self, id: &str) {
         let Some(old) = self.by_id.remove(id) else { return };
+        result_variables(&old).for_each(|name| self.withheld.remove(name));
         // Within one batch of changes, another tool may already have taken the name.
         let name = old.name();
         if self.by_name.get(name).is_some_and(|named| named.id() == id) {
             self.by_name.remove(name);
         }
     }
+}
+
+fn result_variables(tool: &ToolEntry) -> impl Iterator<Item = &String> {
+    tool.record()
+        .and_then(|record| record.definition.result_variables.as_deref())
+        .into_iter()
+        .flat_map(|paths| paths.keys())
 }

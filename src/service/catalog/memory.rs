@@ -7,14 +7,17 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
+use super::integration::Integration;
 use super::keys::Keys;
 use super::library::Library;
 use super::org::Org;
 use super::tool::{Tool, ToolEntry};
-use super::updates::Update;
+use super::updates::{Load, Update};
+use crate::infra::store::integrations::IntegrationRow;
 use crate::infra::store::tools::ToolRow;
 use crate::infra::tenant::Capacity;
 use crate::model::account::OrgRecord;
+use crate::model::integration::UnreadableIntegration;
 
 pub struct Memory {
     pub orgs: RwLock<HashMap<CompactString, Arc<Org>>>,
@@ -31,24 +34,6 @@ impl Memory {
         self.orgs.read().get(id).cloned()
     }
 
-    pub fn entry_for(&self, row: ToolRow) -> ToolEntry {
-        match row {
-            Ok(record) => {
-                let earlier = self.org(&record.org_id).and_then(|org| org.tool(&record.id)?.readable().ok().cloned());
-                ToolEntry::Readable(Arc::new(Tool::new(record, earlier.as_deref())))
-            }
-            Err(tool) => {
-                tracing::warn!(
-                    tool = tool.id,
-                    org = tool.org_id,
-                    reason = tool.reason,
-                    "cannot read a tool; its calls are refused"
-                );
-                ToolEntry::Unreadable(Arc::new(tool))
-            }
-        }
-    }
-
     pub fn apply(&self, updates: Vec<Update>) {
         for update in updates {
             match update {
@@ -58,6 +43,17 @@ impl Memory {
                 Update::KeyGone(id) => self.keys.write().remove(&id),
                 Update::Tool(tool) => self.edit(tool.org_id(), |library| library.put_tool(tool.clone())),
                 Update::ToolGone { org_id, id } => self.edit(&org_id, |library| library.remove_tool(&id)),
+                Update::Integration(integration) => {
+                    self.edit(integration.org_id(), |library| library.put_integration(Arc::clone(&integration)))
+                }
+                Update::IntegrationGone { org_id, id } => {
+                    self.edit(&org_id, |library| drop(library.integrations.remove(&id)))
+                }
+                Update::Grant { org_id, id } => self
+                    .org(&org_id)
+                    .iter()
+                    .filter_map(|org| org.grants.get())
+                    .for_each(|grants| grants.cache.forget(&id)),
                 Update::Agent { org_id, id, tool_ids } => {
                     self.edit(&org_id, |library| library.set_agent(&id, tool_ids.iter().map(String::as_str)))
                 }
@@ -107,8 +103,39 @@ impl Memory {
     }
 }
 
+impl Load for Memory {
+    fn tool(&self, row: ToolRow) -> ToolEntry {
+        match row {
+            Ok(record) => {
+                let earlier = self.org(&record.org_id).and_then(|org| org.tool(&record.id)?.readable().ok().cloned());
+                ToolEntry::Readable(Arc::new(Tool::new(record, earlier.as_deref())))
+            }
+            Err(tool) => {
+                tracing::warn!(
+                    tool = tool.id,
+                    org = tool.org_id,
+                    reason = tool.reason,
+                    "cannot read a tool; its calls are refused"
+                );
+                ToolEntry::Unreadable(Arc::new(tool))
+            }
+        }
+    }
+
+    fn integration(&self, row: IntegrationRow) -> Arc<Integration> {
+        if let Err(UnreadableIntegration { id, org_id, reason, .. }) = &row {
+            tracing::warn!(integration = id, org = org_id, reason, "cannot read an integration; its calls are refused");
+        }
+        let read = Integration::from(row);
+        let earlier = self.org(read.org_id()).and_then(|org| org.integration(read.id()));
+        earlier.filter(|earlier| earlier.is_same_version(&read)).unwrap_or_else(|| Arc::new(read))
+    }
+}
+
 /// The old one is freed after the lock is released, since calls wait for that lock.
 fn replace_library(org: &Org, library: Library) {
     let old = std::mem::replace(&mut *org.library.write(), library);
     drop(old);
+    // Any number of changes to grants may have been missed.
+    org.grants.get().into_iter().for_each(|grants| grants.cache.forget_all());
 }

@@ -1,6 +1,8 @@
-//! Organisations, keys, tools and agents, held in memory and kept equal to the store, so that finding them needs no query.
+//! Organisations, keys, integrations, tools and agents, held in memory and kept equal to the store, so that finding them
+//! needs no query.
 
 mod compiler;
+mod integration;
 mod keys;
 mod library;
 mod memory;
@@ -14,6 +16,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 pub use self::compiler::Compiler;
+pub use self::integration::Integration;
 pub use self::library::SharedId;
 use self::memory::Memory;
 pub use self::org::Org;
@@ -25,7 +28,7 @@ use crate::infra::store::changes::{self, Entity, Revision};
 use crate::infra::store::{self, Connection, Store, Transaction};
 use crate::infra::tenant::Capacity;
 use crate::model::account::{KeyHash, KeyRecord};
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
 
 /// Well inside the two seconds in which a write must hold everywhere.
@@ -59,7 +62,12 @@ impl Catalog {
     ) -> store::Result<Self> {
         let memory = Arc::new(Memory::new(capacity));
         let catalog = Self {
-            compiler: Arc::new(Compiler { memory: Arc::clone(&memory), keyring, result_max_bytes }),
+            compiler: Arc::new(Compiler {
+                memory: Arc::clone(&memory),
+                store: store.clone(),
+                keyring,
+                result_max_bytes,
+            }),
             store: store.in_own_lane(),
             memory,
             revision: Mutex::default(),
@@ -123,6 +131,18 @@ impl Catalog {
         self.write_in(org.serial, checked).await
     }
 
+    /// Finds even one that another replica made a moment ago, as a script that sets up its tools next expects.
+    pub async fn integration(&self, org: &Org, name_or_id: &str) -> Result<Option<Arc<Integration>>, Refusal> {
+        if let Some(known) = org.integration(name_or_id) {
+            return Ok(Some(known));
+        }
+        // A write first brings memory up to date, and one that fails commits nothing.
+        match self.write_for(org, async |_| Err::<(), _>(Refusal::not_found("integration"))).await {
+            Err(refusal) if refusal.code != Code::NotFound => Err(refusal),
+            _ => Ok(org.integration(name_or_id)),
+        }
+    }
+
     pub async fn sync_forever(self: Arc<Self>) {
         let mut was_down = false;
         loop {
@@ -171,7 +191,7 @@ impl Catalog {
     }
 
     async fn read(&self, db: &mut Connection, known: Option<&Revision>, to: &Revision) -> store::Result<Vec<Update>> {
-        updates::read(db, known, to, &|row| self.memory.entry_for(row)).await
+        updates::read(db, known, to, &*self.memory).await
     }
 
     /// The sync and a write can read the same changes. Whichever comes second, with nothing newer, is left out.

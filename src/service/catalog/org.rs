@@ -1,15 +1,19 @@
 //! One incarnation of an organisation: its record, its library, and its share of the gateway.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
+use super::integration::Integration;
 use super::library::{Library, SharedId};
 use super::tool::{Tool, ToolEntry};
+use crate::dispatch::credentials::grants::OrgGrants;
+use crate::dispatch::webhook::Withheld;
 use crate::infra::tenant::Tenant;
 use crate::model::account::OrgRecord;
+use crate::model::integration;
 use crate::model::refusal::{Code, Refusal};
 
 /// Dereferences to its tenant.
@@ -20,6 +24,8 @@ pub struct Org {
     record: RwLock<OrgRecord>,
     standing: watch::Sender<Standing>,
     pub(super) library: RwLock<Library>,
+    /// Set when an integration first needs them.
+    pub(super) grants: OnceLock<Arc<OrgGrants>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +38,14 @@ enum Standing {
 impl Org {
     pub(super) fn new(record: OrgRecord, tenant: Arc<Tenant>) -> Self {
         let standing = watch::Sender::new(Standing::of(&record));
-        Self { tenant, patching: Default::default(), record: RwLock::new(record), standing, library: RwLock::default() }
+        Self {
+            tenant,
+            patching: Default::default(),
+            record: RwLock::new(record),
+            standing,
+            library: RwLock::default(),
+            grants: OnceLock::new(),
+        }
     }
 
     pub(super) fn update(&self, record: OrgRecord) {
@@ -83,6 +96,29 @@ impl Org {
         let created_at = |tool: &ToolEntry| tool.record().map(|record| record.created_at);
         tools.sort_by(|a, b| (created_at(b), b.id()).cmp(&(created_at(a), a.id())));
         tools
+    }
+
+    pub fn integration(&self, name_or_id: &str) -> Option<Arc<Integration>> {
+        let (library, wanted) = (self.library.read(), integration::as_meant(name_or_id));
+        let by_name = || library.integrations.values().find(|integration| integration.name() == wanted);
+        library.integrations.get(&wanted).or_else(by_name).cloned()
+    }
+
+    pub fn integrations(&self) -> Vec<Arc<Integration>> {
+        self.library.read().integrations.values().cloned().collect()
+    }
+
+    pub fn tools_of(&self, integration_id: &str) -> Vec<Arc<Tool>> {
+        self.library.read().tools_of(integration_id).cloned().collect()
+    }
+
+    pub fn withheld(&self) -> Withheld {
+        self.library.read().withheld.clone()
+    }
+
+    /// Forgets the cached grants that no call has needed since this was last called.
+    pub fn sweep_grants(&self) {
+        self.grants.get().into_iter().for_each(|grants| grants.cache.sweep());
     }
 
     pub fn agent_tools(&self, agent_id: &str) -> Vec<ToolEntry> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 
+use super::integration::Integration;
 use crate::base::budget::Share;
 use crate::dispatch::prepared::PreparedTool;
 use crate::model::refusal::Refusal;
@@ -13,7 +14,9 @@ use crate::model::schema::Parameters;
 use crate::model::tool::{Definition, ToolRecord, UnreadableTool};
 
 pub struct Tool {
-    pub record: ToolRecord,
+    pub record: Arc<ToolRecord>,
+    /// The version of its integration that it is prepared with.
+    pub integration: Option<Arc<Integration>>,
     /// Set at its first use. A tool that cannot be prepared stays listed and editable, and its calls get this refusal.
     pub(super) prepared: OnceLock<Result<Arc<PreparedTool>, Refusal>>,
     /// The tool's versions share it for as long as its schema stays the same.
@@ -53,8 +56,15 @@ impl Tool {
         Self {
             prepared: prepared.map_or_else(OnceLock::new, |prepared| Ok(prepared).into()),
             schema: schema.cloned().unwrap_or_default(),
-            record,
+            integration: unchanged.and_then(|earlier| earlier.integration.clone()),
+            record: Arc::new(record),
         }
+    }
+
+    /// The same tool, to be prepared anew with this version of its integration.
+    pub(super) fn joined_to(&self, integration: &Arc<Integration>) -> Self {
+        let (record, schema) = (Arc::clone(&self.record), Arc::clone(&self.schema));
+        Self { record, integration: Some(Arc::clone(integration)), prepared: OnceLock::new(), schema }
     }
 
     /// `None` before its first use.

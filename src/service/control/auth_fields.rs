@@ -1,29 +1,56 @@
-//! A tool's `auth` as it is sent, and its split into what is shown and what is sealed.
+//! `auth` as it is sent, and its split into what is shown and what is sealed.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::oauth_fields::{self, Lists, refusal};
 use crate::base::bounded::Text;
-use crate::base::json::quoted;
-use crate::base::named::named_enum;
-use crate::infra::egress::Identity;
+use crate::base::json::{Raw, present};
+use crate::dispatch::credentials::Credential;
+use crate::infra::egress::{Identity, ToolUrl};
+use crate::model::id::RuntimeId;
 use crate::model::refusal::Refusal;
-use crate::model::tool::auth::{Auth, ClientAuth};
+use crate::model::tool::auth::{Auth, AuthSecrets, AuthType, ClientAuth, KeyPlace};
+use crate::model::tool::headers::{self, Sending};
 
-const MAX_PARAMS: usize = 20;
-
+/// Each type takes only its own fields. Secrets are never shown again.
 #[derive(Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuthFields {
     #[serde(rename = "type")]
-    auth_type: AuthType,
-    /// For OAuth2, like the next five. It passes the guard as `url` does.
-    pub token_url: Option<String>,
+    pub auth_type: AuthType,
+    /// For `bearer`. Secret.
+    #[schema(value_type = Option<String>, max_length = 8000)]
+    token: Option<Text<0, 8000>>,
+    /// For `basic`, like the next.
+    #[schema(value_type = Option<String>, max_length = 1024)]
+    username: Option<Text<0, 1024>>,
+    /// Secret. If it is empty, the user name is the secret.
+    #[schema(value_type = Option<String>, max_length = 4096)]
+    password: Option<Text<0, 4096>>,
+    /// For `api_key`, like the next two.
+    #[serde(rename = "in")]
+    place: Option<KeyPlace>,
+    #[schema(value_type = Option<String>, max_length = 128)]
+    name: Option<Text<0, 128>>,
+    /// Secret.
+    #[schema(value_type = Option<String>, max_length = 2048)]
+    value: Option<Text<0, 2048>>,
+    /// For `mtls`: PEM, the client's own certificate first.
+    #[schema(value_type = Option<String>, max_length = 32768)]
+    certificate: Option<Text<0, 32_768>>,
+    /// For `mtls` and `oauth2_jwt_bearer`: PEM. Secret.
+    #[schema(value_type = Option<String>, max_length = 32768)]
+    private_key: Option<Text<0, 32_768>>,
+    /// For all OAuth2 types, like the next five. It passes the guard.
+    token_url: Option<String>,
     #[schema(value_type = Option<String>, max_length = 2048)]
     client_id: Option<Text<0, 2048>>,
+    /// Secret. Null says that there is none.
+    #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>, max_length = 4096)]
-    client_secret: Option<Text<0, 4096>>,
+    client_secret: Option<Option<Text<0, 4096>>>,
     #[schema(value_type = Option<String>, max_length = 2048)]
     scope: Option<Text<0, 2048>>,
     /// Up to 20 more fields of the token request's form, such as `audience`. They are shown, so not for secrets.
@@ -31,104 +58,261 @@ pub struct AuthFields {
     params: Option<IndexMap<String, Text<0, 2048>>>,
     /// By default, whichever works.
     client_auth: Option<ClientAuth>,
-    /// For mTLS, like the next: PEM, the tool's own certificate first.
-    #[schema(value_type = Option<String>, max_length = 32768)]
-    certificate: Option<Text<0, 32_768>>,
-    #[schema(value_type = Option<String>, max_length = 32768)]
-    private_key: Option<Text<0, 32_768>>,
+    /// For `oauth2_jwt_bearer`, the claim `iss`. For `oauth2_user`, what `iss` must be in an exchange.
+    #[schema(value_type = Option<String>, max_length = 2048)]
+    issuer: Option<Text<0, 2048>>,
+    /// For `oauth2_jwt_bearer`, like the next three. By default the issuer.
+    #[schema(value_type = Option<String>, max_length = 2048)]
+    subject: Option<Text<0, 2048>>,
+    /// By default `token_url`.
+    #[schema(value_type = Option<String>, max_length = 2048)]
+    audience: Option<Text<0, 2048>>,
+    #[schema(value_type = Option<String>, max_length = 2048)]
+    key_id: Option<Text<0, 2048>>,
+    /// Further claims. They are shown, so not for secrets.
+    #[schema(value_type = Option<Object>)]
+    claims: Option<Raw>,
+    /// For `oauth2_user`, like the next three. It passes the guard.
+    authorize_url: Option<String>,
+    /// Up to 20 more fields of the query that asks for consent, such as `access_type`.
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    authorize_params: Option<IndexMap<String, Text<0, 2048>>>,
+    /// If given, no other is taken.
+    #[schema(max_items = 20)]
+    redirect_uris: Option<Vec<String>>,
+    /// The id of one end user whose grant serves every call.
+    shared_grant: Option<String>,
 }
 
-named_enum! {
-    pub enum AuthType {
-        Oauth2 = "oauth2_client_credentials",
-        Mtls = "mtls",
-    }
+/// The `auth` that a patch of an integration replaces, whose secrets it may leave out.
+#[derive(Clone, Copy)]
+pub struct Earlier<'a> {
+    pub auth: &'a Auth,
+    pub secrets: &'a AuthSecrets,
+    /// The secrets would now go to another origin, and so must be given again.
+    pub moves: bool,
 }
+
+/// The fields that are text. Each type takes its own out, and any that is left belongs to another type.
+struct Texts(IndexMap<&'static str, String>);
 
 impl AuthFields {
-    /// What may be shown, and the secret.
-    pub fn split(self) -> Result<(Auth, String), Refusal> {
-        let (token_url, client_id, scope) =
-            (field("token_url", self.token_url), field("client_id", self.client_id), field("scope", self.scope));
-        let client_secret = field("client_secret", self.client_secret);
-        let (certificate, private_key) =
-            (field("certificate", self.certificate), field("private_key", self.private_key));
-        let params = self.params.unwrap_or_default();
-        let foreign: &[_] = match self.auth_type {
-            AuthType::Oauth2 => &[certificate.given(), private_key.given()],
-            AuthType::Mtls => &[
-                token_url.given(),
-                client_id.given(),
-                client_secret.given(),
-                scope.given(),
-                (!params.is_empty()).then_some("params"),
-                self.client_auth.map(|_| "client_auth"),
-            ],
+    /// Each URL that must pass the guard, after its field.
+    pub fn urls(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let urls = [("auth.token_url", &self.token_url), ("auth.authorize_url", &self.authorize_url)];
+        urls.into_iter().filter_map(|(field, url)| Some((field, url.as_ref()?)))
+    }
+
+    pub fn token_url(&self) -> Option<&str> {
+        self.token_url.as_deref()
+    }
+
+    /// What may be shown, and the secrets. It can take milliseconds.
+    pub fn split(self, earlier: Option<Earlier>) -> Result<(Auth, AuthSecrets), Refusal> {
+        let auth_type = self.auth_type;
+        let (mut texts, mut lists) = self.take_apart();
+        let earlier = earlier.filter(|earlier| earlier.auth.auth_type() == auth_type);
+        let (auth, secrets) = match auth_type {
+            AuthType::Bearer => (Auth::Bearer {}, one(without_scheme(texts.required_secret("token", earlier)?))),
+            AuthType::Basic => basic(&mut texts, earlier)?,
+            AuthType::ApiKey => {
+                let (place, name) = (lists.place.take().ok_or_else(|| required("in"))?, texts.required("name")?);
+                if place == KeyPlace::Header {
+                    headers::parse_name(&name, Sending::Envelope).map_err(|problem| refusal("name", &problem))?;
+                }
+                (Auth::ApiKey { place, name }, one(texts.required_secret("value", earlier)?))
+            }
+            AuthType::Mtls => {
+                let (chain, key) = (texts.required("certificate")?, texts.required_secret("private_key", earlier)?);
+                // Written out again, because people paste one file that holds the key too.
+                (Auth::Mtls { certificate: Identity::parse(&chain, &key)?.certificate_pem() }, one(key))
+            }
+            AuthType::Oauth2ClientCredentials => client_credentials(&mut texts, &mut lists, earlier)?,
+            AuthType::Oauth2JwtBearer => jwt_bearer(&mut texts, &mut lists, earlier)?,
+            AuthType::Oauth2User => user_flow(&mut texts, &mut lists, earlier)?,
+            AuthType::UserToken => (Auth::UserToken {}, AuthSecrets::default()),
         };
-        if let Some(name) = foreign.iter().flatten().next() {
-            return Err(refusal(name, &format!("does not apply to the type {}", self.auth_type.name())));
+        let left_over = texts.0.iter().find(|(_, text)| !text.is_empty()).map(|(name, _)| *name);
+        if let Some(name) = left_over.or(lists.first_left()) {
+            return Err(refusal(name, &format!("does not apply to the type {}", auth_type.name())));
         }
-        if self.auth_type == AuthType::Oauth2 {
-            let shown = Auth::Oauth2ClientCredentials {
-                token_url: token_url.required()?,
-                client_id: client_id.required()?,
-                params: checked_params(params, scope.value.is_some())?,
-                scope: scope.value,
-                client_auth: self.client_auth,
-            };
-            return Ok((shown, client_secret.required()?));
+        Credential::open(&auth, &secrets).map(|_| (auth, secrets))
+    }
+
+    /// Every field is named, so that a new one cannot be accepted and then ignored.
+    fn take_apart(self) -> (Texts, Lists) {
+        let Self {
+            auth_type: _,
+            token,
+            username,
+            password,
+            place,
+            name,
+            value,
+            certificate,
+            private_key,
+            token_url,
+            client_id,
+            client_secret,
+            scope,
+            params,
+            client_auth,
+            issuer,
+            subject,
+            audience,
+            key_id,
+            claims,
+            authorize_url,
+            authorize_params,
+            redirect_uris,
+            shared_grant,
+        } = self;
+        let texts: [(_, Option<String>); 17] = [
+            ("token", token.map(Into::into)),
+            ("username", username.map(Into::into)),
+            ("password", password.map(Into::into)),
+            ("name", name.map(Into::into)),
+            ("value", value.map(Into::into)),
+            ("token_url", token_url),
+            ("client_id", client_id.map(Into::into)),
+            ("client_secret", client_secret.map(|secret| secret.map(Into::into).unwrap_or_default())),
+            ("scope", scope.map(Into::into)),
+            ("certificate", certificate.map(Into::into)),
+            ("private_key", private_key.map(Into::into)),
+            ("issuer", issuer.map(Into::into)),
+            ("subject", subject.map(Into::into)),
+            ("audience", audience.map(Into::into)),
+            ("key_id", key_id.map(Into::into)),
+            ("authorize_url", authorize_url),
+            ("shared_grant", shared_grant),
+        ];
+        let trimmed =
+            |(name, text): (_, Option<String>)| Some((name, text?.trim_start_matches('\u{feff}').trim().to_owned()));
+        let (params, authorize_params) = (params.unwrap_or_default(), authorize_params.unwrap_or_default());
+        let lists = Lists { place, params, client_auth, claims, authorize_params, redirect_uris };
+        (Texts(texts.into_iter().filter_map(trimmed).collect()), lists)
+    }
+}
+
+fn basic(texts: &mut Texts, earlier: Option<Earlier>) -> Result<(Auth, AuthSecrets), Refusal> {
+    let username = texts.0.shift_remove("username");
+    if username.as_ref().is_some_and(|name| name.contains(':')) {
+        return Err(refusal("username", "cannot hold a colon"));
+    }
+    // A secret that was a user name is kept only as that, and likewise a password.
+    let had_username = |earlier: &Earlier| matches!(earlier.auth, Auth::Basic { username: Some(_) });
+    let earlier = earlier.filter(|earlier| had_username(earlier) == username.is_some());
+    let gives_password = texts.0.contains_key("password");
+    match (username, texts.secret("password", earlier.map(|earlier| (&earlier.secrets.main, earlier.moves)))?) {
+        (None, _) if gives_password => Err(required("username")),
+        (username, Some(secret)) => Ok((Auth::Basic { username }, one(secret))),
+        // Some APIs take their key as the user name.
+        (Some(key), None) if gives_password && !key.is_empty() => Ok((Auth::Basic { username: None }, one(key))),
+        (Some(_), None) => Err(required("password")),
+        (None, None) => Err(required("username")),
+    }
+}
+
+fn client_credentials(
+    texts: &mut Texts,
+    lists: &mut Lists,
+    earlier: Option<Earlier>,
+) -> Result<(Auth, AuthSecrets), Refusal> {
+    let scope = texts.optional("scope");
+    let auth = Auth::Oauth2ClientCredentials {
+        token_url: texts.url("token_url")?,
+        client_id: texts.required("client_id")?,
+        params: lists.params(scope.is_some(), &[])?,
+        scope,
+        client_auth: lists.client_auth.take(),
+    };
+    Ok((auth, one(texts.required_secret("client_secret", earlier)?)))
+}
+
+fn jwt_bearer(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) -> Result<(Auth, AuthSecrets), Refusal> {
+    let (scope, client_id) = (texts.optional("scope"), texts.optional("client_id"));
+    let kept = earlier.and_then(|earlier| Some((earlier.secrets.client_secret.as_ref()?, earlier.moves)));
+    let client_secret = texts.secret("client_secret", kept.filter(|_| client_id.is_some()))?;
+    if client_id.is_none() && client_secret.is_some() {
+        return Err(refusal("client_id", "is required beside client_secret"));
+    }
+    let auth = Auth::Oauth2JwtBearer {
+        token_url: texts.url("token_url")?,
+        issuer: texts.required("issuer")?,
+        subject: texts.optional("subject"),
+        audience: texts.optional("audience"),
+        key_id: texts.optional("key_id"),
+        claims: lists.claims()?,
+        params: lists.params(scope.is_some(), &["assertion"])?,
+        scope,
+        client_id,
+        client_auth: lists.client_auth.take(),
+    };
+    Ok((auth, AuthSecrets { main: texts.required_secret("private_key", earlier)?, client_secret }))
+}
+
+fn user_flow(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) -> Result<(Auth, AuthSecrets), Refusal> {
+    let (authorize_url, scope) = (texts.url("authorize_url")?, texts.optional("scope"));
+    oauth_fields::check_authorize_url(&authorize_url, scope.is_some())?;
+    let auth = Auth::Oauth2User {
+        authorize_url,
+        token_url: texts.url("token_url")?,
+        client_id: texts.required("client_id")?,
+        authorize_params: lists.authorize_params(scope.is_some())?,
+        scope,
+        issuer: texts.optional("issuer"),
+        redirect_uris: lists.redirect_uris()?,
+        shared_grant: RuntimeId::optional("auth.shared_grant", texts.optional("shared_grant"))?
+            .map(|id| id.to_string()),
+        params: lists.params(false, &["code", "code_verifier", "redirect_uri", "refresh_token"])?,
+        client_auth: lists.client_auth.take(),
+    };
+    let secret = texts.secret("client_secret", earlier.map(|earlier| (&earlier.secrets.main, earlier.moves)))?;
+    Ok((auth, one(secret.unwrap_or_default())))
+}
+
+impl Texts {
+    fn optional(&mut self, name: &str) -> Option<String> {
+        self.0.shift_remove(name).filter(|text| !text.is_empty())
+    }
+
+    fn required(&mut self, name: &str) -> Result<String, Refusal> {
+        self.optional(name).ok_or_else(|| required(name))
+    }
+
+    fn url(&mut self, name: &str) -> Result<String, Refusal> {
+        let url = self.required(name)?;
+        ToolUrl::parse_field(&format!("auth.{name}"), &url).map(|_| url)
+    }
+
+    /// One that is left out is the `earlier` one, unless that comes with the flag that it would move.
+    fn secret(&mut self, name: &str, earlier: Option<(&String, bool)>) -> Result<Option<String>, Refusal> {
+        match earlier.filter(|(secret, _)| !secret.is_empty() && !self.0.contains_key(name)) {
+            Some((_, true)) => {
+                Err(refusal(name, "must be sent again when base_url or token_url moves to another origin"))
+            }
+            Some((secret, false)) => Ok(Some(secret.clone())),
+            None => Ok(self.optional(name)),
         }
-        let (certificate, private_key) = (certificate.required()?, private_key.required()?);
-        // Written out again, because people paste one file that holds the key too.
-        Ok((Auth::Mtls { certificate: Identity::parse(&certificate, &private_key)?.certificate_pem() }, private_key))
+    }
+
+    fn required_secret(&mut self, name: &str, earlier: Option<Earlier>) -> Result<String, Refusal> {
+        self.secret(name, earlier.map(|earlier| (&earlier.secrets.main, earlier.moves)))?.ok_or_else(|| required(name))
     }
 }
 
-fn checked_params(
-    given: IndexMap<String, Text<0, 2048>>,
-    has_scope: bool,
-) -> Result<IndexMap<String, String>, Refusal> {
-    if given.len() > MAX_PARAMS {
-        return Err(refusal("params", &format!("must hold at most {MAX_PARAMS} fields, not {}", given.len())));
+/// People paste the whole header's value.
+pub(super) fn without_scheme(token: String) -> String {
+    match token.split_once(' ') {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("bearer") => rest.trim().to_owned(),
+        _ => token,
     }
-    let mut params = IndexMap::new();
-    for (name, value) in given {
-        let name = name.trim();
-        let problem = match name.to_ascii_lowercase().as_str() {
-            _ if !(1..=128).contains(&name.len()) => "must have names of 1 to 128 bytes".to_owned(),
-            "grant_type" | "client_id" | "client_secret" => format!("must not set {}, which auth sets", quoted(name)),
-            "scope" if has_scope => format!("must not set {}, which auth.scope sets", quoted(name)),
-            _ => match params.insert(name.to_owned(), String::from(value).trim().to_owned()) {
-                Some(_) => format!("names {} twice", quoted(name)),
-                None => continue,
-            },
-        };
-        return Err(refusal("params", &problem));
-    }
-    Ok(params)
 }
 
-fn refusal(name: &str, problem: &str) -> Refusal {
-    Refusal::invalid(&format!("auth.{name}"), problem)
+fn one(secret: String) -> AuthSecrets {
+    AuthSecrets { main: secret, client_secret: None }
 }
 
-struct Field {
-    name: &'static str,
-    value: Option<String>,
-}
-
-fn field(name: &'static str, given: Option<impl Into<String>>) -> Field {
-    let trimmed = |text: String| text.trim_start_matches('\u{feff}').trim().to_owned();
-    Field { name, value: given.map(Into::into).map(trimmed).filter(|text| !text.is_empty()) }
-}
-
-impl Field {
-    fn required(&self) -> Result<String, Refusal> {
-        self.value.clone().ok_or_else(|| refusal(self.name, "is required"))
-    }
-
-    /// Its name, if it has a value.
-    fn given(&self) -> Option<&'static str> {
-        self.value.as_ref().map(|_| self.name)
-    }
+fn required(name: &str) -> Refusal {
+    refusal(name, "is required")
 }

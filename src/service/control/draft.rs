@@ -13,7 +13,8 @@ use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER};
 use crate::model::call::trusted_object;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::tool::headers::Headers;
-use crate::model::tool::request_map::{Method, RequestMap, Source};
+use crate::model::tool::request_map::{Method, RequestMap};
+use crate::model::tool::source::SourceKind;
 use crate::model::tool::{KindName, ToolName};
 
 const DEFAULT_TIMEOUT_SECS: u32 = 20;
@@ -30,8 +31,8 @@ pub struct Draft {
     pub description: Option<Text<0, 1000>>,
     #[schema(max_length = 2048)]
     pub url: String,
-    /// GET sends the params in the query, POST as JSON. In any letter case.
-    method: DraftMethod,
+    /// GET and DELETE send the params in the query, and the others as JSON. In any letter case.
+    method: Method,
     #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
     pub headers: Option<Headers>,
     #[schema(max_items = 100)]
@@ -58,13 +59,6 @@ struct Param {
     constant_value: Option<String>,
     /// Whether the model must give an `llm` param.
     required: Option<bool>,
-}
-
-named_enum! {
-    pub enum DraftMethod {
-        Get = "GET",
-        Post = "POST",
-    }
 }
 
 named_enum! {
@@ -117,13 +111,15 @@ impl Draft {
             let refuse = |(key, problem): (&str, String)| {
                 Refusal::at(Code::InvalidToolParams, &format!("params[{index}].{key}"), problem)
             };
-            if placed.insert(param.name.clone(), param.source().map_err(refuse)?).is_some() {
+            if placed.insert(param.name.clone(), param.source().map_err(refuse)?.into()).is_some() {
                 return Err(refuse(("name", format!("repeats {}", quoted(&param.name)))));
             }
         }
-        Ok(match self.method {
-            DraftMethod::Get => RequestMap { query: placed, ..RequestMap::new(Method::Get) },
-            DraftMethod::Post => RequestMap { body: placed, ..RequestMap::new(Method::Post) },
+        let map = RequestMap::new(self.method);
+        Ok(if map.has_loose_arguments_in_query() {
+            RequestMap { query: placed, ..map }
+        } else {
+            RequestMap { body: placed, ..map }
         })
     }
 
@@ -179,7 +175,7 @@ impl Draft {
 
 impl Param {
     /// The error is the key at fault and its problem.
-    fn source(&self) -> Result<Source, (&'static str, String)> {
+    fn source(&self) -> Result<SourceKind, (&'static str, String)> {
         let well_formed = self.name.len() <= MAX_PARAM_NAME
             && self.name.starts_with(|first: char| !first.is_ascii_digit())
             && self.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -188,18 +184,18 @@ impl Param {
             return Err(("name", format!("must be {form}, not {}", quoted(&self.name))));
         }
         let phone = |variable: &str| match self.value_type {
-            ParamType::String => Ok(Source::Variable(variable.to_owned())),
+            ParamType::String => Ok(SourceKind::Variable(variable.to_owned())),
             _ => Err(("type", "must be string for a phone number".to_owned())),
         };
         match (self.source, &self.constant_value) {
-            (ParamSource::Constant, Some(text)) => self.constant(text).map(Source::Constant),
+            (ParamSource::Constant, Some(text)) => self.constant(text).map(SourceKind::Constant),
             (ParamSource::Constant, None) => Err(("constantValue", "is required for the source constant".into())),
             (_, Some(_)) => Err(("constantValue", "is only for the source constant".into())),
             (ParamSource::CallerNumber, None) => phone(CALLER_NUMBER),
             (ParamSource::CalledNumber, None) => phone(CALLED_NUMBER),
             (ParamSource::Llm, None) => match self.description.as_deref().map(str::trim) {
                 None | Some("") => Err(("description", "is required for the source llm".into())),
-                Some(_) => Ok(Source::Argument(self.name.clone())),
+                Some(_) => Ok(SourceKind::Argument(self.name.clone())),
             },
         }
     }

@@ -3,15 +3,25 @@
 
 pub mod agents;
 mod auth_fields;
+pub mod consent;
 pub mod draft;
+pub mod grants;
+mod integration_fields;
+pub mod integrations;
 pub mod keys;
 pub mod limits;
+mod oauth_fields;
 pub mod orgs;
+pub mod preview;
+mod result_rules;
 pub mod test_calls;
 mod tool_fields;
 mod tool_info;
 mod tool_rules;
 pub mod tools;
 
+pub use integration_fields::IntegrationFields;
 pub use tool_fields::ToolFields;
 pub use tool_info::{ToolInfo, ToolList, ToolWithSecret};
+#[cfg(any(test, feature = "internals"))]
+pub use tool_rules::check_joined;

@@ -8,24 +8,23 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::draft::Draft;
-use super::tools;
+use super::{preview, tools};
 use crate::base::clock;
 use crate::base::json::{self, Raw};
 use crate::dispatch::abort::AbortSignal;
 use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
 use crate::dispatch::prepared::PreparedTool;
-use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER, Endpoint, Template};
-use crate::infra::egress::{Egress, ToolUrl};
+use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER, RequestPreview};
+use crate::infra::egress::Egress;
 use crate::infra::limits::Limit;
 use crate::infra::store::{Store, test_sends};
 use crate::model::call::{Invocation, trusted_object};
-use crate::model::failure::Failure;
 use crate::model::id::RuntimeId;
 use crate::model::outcome::Outcome;
 use crate::model::refusal::{Code, Refusal};
-use crate::model::report::Report;
+use crate::model::report::{Extras, HeaderTexts, Report};
 use crate::model::tool::flat::FlatDefinition;
-use crate::model::tool::{KindName, ToolKind, ToolRecord};
+use crate::model::tool::{Definition, KindName, ToolKind, ToolRecord};
 use crate::service::access::{CanWrite, Principal};
 use crate::service::admission::Limiter;
 use crate::service::catalog::{Compiler, Org};
@@ -41,7 +40,7 @@ pub struct TestCalls {
     pub dispatcher: Dispatcher,
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TestRequest {
     /// Sent even if they do not fit the tool's schema.
@@ -50,11 +49,16 @@ pub struct TestRequest {
     /// `caller_number` and `called_number` default to +15555550100.
     #[schema(value_type = Option<Object>)]
     variables: Option<Raw>,
+    agent_id: Option<String>,
+    session_id: Option<String>,
+    /// If the tool uses this person's grant, the key needs the scope `call` too.
+    end_user_id: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct TestResult {
     ok: bool,
+    outcome: Outcome,
     status: Option<u16>,
     duration_ms: u64,
     /// The answer as a model would get it.
@@ -67,7 +71,22 @@ pub struct TestResult {
     /// What the model would be told beside the result.
     #[serde(skip_serializing_if = "Option::is_none")]
     notice: Option<String>,
+    /// Like the next two, as in a call's result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    headers: Option<HeaderTexts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    variables: Option<Raw>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    integration: Option<String>,
+    /// What the model would be told, and the token endpoint's `error` code if it gave one.
     error: Option<String>,
+    /// As a preview shows it. Null if the arguments could not be placed.
+    request: Option<RequestPreview>,
+    /// By their names in lower case. Null if there was no answer.
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    response_headers: Option<HeaderTexts>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -80,6 +99,12 @@ pub struct DraftResult {
     /// Why there was no answer, or that it was cut, not decodable, a redirect or not a 2xx.
     #[schema(required)]
     note: Option<String>,
+    /// As a preview shows it.
+    request: RequestPreview,
+    /// By their names in lower case. Null if there was no answer.
+    #[serde(rename = "response_headers")]
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    response_headers: Option<HeaderTexts>,
 }
 
 impl TestCalls {
@@ -96,41 +121,61 @@ impl TestCalls {
             ToolKind::App { .. } => return Err(tools::webhook_only("tested")),
         }
         let name = definition.name.clone();
-        let parsing = move || invocation(&name, trusted_object("arguments", request.arguments)?, request.variables);
-        let mut invocation = caller.org.lane.heavy(parsing).await?;
+        let mut invocation = caller.org.lane.heavy(move || request.into_invocation(name)).await?;
+        if prepared.credential.user_tokens().and_then(|tokens| tokens.picker.pick(&invocation)).is_some() {
+            caller.check_may_use_grants()?;
+        }
         // Arguments that fit are sent as a call would send them. The others are sent too, to see what the endpoint says.
         if let Ok(Some(tidied)) = self.compiler.check(&caller.org, &tool, invocation.arguments.clone()).await? {
             invocation.arguments = tidied;
         }
-        let report = match prepared.check_sendable(&caller.org.lane, &invocation).await {
-            Ok(()) => self.attempt(&caller.org, &tool.record, &prepared, &invocation).await?,
-            Err(fault) => Failure::invalid_arguments(fault).into(),
+        let (request, report) = match preview::build(&caller.org, &prepared, &invocation).await? {
+            Ok(request) => (Some(request), self.attempt(&caller.org, &tool.record, &prepared, &invocation).await?),
+            Err(failure) => (None, failure.into()),
         };
-        let (ok, error) = (report.is_ok(), report.error());
-        let Report { status, duration_ms, result, truncated, dropped, notice, .. } = report;
-        Ok(TestResult { ok, status, duration_ms, result, truncated, dropped, notice, error })
+        let (ok, outcome, mut error) = (report.is_ok(), report.outcome(), report.error());
+        let Report { failure, status, duration_ms, result, truncated, dropped, notice, extras } = report;
+        if let (Some(error), Some(code)) = (&mut error, failure.and_then(|failure| failure.oauth_error)) {
+            error.push_str(&format!(" The token endpoint's error was {code}."));
+        }
+        let Extras { headers, variables, integration, response_headers } = *extras.unwrap_or_default();
+        Ok(TestResult {
+            ok,
+            outcome,
+            status,
+            duration_ms,
+            result,
+            truncated,
+            dropped,
+            notice,
+            headers,
+            variables,
+            integration,
+            error,
+            request,
+            response_headers,
+        })
     }
 
     pub async fn test_draft(&self, caller: &Principal<CanWrite>, draft: Draft) -> Result<DraftResult, Refusal> {
-        let max_bytes = self.dispatcher.limits.result_max_bytes;
-        let preparing = caller.org.lane.heavy(move || {
-            let prepared = PreparedTool::unsaved(endpoint_of(&draft)?, max_bytes);
-            invocation("", draft.test_arguments()?, None).map(|invocation| (prepared, invocation, draft.url))
+        let (org, max_bytes, url) = (&caller.org, self.dispatcher.limits.result_max_bytes, draft.url.clone());
+        let preparing = org.lane.heavy(move || {
+            let (definition, prepared) = prepare_draft(&draft, max_bytes)?;
+            let request = TestRequest { arguments: Some(draft.test_arguments()?), ..TestRequest::default() };
+            request.into_invocation(String::new()).map(|invocation| (definition, prepared, invocation))
         });
-        let (prepared, invocation, url) = preparing.await?;
-        tools::check_destination(&self.egress, &caller.org, "url", &url).await?;
-        let sendable = prepared.check_sendable(&caller.org.lane, &invocation).await;
-        sendable.map_err(|fault| Refusal::new(Code::Validation, format!("{fault}.")))?;
-
-        let definition =
-            FlatDefinition { url: Some(url), timeout_ms: DRAFT_TIMEOUT_MS, ..FlatDefinition::blank(KindName::Webhook) };
-        let tool = ToolRecord::new(&caller.org.id, definition.try_into()?);
-        let report = self.attempt(&caller.org, &tool, &prepared, &invocation).await?;
+        let (definition, prepared, invocation) = preparing.await?;
+        tools::check_destination(&self.egress, org, "url", &url).await?;
+        let request = preview::build(org, &prepared, &invocation).await?;
+        let request = request.map_err(|failure| Refusal::new(Code::Validation, failure.sentence()))?;
+        let report = self.attempt(org, &ToolRecord::new(&org.id, definition), &prepared, &invocation).await?;
         Ok(DraftResult {
             status: report.status.filter(|_| matches!(report.outcome(), Outcome::Ok | Outcome::HttpError)).unwrap_or(0),
             duration_ms: report.duration_ms,
             note: report.error().into_iter().chain(report.notice).reduce(|first, second| format!("{first} {second}")),
             body: report.result.and_then(|text| json::decode_own(text.text().as_bytes()).ok()).unwrap_or_default(),
+            request,
+            response_headers: report.extras.and_then(|extras| extras.response_headers),
         })
     }
 
@@ -157,6 +202,7 @@ impl TestCalls {
             prepared,
             invocation,
             key: invocation.key(&org.id),
+            withheld: &org.withheld(),
             started: Instant::now(),
             timeout: tool.definition.timeout(),
             memory: &mut admission.memory,
@@ -166,30 +212,45 @@ impl TestCalls {
     }
 }
 
-fn endpoint_of(draft: &Draft) -> Result<Endpoint, Refusal> {
-    let url = ToolUrl::parse_field("url", &draft.url)?;
-    let template =
-        Template::new(&draft.request_map()?, &url, &draft.url).map_err(|error| match error.path.as_str() {
-            "path" => Refusal::at(Code::InvalidToolUrl, "url", "must not hold a {placeholder} here"),
-            _ => Refusal::at(Code::InvalidToolParams, "params", error.problem),
-        })?;
-    Endpoint::unsigned(url, &draft.headers.clone().unwrap_or_default(), Some(template))
+fn prepare_draft(draft: &Draft, result_max_bytes: usize) -> Result<(Definition, PreparedTool), Refusal> {
+    let definition = Definition::try_from(FlatDefinition {
+        url: Some(draft.url.clone()),
+        request: Some(Box::new(draft.request_map()?)),
+        timeout_ms: DRAFT_TIMEOUT_MS,
+        ..FlatDefinition::blank(KindName::Webhook)
+    })?;
+    let (webhook, headers) =
+        (definition.webhook().ok_or_else(Refusal::internal)?, draft.headers.clone().unwrap_or_default());
+    // A draft has no `request`, so a fault in that is one of the fields that it was made of.
+    let prepared = PreparedTool::unsaved(webhook, &headers, result_max_bytes).map_err(|refusal| {
+        match refusal.field.as_deref() {
+            Some("request.path") => Refusal::at(Code::InvalidToolUrl, "url", "must not hold a {placeholder} here"),
+            Some(field) if field.starts_with("request") => {
+                Refusal::at(Code::InvalidToolParams, "params", refusal.message[field.len()..].trim_matches([' ', '.']))
+            }
+            _ => refusal,
+        }
+    })?;
+    Ok((definition, prepared))
 }
 
-fn invocation(tool: &str, arguments: Raw, variables: Option<Raw>) -> Result<Invocation, Refusal> {
-    let mut variables: IndexMap<String, Raw> =
-        json::decode_node(trusted_object("variables", variables)?.document().root())?;
-    for phone in [CALLER_NUMBER, CALLED_NUMBER] {
-        variables.entry(phone.to_owned()).or_insert_with(|| Raw::of(SAMPLE_NUMBER));
+impl TestRequest {
+    fn into_invocation(self, tool: String) -> Result<Invocation, Refusal> {
+        let arguments = trusted_object("arguments", self.arguments)?;
+        let mut variables: IndexMap<String, Raw> =
+            json::decode_node(trusted_object("variables", self.variables)?.document().root())?;
+        for phone in [CALLER_NUMBER, CALLED_NUMBER] {
+            variables.entry(phone.to_owned()).or_insert_with(|| Raw::of(SAMPLE_NUMBER));
+        }
+        Ok(Invocation {
+            call_id: RuntimeId::for_call(),
+            tool,
+            arguments,
+            agent_id: RuntimeId::optional("agent_id", self.agent_id)?,
+            session_id: RuntimeId::optional("session_id", self.session_id)?,
+            end_user_id: RuntimeId::optional("end_user_id", self.end_user_id)?,
+            variables: Raw::of(&variables),
+            test: true,
+        })
     }
-    Ok(Invocation {
-        call_id: RuntimeId::for_call(),
-        tool: tool.to_owned(),
-        arguments,
-        agent_id: None,
-        session_id: None,
-        end_user_id: None,
-        variables: Raw::of(&variables),
-        test: true,
-    })
 }

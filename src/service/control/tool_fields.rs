@@ -1,21 +1,24 @@
 //! The fields of a create or a patch, and what they make of a tool.
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::auth_fields::AuthFields;
 use super::tool_rules;
 use crate::base::bounded::{Number, Text};
-use crate::base::json::{Raw, present};
+use crate::base::json::{Raw, present, quoted};
+use crate::model::integration::IntegrationRecord;
 use crate::model::refusal::Refusal;
 use crate::model::schema::{Dialect, no_parameters};
 use crate::model::seal::Keyring;
+use crate::model::tool::auth::{AuthSecrets, AuthType};
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::headers::{self, Headers, Sending};
 use crate::model::tool::request_map::RequestMap;
 use crate::model::tool::{
     Annotations, DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_REPEAT_WINDOW_SECS, MAX_TIMEOUT_MS, Overflow,
-    SignatureScheme, ToolName, ToolRecord,
+    ResultVariables, SignatureScheme, ToolName, ToolRecord,
 };
 
 /// `None` if omitted, `Some(None)` if null.
@@ -44,10 +47,14 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Dialect>)]
     pub parameters_dialect: Given<Dialect>,
-    /// A webhook's public `https://` address.
+    /// A webhook's public `https://` address. With an integration, a path such as `/orders/{id}`.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>, max_length = 2048)]
     pub url: Given<String>,
+    /// Webhooks only: the name or id of the integration whose `base_url`, `headers` and `auth` it uses.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>)]
+    pub integration: Given<String>,
     /// The deadline of a call; 10000 by default.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<u32>, minimum = 1000, maximum = 30000)]
@@ -100,6 +107,22 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Overflow>)]
     pub result_overflow: Given<Overflow>,
+    /// Webhooks only: as `result_fields`, for an answer that is not a 2xx. By default the same paths.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<String>>, min_items = 1, max_items = 100)]
+    pub error_fields: Given<Vec<Text<1, 256>>>,
+    /// Webhooks only: the headers of the answer that the result has too.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<String>>, max_items = 10)]
+    pub result_headers: Given<Vec<Text<1, 256>>>,
+    /// Up to 20 names, each with the dot path of a value that moves from the answer to the result's `variables`.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
+    pub result_variables: Given<IndexMap<String, Text<1, 256>>>,
+    /// The variables that the envelope carries. By default all but those that some tool has in `result_variables`.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<String>>, max_items = 100)]
+    pub send_variables: Given<Vec<Text<1, 256>>>,
     /// Webhooks only: call a REST API instead of sending the envelope.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<RequestMap>)]
@@ -115,7 +138,7 @@ pub struct ToolFields {
 /// The secrets that a write gives, before they are sealed.
 pub struct NewSecrets {
     headers: Option<Headers>,
-    auth: Given<String>,
+    auth: Given<AuthSecrets>,
 }
 
 impl ToolFields {
@@ -129,8 +152,17 @@ impl ToolFields {
         (schema.text() != tool.parameters.text() || dialect != tool.parameters_dialect).then_some((schema, dialect))
     }
 
-    /// Lays these fields over `tool`, and checks what results.
-    pub fn apply(self, mut tool: FlatDefinition) -> Result<(Definition, NewSecrets), Refusal> {
+    /// The name or id of the integration that `tool` would have, with these fields.
+    pub fn integration_of<'a>(&'a self, tool: &'a FlatDefinition) -> Option<&'a str> {
+        self.integration.as_ref().unwrap_or(&tool.integration).as_deref()
+    }
+
+    /// Lays these fields over `tool`, and checks what results. `integration` is the one of [`Self::integration_of`].
+    pub fn apply(
+        self,
+        mut tool: FlatDefinition,
+        integration: Option<&IntegrationRecord>,
+    ) -> Result<(Definition, NewSecrets), Refusal> {
         if let Some(changed) = self.changed_schema(&tool) {
             (tool.parameters, tool.parameters_dialect) = changed;
         }
@@ -142,6 +174,7 @@ impl ToolFields {
             parameters: _,
             parameters_dialect: _,
             url,
+            integration: _,
             timeout_ms,
             ask_first,
             confirm_prompt,
@@ -155,6 +188,10 @@ impl ToolFields {
             result_max_bytes,
             result_fields,
             result_overflow,
+            error_fields,
+            result_headers,
+            result_variables,
+            send_variables,
             request,
             auth,
             expected_version: _,
@@ -163,6 +200,7 @@ impl ToolFields {
         set(&mut tool.name, name.map(Into::into));
         set(&mut tool.description, description.map(Into::into));
         set(&mut tool.url, url.map(|url| url.map(trimmed)));
+        tool.integration = integration.map(|integration| integration.id.clone());
         set(&mut tool.timeout_ms, timeout_ms.map(|ms| ms.map_or(DEFAULT_TIMEOUT_MS, Number::get)));
         set(&mut tool.delivery, delivery.map(Option::unwrap_or_default));
         set(&mut tool.ask_first, ask_first.map(Option::unwrap_or_default));
@@ -177,12 +215,25 @@ impl ToolFields {
         let trim_all = |paths: Vec<Text<1, 256>>| paths.into_iter().map(String::from).map(trimmed).collect();
         set(&mut tool.result_fields, result_fields.map(|paths| paths.map(trim_all)));
         set(&mut tool.result_overflow, result_overflow.map(Option::unwrap_or_default));
+        set(&mut tool.error_fields, error_fields.map(|paths| paths.map(trim_all)));
+        set(
+            &mut tool.result_headers,
+            result_headers.map(|names| names.filter(|names| !names.is_empty()).map(trim_all)),
+        );
+        set(&mut tool.send_variables, send_variables.map(|names| names.map(trim_all)));
+        set(
+            &mut tool.result_variables,
+            result_variables.map(|paths| trimmed_variables(paths.unwrap_or_default())).transpose()?,
+        );
         request.iter().flatten().try_for_each(|map| tool_rules::check_new_mapping(map))?;
         set(&mut tool.request, request);
 
         let mut secrets = NewSecrets { headers: headers.map(Option::unwrap_or_default), auth: None };
         if let Some(auth) = auth {
-            let (shown, secret) = auth.map(AuthFields::split).transpose()?.unzip();
+            if let Some(AuthType::Oauth2User | AuthType::UserToken) = auth.as_ref().map(|auth| auth.auth_type) {
+                return Err(Refusal::invalid("auth.type", "is for an integration only, since grants belong to one"));
+            }
+            let (shown, secret) = auth.map(|auth| auth.split(None)).transpose()?.unzip();
             (tool.auth, secrets.auth) = (shown.map(Box::new), Some(secret));
         }
         if let Some(headers) = &secrets.headers {
@@ -190,7 +241,7 @@ impl ToolFields {
             tool.header_names = headers.keys().cloned().map(trimmed).collect();
         }
         let definition = tool.try_into()?;
-        tool_rules::check(&definition)?;
+        tool_rules::check(&definition, integration.map(|integration| &integration.definition))?;
         Ok((definition, secrets))
     }
 }
@@ -206,6 +257,17 @@ impl NewSecrets {
         }
         Ok(())
     }
+}
+
+/// `None` if there are none.
+fn trimmed_variables(given: IndexMap<String, Text<1, 256>>) -> Result<Option<Box<ResultVariables>>, Refusal> {
+    let mut variables = ResultVariables::new();
+    for (name, path) in given {
+        if variables.insert(name.trim().to_owned(), String::from(path).trim().to_owned()).is_some() {
+            return Err(Refusal::invalid("result_variables", format!("names {} twice", quoted(name.trim()))));
+        }
+    }
+    Ok((!variables.is_empty()).then(|| Box::new(variables)))
 }
 
 fn set<T>(field: &mut T, given: Option<T>) {

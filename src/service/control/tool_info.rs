@@ -91,9 +91,13 @@ impl ToolInfo {
 
     fn with_agents(org: &Org, tool: &ToolRecord, most_agents: usize, failure_window: Millis) -> Self {
         let (agent_ids, agents) = org.agents_with(&tool.id, most_agents);
+        let mut definition = FlatDefinition::from(tool.definition.clone());
+        if let Some(integration) = definition.integration.as_deref().and_then(|id| org.integration(id)) {
+            definition.integration = Some(integration.name().to_owned());
+        }
         Self {
             id: tool.id.clone(),
-            definition: tool.definition.clone().into(),
+            definition,
             agent_ids_omitted: (agents > agent_ids.len()).then(|| agents - agent_ids.len()),
             agent_ids,
             version: tool.version,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::integration_fields::origin_of;
 use super::tool_fields::NewSecrets;
-use super::{ToolFields, ToolInfo, ToolList, ToolWithSecret};
+use super::{ToolFields, ToolInfo, ToolList, ToolWithSecret, tool_rules};
 use crate::base::bounded::Number;
 use crate::base::clock::{self, Millis};
 use crate::base::json::quoted;
@@ -19,7 +20,7 @@ use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::stored::newer_field;
-use crate::model::tool::{KindName, SigningSecrets, ToolKind, ToolRecord};
+use crate::model::tool::{Definition, KindName, SigningSecrets, ToolKind, ToolRecord};
 use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::catalog::{Catalog, CatalogWrite, Compiled, Compiler, Org, Tool};
 
@@ -63,7 +64,7 @@ impl Tools {
         let (org, blank) = (&caller.org, FlatDefinition::blank(kind));
         let compiled = self.compile(org, &blank, &fields).await?;
         self.check_outside(org, &blank, &fields).await?;
-        let (definition, secrets) = org.lane.heavy(move || fields.apply(blank)).await?;
+        let (definition, secrets) = self.applied(org, Arc::new(fields), blank).await?;
         let mut tool = ToolRecord::new(&org.id, definition);
         secrets.seal_into(&mut tool, &self.keyring)?;
         let secret = self.set_signing_secret(&mut tool, SigningSecrets::generate())?;
@@ -73,7 +74,7 @@ impl Tools {
             if tools::count(&mut write.db, &org.id).await? >= limit as i64 {
                 return Err(Refusal::new(Code::Conflict, format!("The library is full: limits.org.tools is {limit}.")));
             }
-            save(write, &mut tool).await
+            save(write, org, &mut tool).await
         });
         creating.await?;
         Ok(ToolWithSecret { tool: self.saved(caller, "tool.create", &tool, compiled), secret })
@@ -99,7 +100,7 @@ impl Tools {
                 // The rest is taken from the row as it is now, since a reseal or a failure leaves its version alone.
                 tool = ToolRecord { definition: tool.definition.clone(), ..stored };
                 secrets.seal_into(&mut tool, &self.keyring)?;
-                save(write, &mut tool).await.map(|()| true)
+                save(write, org, &mut tool).await.map(|()| true)
             });
             if saving.await? {
                 return Ok(self.saved(caller, "tool.update", &tool, compiled));
@@ -138,7 +139,7 @@ impl Tools {
                     (Some(old.current), clock::now() + i64::from(overlap) * 1000);
             }
             let secret = self.set_signing_secret(&mut tool, secrets)?.ok_or_else(|| webhook_only("given a secret"))?;
-            save(write, &mut tool).await.map(|()| (tool, secret))
+            save(write, &caller.org, &mut tool).await.map(|()| (tool, secret))
         });
         let (tool, secret) = rotating.await?;
         Ok(ToolWithSecret { tool: self.saved(caller, "tool.rotate_secret", &tool, None), secret: Some(secret) })
@@ -161,10 +162,27 @@ impl Tools {
         }
         let (before, fields) = (FlatDefinition::from(tool.definition.clone()), Arc::clone(fields));
         let compiled = self.compile(org, &before, &fields).await?;
-        self.check_move(&before, &fields)?;
         let secrets;
-        (tool.definition, secrets) = org.lane.heavy(move || Arc::unwrap_or_clone(fields).apply(before)).await?;
+        (tool.definition, secrets) = self.applied(org, fields, before).await?;
         Ok((tool, secrets, compiled))
+    }
+
+    async fn applied(
+        &self,
+        org: &Org,
+        fields: Arc<ToolFields>,
+        before: FlatDefinition,
+    ) -> Result<(Definition, NewSecrets), Refusal> {
+        let integration = match fields.integration_of(&before) {
+            Some(named) => Some(self.catalog.integration(org, named).await?.ok_or_else(|| unknown_integration(named))?),
+            None => None,
+        };
+        self.check_move(org, &before, &fields)?;
+        let applying = org.lane.heavy(move || {
+            let integration = integration.as_ref().map(|integration| integration.record()).transpose()?;
+            Arc::unwrap_or_clone(fields).apply(before, integration)
+        });
+        applying.await
     }
 
     async fn compile(
@@ -189,10 +207,10 @@ impl Tools {
         match tool.kind {
             KindName::Webhook => {
                 self.keyring.sealing_key()?;
-                if let Some(Some(url)) = &fields.url {
+                if let (Some(Some(url)), None) = (&fields.url, fields.integration_of(tool)) {
                     check_destination(&self.egress, org, "url", url).await?;
                 }
-                if let Some(url) = fields.auth.iter().flatten().find_map(|auth| auth.token_url.as_ref()) {
+                if let Some(url) = fields.auth.iter().flatten().find_map(|auth| auth.token_url()) {
                     check_destination(&self.egress, org, "auth.token_url", url).await?;
                 }
                 Ok(())
@@ -202,15 +220,24 @@ impl Tools {
     }
 
     /// Whoever may edit a tool could otherwise learn its sealed values by pointing it at their own server.
-    fn check_move(&self, tool: &FlatDefinition, fields: &ToolFields) -> Result<(), Refusal> {
-        let (Some(from), Some(Some(to))) = (&tool.url, &fields.url) else { return Ok(()) };
-        let origin = |url: &str| ToolUrl::parse_field("url", url).ok().map(|url| url.origin);
+    fn check_move(&self, org: &Org, tool: &FlatDefinition, fields: &ToolFields) -> Result<(), Refusal> {
+        let origin = |integration: Option<&str>, url: &Option<String>| match integration
+            .and_then(|named| org.integration(named))
+        {
+            Some(integration) => origin_of(integration.record().ok().map(|record| &*record.definition.base_url)),
+            None => origin_of(url.as_deref()),
+        };
+        let from = origin(tool.integration.as_deref(), &tool.url);
+        // A tool without a usable URL is refused for that.
+        let Some(to) = origin(fields.integration_of(tool), fields.url.as_ref().unwrap_or(&tool.url)) else {
+            return Ok(());
+        };
         let pinned_headers = self.egress.policy().pins_headers_to_origin() && !tool.header_names.is_empty();
         let left_behind = [
             ("headers", pinned_headers && fields.headers.is_none()),
             ("auth", tool.auth.is_some() && fields.auth.is_none()),
         ];
-        match left_behind.iter().find(|(_, is_left)| *is_left && origin(from) != origin(to)) {
+        match left_behind.iter().find(|(_, is_left)| *is_left && from.as_ref() != Some(&to)) {
             Some((field, _)) => Err(Refusal::invalid(field, "must be sent again when url moves to another origin")),
             None => Ok(()),
         }
@@ -247,7 +274,12 @@ fn readable(row: Option<tools::ToolRow>) -> Result<ToolRecord, Refusal> {
     row.ok_or_else(|| Refusal::not_found("tool"))?.map_err(|unreadable| unreadable.refusal())
 }
 
-async fn save(write: &mut CatalogWrite, tool: &mut ToolRecord) -> Result<(), Refusal> {
+async fn save(write: &mut CatalogWrite, org: &Org, tool: &mut ToolRecord) -> Result<(), Refusal> {
+    // The integration may have been changed or deleted since the tool was checked against it.
+    if let (Some(webhook), Some(id)) = (tool.definition.webhook(), tool.definition.integration_id()) {
+        let integration = org.integration(id).ok_or_else(|| unknown_integration(id))?;
+        tool_rules::check_joined(webhook, &integration.record()?.definition).map_err(|(_, refusal)| refusal)?;
+    }
     let name = &tool.definition.name;
     if tools::id_named(&mut write.db, &tool.org_id, name).await?.is_some_and(|id| id != tool.id) {
         return Err(Refusal::at(Code::Conflict, "name", format!("{} is taken by another tool", quoted(name))));
@@ -264,6 +296,13 @@ async fn save(write: &mut CatalogWrite, tool: &mut ToolRecord) -> Result<(), Ref
     tool.version += 1;
     tools::save(&mut write.db, tool).await?;
     write.touch(Entity::Tool, &tool.org_id, &tool.id).await
+}
+
+fn unknown_integration(named: &str) -> Refusal {
+    Refusal::invalid(
+        "integration",
+        format!("must be the name or id of an integration, and {} is neither", quoted(named)),
+    )
 }
 
 pub(super) fn find(org: &Org, id: &str) -> Result<Arc<Tool>, Refusal> {

@@ -21,10 +21,10 @@ pub struct History {
 
 impl Recorder for History {
     fn record(&self, tool: &ToolRecord, invocation: &Invocation, report: &Report) {
-        let error = report.error_for_logs();
+        let error = report.error_for_logs(|name| tool.declares(name));
         if let (Some(failure), Some(error)) = (&report.failure, &error)
             && failure.outcome.is_the_tools_fault()
-            && !failure.own_fault
+            && failure.concerns_the_tool()
         {
             self.failures.add(tool, error);
         }

@@ -127,7 +127,7 @@ impl ResultCache {
     fn keep(&mut self, call: u32, report: &Report) -> u32 {
         let json = report.result.as_ref().map(|result| self.copy(result.text().as_bytes()));
         let (failure, dropped, notice) = (report.failure.clone(), report.dropped.clone(), report.notice.clone());
-        let report = Report { result: None, failure, dropped, notice, ..*report };
+        let report = Report { result: None, failure, dropped, notice, extras: report.extras.clone(), ..*report };
         let (kept, number) = (CachedResult { call, report, json }, self.results.next_number());
         self.result_bytes += kept.size();
         self.results.items.push_back(kept);

@@ -124,7 +124,7 @@ impl JobRunner {
         mut admission: Admission,
     ) -> Report {
         let definition = &tool.record.definition;
-        let signal = AbortSignal::new(definition.delivery);
+        let (signal, withheld) = (AbortSignal::new(definition.delivery), org.withheld());
         let attempt = self.dispatcher.attempt(Attempt {
             purpose: Purpose::Job,
             tenant: &org.tenant,
@@ -132,6 +132,7 @@ impl JobRunner {
             prepared,
             invocation,
             key: invocation.key(&org.id),
+            withheld: &withheld,
             started: admission.at,
             // The lease was taken for the timeout that the job had then, so a longer one could outlast it.
             timeout: request.timeout(definition.timeout()).min(clock::duration(job.timeout_ms)),

@@ -1,0 +1,187 @@
+//! OAuth2's authorisation code flow, with PKCE: asking for a person's consent, and turning it into a grant.
+//!
+//! The provider sends the person back to the platform, which knows who is signed in there. A `state` works only for the
+//! end user that it was made for, so a link that is forwarded to someone else binds nobody's account.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::grants::{GrantInfo, GrantRef, Grants};
+use super::oauth_fields;
+use crate::base::bounded::Text;
+use crate::base::clock::{self, Millis};
+use crate::dispatch::credentials::grants::new_tokens;
+use crate::dispatch::credentials::token_endpoint::{NotIssued, TokenRequest, field};
+use crate::infra::egress::Client;
+use crate::infra::store::consents;
+use crate::model::failure::Failure;
+use crate::model::grant::{CONSENT_LIFETIME, Consent, StoredGrant, consent_id, consent_place, grant_id};
+use crate::model::refusal::{Code, Refusal};
+use crate::model::seal::Sealed;
+use crate::model::tool::auth::Auth;
+use crate::service::access::{CanCall, Principal};
+use crate::service::admission::Limiter;
+use crate::service::catalog::Org;
+
+pub struct Consents {
+    pub grants: Arc<Grants>,
+    pub limiter: Arc<Limiter>,
+    pub client: Arc<Client>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AuthorizeRequest {
+    /// The platform's own page, to which the provider sends the person back.
+    #[schema(max_length = 2048)]
+    redirect_uri: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Authorization {
+    /// Where to send the person.
+    url: String,
+    /// Good once, for ten minutes, and for this end user alone.
+    state: String,
+}
+
+/// What the provider put in the query of `redirect_uri`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExchangeRequest {
+    #[schema(value_type = String, min_length = 1, max_length = 8000)]
+    code: Text<1, 8000>,
+    #[schema(value_type = String, min_length = 1, max_length = 200)]
+    state: Text<1, 200>,
+    /// Required if the integration has `auth.issuer`.
+    iss: Option<String>,
+}
+
+impl Consents {
+    pub async fn authorize(
+        &self,
+        caller: &Principal<CanCall>,
+        grant: &GrantRef,
+        request: AuthorizeRequest,
+    ) -> Result<Authorization, Refusal> {
+        let integration = self.grants.integration(&caller.org, grant).await?;
+        let integration = integration.record()?;
+        let Some(Auth::Oauth2User { authorize_url, client_id, scope, authorize_params, redirect_uris, .. }) =
+            &integration.definition.auth
+        else {
+            return Err(takes_no_consent());
+        };
+        let redirect_uri = oauth_fields::redirect_uri("redirect_uri", &request.redirect_uri)?;
+        if redirect_uris.as_ref().is_some_and(|allowed| !allowed.contains(&redirect_uri)) {
+            return Err(Refusal::invalid("redirect_uri", "must be one of the integration's auth.redirect_uris"));
+        }
+        let (state, consent) = (random_text(), Consent { code_verifier: random_text(), redirect_uri });
+        let own = [
+            ("response_type", "code"),
+            ("client_id", client_id),
+            ("redirect_uri", &consent.redirect_uri),
+            ("state", &state),
+            ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&consent.code_verifier))),
+            ("code_challenge_method", "S256"),
+        ];
+        let more = scope
+            .iter()
+            .map(|scope| ("scope", &**scope))
+            .chain(authorize_params.iter().map(|(name, value)| (&**name, &**value)));
+        let fields: String = own.into_iter().chain(more).map(|(name, value)| field(name, value)).collect();
+        let mut url = url::Url::parse(authorize_url).map_err(|_| Refusal::internal())?;
+        url.set_query(Some(format!("{}{fields}", url.query().unwrap_or_default()).trim_start_matches('&')));
+
+        let id = consent_id(&grant_id(&integration.grant_set, &grant.end_user_id), &state);
+        let sealed = self.grants.keyring.seal(consent_place(&id), &consent)?;
+        self.keep(&caller.org, id, sealed, clock::now() + CONSENT_LIFETIME).await?;
+        caller.audit("grant.authorize", &format!("{}/{}", integration.id, &*grant.end_user_id));
+        Ok(Authorization { url: url.into(), state })
+    }
+
+    pub async fn exchange(
+        &self,
+        caller: &Principal<CanCall>,
+        grant: &GrantRef,
+        ExchangeRequest { code, state, iss }: ExchangeRequest,
+    ) -> Result<GrantInfo, Refusal> {
+        let (org, Grants { catalog, store, keyring, .. }) = (&caller.org, &*self.grants);
+        let entry = self.grants.integration(org, grant).await?;
+        let integration = entry.record()?;
+        let Some(Auth::Oauth2User { issuer, scope, .. }) = &integration.definition.auth else {
+            return Err(takes_no_consent());
+        };
+        check_issuer(issuer.as_deref(), iss.as_deref())?;
+        let prepared = catalog.compiler.prepare_integration(org, &entry).await?;
+        let endpoint = prepared
+            .credential
+            .user_tokens()
+            .and_then(|tokens| tokens.endpoint.as_ref())
+            .ok_or_else(Refusal::internal)?;
+        let _admission = self.limiter.admit(org, 0, Instant::now())?;
+
+        let id = consent_id(&grant_id(&integration.grant_set, &grant.end_user_id), String::from(state).trim());
+        let (store, taken_id) = (store.of(&org.tenant), id.clone());
+        let taken = store.write(move |db| Box::pin(async move { consents::take(db, &taken_id).await })).await?;
+        let unusable =
+            || Refusal::invalid("state", "is spent, is over ten minutes old, or was not made for this end user");
+        let (sealed, expires_at) = taken.ok_or_else(unusable)?;
+        let (consent, code, requested_at) =
+            (keyring.open(consent_place(&id), &sealed)?, String::from(code), clock::now());
+        let mut issued = match endpoint.fetch_apart(&self.client, org, TokenRequest::Code(code.trim(), &consent)).await
+        {
+            Ok(issued) => issued,
+            Err(NotIssued::Denied(failure)) => {
+                return Err(Refusal::invalid("code", format!("was refused by the provider{}", oauth_error(&failure))));
+            }
+            Err(NotIssued::Refused(failure) | NotIssued::Failed(failure) | NotIssued::NotItsFault(failure)) => {
+                // The code may still be good, so the person need not be asked again.
+                self.keep(org, id, sealed, expires_at).await?;
+                let cause = format!("{}{}", failure.sentence().trim_end_matches('.'), oauth_error(&failure));
+                return Err(Refusal::new(Code::TokenEndpointFailed, format!("The code was not exchanged. {cause}.")));
+            }
+        };
+        // A provider need not name the scope if it is the one that was asked for.
+        issued.scope = issued.scope.or_else(|| scope.clone());
+        // Some providers give a refresh token only at a person's first consent.
+        let new = |earlier: Option<&StoredGrant>| {
+            let earlier = earlier.and_then(|grant| Some((grant, grant.tokens(keyring).ok()??)));
+            new_tokens(issued, requested_at, earlier)
+        };
+        self.grants.save(caller, "grant.exchange", integration, &grant.end_user_id, new).await
+    }
+
+    async fn keep(&self, org: &Org, id: String, sealed: Sealed, expires_at: Millis) -> Result<(), Refusal> {
+        let store = self.grants.store.of(&org.tenant);
+        Ok(store.write(move |db| Box::pin(async move { consents::insert(db, &id, &sealed, expires_at).await })).await?)
+    }
+}
+
+/// RFC 9207. It keeps one provider's code from being sent to another's token endpoint.
+fn check_issuer(expected: Option<&str>, given: Option<&str>) -> Result<(), Refusal> {
+    match (expected, given.map(str::trim)) {
+        (Some(_), None) => Err(Refusal::invalid("iss", "is required, because the integration has auth.issuer")),
+        (Some(expected), Some(given)) if given != expected => {
+            Err(Refusal::invalid("iss", "is not the integration's auth.issuer, so the code may be another provider's"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn oauth_error(failure: &Failure) -> String {
+    failure.oauth_error.as_ref().map(|code| format!(" ({code})")).unwrap_or_default()
+}
+
+fn takes_no_consent() -> Refusal {
+    Refusal::new(Code::Validation, "Only an integration whose auth is of the type oauth2_user asks for consent.")
+}
+
+fn random_text() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
+}

@@ -1,0 +1,136 @@
+//! The fields of a create or a patch, and what they make of an integration.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::auth_fields::{AuthFields, Earlier};
+use super::tool_rules;
+use crate::base::json::{present, quoted};
+use crate::dispatch::webhook::BaseUrl;
+use crate::infra::egress::ToolUrl;
+use crate::model::id;
+use crate::model::integration::{IntegrationDefinition, IntegrationName, IntegrationRecord};
+use crate::model::refusal::{Code, Refusal};
+use crate::model::seal::Keyring;
+use crate::model::tool::auth::{Auth, AuthSecrets};
+use crate::model::tool::headers::{self, Headers, MAX_HEADERS, Sending};
+
+const MOVE: &str = "when base_url or token_url moves to another origin";
+
+type HeaderChanges = IndexMap<String, Option<String>>;
+
+/// An omitted field is left alone.
+#[derive(Clone, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IntegrationFields {
+    /// Unique in the organisation, and serves wherever its id does. Required in a create, like the next.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = String, pattern = "^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+    pub name: Option<IntegrationName>,
+    /// A public `https://` address. Its tools' paths are appended to it, and can never leave it.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = String, max_length = 2048)]
+    pub base_url: Option<String>,
+    /// Up to ten headers for every call, never shown again. A patch changes only the names that it gives, and null removes one.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<std::collections::HashMap<String, Option<String>>>)]
+    headers: Option<Option<HeaderChanges>>,
+    /// Replaced as a whole, but a secret that is left out is kept while the type and the origins stay the same.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<AuthFields>)]
+    pub auth: Option<Option<AuthFields>>,
+    /// Refuses the patch with 409 if the integration is no longer at this version.
+    pub expected_version: Option<i64>,
+}
+
+impl IntegrationFields {
+    /// Lays these fields over `before`, checks what results, and seals it. The result has a new grant set if its grants end.
+    pub fn apply(self, before: &IntegrationRecord, keyring: &Keyring) -> Result<IntegrationRecord, Refusal> {
+        let Self { name, base_url, headers, auth, expected_version: _ } = self;
+        let old = &before.definition;
+        let base_url = base_url.map_or_else(|| old.base_url.clone(), |url| url.trim().to_owned());
+        let base = BaseUrl::parse(&base_url)?;
+        let old_token_url = old.auth.as_ref().and_then(Auth::token_url);
+        let token_url = auth.as_ref().map_or(old_token_url, |auth| auth.as_ref().and_then(AuthFields::token_url));
+        let [old_token_origin, token_origin, old_origin] =
+            [old_token_url, token_url, Some(&*old.base_url)].map(origin_of);
+        let base_moves = old_origin.is_some_and(|origin| origin != base.0.origin.to_string());
+        let token_url_changes = old_token_origin != token_origin;
+        let moves = base_moves || (token_url_changes && old_token_origin.is_some() && token_origin.is_some());
+
+        let (auth, auth_secrets) = new_auth(before, auth, moves, keyring)?.unzip();
+        let headers = new_headers(before, headers, moves, keyring)?;
+        let definition = IntegrationDefinition {
+            name: name.map_or_else(|| old.name.clone(), |name| name.0),
+            base_url,
+            header_names: headers.keys().cloned().collect(),
+            auth,
+        };
+        tool_rules::check_auth(definition.auth.as_ref(), &base.0, "base_url")?;
+        tool_rules::check_headers_beside_auth(definition.auth.as_ref(), &definition.header_names)?;
+
+        // Even a token URL that comes or goes ends them, or two patches could carry refresh tokens to another origin.
+        let ends_grants = base_moves || token_url_changes || !definition.uses_grants();
+        let grant_set = if ends_grants && old.uses_grants() { id::generate("") } else { before.grant_set.clone() };
+        let mut after = IntegrationRecord { definition, grant_set, ..before.clone() };
+        after.seal(&headers, auth_secrets.as_ref(), keyring)?;
+        Ok(after)
+    }
+}
+
+pub(super) fn origin_of(url: Option<&str>) -> Option<String> {
+    ToolUrl::parse(url?.trim()).ok().map(|url| url.origin.to_string())
+}
+
+fn new_auth(
+    before: &IntegrationRecord,
+    given: Option<Option<AuthFields>>,
+    moves: bool,
+    keyring: &Keyring,
+) -> Result<Option<(Auth, AuthSecrets)>, Refusal> {
+    let (old_auth, old_secrets) = (before.definition.auth.as_ref(), before.auth_secrets(keyring));
+    let Some(given) = given else {
+        let kept = old_auth.cloned().zip(old_secrets?);
+        return match &kept {
+            Some((_, secrets)) if moves && !secrets.main.is_empty() => {
+                Err(Refusal::invalid("auth", format!("must be sent again with its secrets {MOVE}")))
+            }
+            _ => Ok(kept),
+        };
+    };
+    // Secrets that cannot be opened are no error here, because giving new ones is how such an integration recovers.
+    let old_secrets = old_secrets.ok().flatten();
+    let earlier = old_auth.zip(old_secrets.as_ref()).map(|(auth, secrets)| Earlier { auth, secrets, moves });
+    given.map(|fields| fields.split(earlier)).transpose()
+}
+
+fn new_headers(
+    before: &IntegrationRecord,
+    given: Option<Option<HeaderChanges>>,
+    moves: bool,
+    keyring: &Keyring,
+) -> Result<Headers, Refusal> {
+    let refuse = |problem: String| Err(Refusal::at(Code::InvalidToolHeaders, "headers", problem));
+    let Some(changes) = given.unwrap_or(Some(HeaderChanges::new())) else { return Ok(Headers::new()) };
+    if changes.len() > MAX_HEADERS * 2 {
+        return refuse(format!("must hold at most {MAX_HEADERS} headers, not {}", changes.len()));
+    }
+    let is_changed = |name: &String| changes.keys().any(|given| given.trim().eq_ignore_ascii_case(name));
+    let mut headers = match before.definition.header_names.iter().find(|name| !is_changed(name)) {
+        Some(name) if moves => {
+            return Err(Refusal::invalid(
+                "headers",
+                format!("must give {} again, or null for it, {MOVE}", quoted(name)),
+            ));
+        }
+        Some(_) => before.headers(keyring)?.into_iter().filter(|(name, _)| !is_changed(name)).collect(),
+        None => Headers::new(),
+    };
+    for (name, value) in changes.into_iter().filter_map(|(name, value)| Some((name.trim().to_owned(), value?))) {
+        if headers.insert(name.clone(), value).is_some() {
+            return refuse(format!("names {} twice", quoted(&name)));
+        }
+    }
+    headers::parse(&headers, Sending::Mapped).map(|_| headers)
+}
