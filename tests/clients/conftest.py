@@ -17,6 +17,13 @@ def ca() -> trustme.CA:
 
 
 @pytest.fixture
+def pem(tmp_path: Path, ca: trustme.CA) -> Path:
+    """A file with the key and the chain for a server on 127.0.0.1."""
+    ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "own.pem")
+    return tmp_path / "own.pem"
+
+
+@pytest.fixture
 def settings() -> Settings:
     """Override this in a module, or parametrize it, to configure the gateway."""
     return {}

@@ -80,4 +80,15 @@ def create_app() -> FastAPI:
     ) -> dict[str, str]:
         return {"text": text, "channel": channel, "language": accept_language}
 
+    @app.post("/reviews")
+    def review(
+        text: Annotated[str, Form()],
+        quantity: Annotated[int, Form()],
+        gift: Annotated[bool, Form()],
+        tags: Annotated[list[str], Form()],
+        content_type: Annotated[str, Header()],
+    ) -> dict[str, object]:
+        fields = {"text": text, "quantity": quantity, "gift": gift, "tags": tags}
+        return {"fields": fields, "sent_as": content_type.partition(";")[0]}
+
     return app

@@ -35,14 +35,13 @@ TOOLS = {
             "headers": {"Accept-Language": {"argument": "lang"}},
         },
     ),
+    "review": ("POST", "/reviews", {"encoding": "multipart"}),
 }
 AWKWARD = 'kůň 🐎 a+b&c=d?e#f%20"'
 
 
 @pytest.fixture
-def shop_url(ca, tmp_path):
-    pem = tmp_path / "shop.pem"
-    ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+def shop_url(pem):
     config = uvicorn.Config(create_app(), ssl_certfile=pem, log_level="warning", ws="none")
     server = uvicorn.Server(config)
     # The socket already listens, so a call made before uvicorn is up waits for it.
@@ -106,6 +105,13 @@ def test_a_form_carries_its_constant_and_a_header(call):
     answer = call("feedback", text=AWKWARD + "\nthanks", channel="web", lang="cs")
 
     assert answer == (200, {"text": AWKWARD + "\nthanks", "channel": "voice", "language": "cs"})
+
+
+def test_a_multipart_form_arrives_as_it_was_given(call):
+    like_a_part = '\r\n--x\r\nContent-Disposition: form-data; name="tags"\r\n\r\nred\r\n--x--\r\n'
+    fields = {"text": AWKWARD + like_a_part, "quantity": 2, "gift": True, "tags": ["a\nb", AWKWARD]}
+
+    assert call("review", **fields) == (200, {"fields": fields, "sent_as": "multipart/form-data"})
 
 
 def test_the_model_hears_the_applications_own_validation(call):

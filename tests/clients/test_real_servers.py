@@ -13,12 +13,6 @@ from harness.servers import run_nginx, run_node
 ANSWER = "location / { return 200 '{\"fine\": true}'; }"
 
 
-@pytest.fixture
-def pem(tmp_path, ca):
-    ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "own.pem")
-    return tmp_path / "own.pem"
-
-
 def call_at(gateway, port, host="127.0.0.1"):
     return gateway.call(gateway.create_webhook(f"at_{port}", f"https://{host}:{port}/")["name"])
 
@@ -69,6 +63,44 @@ def test_nginx_is_read(gateway, tmp_path, pem, directives):
         gateway.create_webhook("book", f"https://127.0.0.1:{port}/")
         results = list(callers.map(gateway.call, ["book"] * 24))
     assert [(each["error"], each["result"]) for each in results] == [(None, {"fine": True})] * 24
+
+
+# nginx decodes a path, `%2F` included, and resolves its dots before it picks a location.
+LEAVING = [
+    *["..", "../admin", "../../admin", "../../../admin", "/../../../admin", "1/../../../../admin"],
+    *["..%2F..%2F..%2Fadmin", "%2e%2e/%2e%2e/%2e%2e/admin", "%252e%252e%252fadmin", "%2e%2e"],
+    *["..\\..\\..\\admin", "..;/..;/..;/admin", ".\t./.\t./admin", "../..?", "../..#", ".", ""],
+]
+
+
+@pytest.mark.parametrize("path", ["/{a}", "/orders/{a}", "/{a}/{b}/admin", "/{a}{b}/admin"])
+def test_no_argument_leads_nginx_out_of_an_integrations_base_url(gateway, tmp_path, pem, path):
+    locations = """
+        location /api/v2/ { return 200 '"inside"'; }
+        location / { return 200 '"outside"'; }
+    """
+    names = [name for name in "ab" if f"{{{name}}}" in path]
+    with run_nginx(tmp_path, pem, f"LISTEN; {locations}") as port:
+        gateway.create_integration("shop", f"https://127.0.0.1:{port}/api/v2")
+        gateway.create_webhook(
+            "read",
+            path,
+            integration="shop",
+            parameters={
+                "type": "object",
+                "properties": {name: {"type": "string"} for name in names},
+            },
+            request={"method": "GET", "path": {name: {"argument": name} for name in names}},
+        )
+
+        def reached(value):
+            result = gateway.call("read", arguments=dict.fromkeys(names, value))
+            return result["result"] if result["status"] else result["outcome"]
+
+        assert reached("A-1.2") == "inside"
+        places = {value: reached(value) for value in LEAVING}
+    allowed = ("inside", "invalid_arguments")
+    assert {value: place for value, place in places.items() if place not in allowed} == {}
 
 
 @pytest.mark.parametrize(

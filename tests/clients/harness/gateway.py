@@ -9,11 +9,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import trustme
 
@@ -53,6 +54,10 @@ class Gateway:
         tool = {"name": name, "description": "A test tool.", "kind": "webhook", "url": url}
         return self.request("POST", "/v1/tools", tool | fields, expect=201)
 
+    def create_integration(self, name: str, base_url: str, **fields: object) -> Any:
+        integration = {"name": name, "base_url": base_url}
+        return self.request("POST", "/v1/integrations", integration | fields, expect=201)
+
     def give_agent(self, agent_id: str, *tools: Any) -> None:
         ids = [tool["id"] for tool in tools]
         self.request("PUT", f"/v1/agents/{agent_id}/tools", {"tool_ids": ids})
@@ -80,9 +85,11 @@ def find_binary() -> Path:
 
 
 @contextmanager
-def run_gateway(folder: Path, ca: trustme.CA, settings: Settings) -> Iterator[Gateway]:
-    """Runs a gateway that trusts `ca` and may call 127.0.0.1."""
-    key = f"tg_{secrets.token_hex(16)}"
+def run_gateway(
+    folder: Path, ca: trustme.CA, settings: Settings, keys: Mapping[str, str] | None = None
+) -> Iterator[Gateway]:
+    """Runs a gateway that trusts `ca` and may call 127.0.0.1. Only replicas need `keys`."""
+    keys = keys or _new_keys()
     log = folder / "toolgate.log"
 
     with _silent_nameserver() as nameserver, log.open("wb") as stderr:
@@ -91,20 +98,43 @@ def run_gateway(folder: Path, ca: trustme.CA, settings: Settings) -> Iterator[Ga
             [find_binary(), "serve", "--config", config],
             cwd=folder,
             # Nothing is inherited: a developer's TOOLGATE__* would override the config.
-            env={
-                "TOOL_SECRET_KEY": base64.b64encode(secrets.token_bytes(32)).decode(),
-                "TOOLGATE_ADMIN_KEY": key,
-            },
+            env=keys,
             stderr=stderr,
         )
         try:
             listening = _wait_until_listening(process, log)
-            yield Gateway(listening["api"], listening["ops"], key, process.pid)
+            yield Gateway(
+                listening["api"], listening["ops"], keys["TOOLGATE_ADMIN_KEY"], process.pid
+            )
         finally:
             process.kill()
             process.wait()
             # pytest shows this only for a test that failed.
             sys.stderr.write(log.read_text())
+
+
+@contextmanager
+def run_replicas(folder: Path, ca: trustme.CA, count: int) -> Iterator[list[Gateway]]:
+    """Runs gateways that share their keys and a new database in .ci/with-postgres's cluster."""
+    cluster, database = os.environ.get("TOOLGATE_TEST_POSTGRES_URL"), f"t{secrets.token_hex(8)}"
+    assert cluster, "TOOLGATE_TEST_POSTGRES_URL is not set: run this under .ci/with-postgres"
+    create = f"CREATE DATABASE {database}"
+    subprocess.run(["psql", "--no-psqlrc", "--quiet", "--command", create, cluster], check=True)
+    settings = {"store.url": urlsplit(cluster)._replace(path=f"/{database}").geturl()}
+    keys, replicas = _new_keys(), []
+    with ExitStack() as running:
+        for number in range(count):
+            own = folder / f"replica-{number}"
+            own.mkdir()
+            replicas.append(running.enter_context(run_gateway(own, ca, settings, keys)))
+        yield replicas
+
+
+def _new_keys() -> dict[str, str]:
+    return {
+        "TOOL_SECRET_KEY": base64.b64encode(secrets.token_bytes(32)).decode(),
+        "TOOLGATE_ADMIN_KEY": f"tg_{secrets.token_hex(16)}",
+    }
 
 
 @contextmanager

@@ -62,12 +62,19 @@ def _nginx(folder: Path, port: int, directives: str) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def run_node(pem: Path, endpoint: str) -> Iterator[str]:
+def run_node(pem: Path, endpoint: str) -> AbstractContextManager[str]:
     """Gives the URL of one of the servers in node_endpoints.js."""
-    with _running(["node", _NODE_ENDPOINTS, endpoint, pem]) as process:
+    return run_node_script(_NODE_ENDPOINTS, endpoint, pem)
+
+
+@contextmanager
+def run_node_script(script: Path, *arguments: str | Path) -> Iterator[str]:
+    """Gives the URL of a script's HTTPS server. The first line that it prints is the port."""
+    with _running(["node", script, *arguments]) as process:
         assert process.stdout
-        yield f"https://127.0.0.1:{int(process.stdout.readline())}"
+        port = process.stdout.readline()
+        assert port, f"{script.name} exited while starting"
+        yield f"https://127.0.0.1:{int(port)}"
 
 
 @contextmanager
