@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import socket
+import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -40,6 +41,14 @@ class Gateway:
     def save_tool(self, url: str, org: str = "default", **fields: object) -> None:
         receive(self.send("/v1/tools", {**TOOL, "url": url, **fields}, org), 201)
 
+    def save_integration(self, name: str, base_url: str, auth: object) -> None:
+        integration = {"name": name, "base_url": base_url, "auth": auth}
+        receive(self.send("/v1/integrations", integration), 201)
+
+    def save_grant(self, integration: str, end_user_id: str, tokens: object) -> None:
+        path = f"/v1/integrations/{integration}/grants/{end_user_id}"
+        receive(post(self.port, path, tokens, method="PUT"), 200, '"state":"active"')
+
     def metric(self, series: str) -> float:
         """Reads a series as /metrics writes it, less `toolgate_`. One not yet shown is 0."""
         connection = HTTPConnection("127.0.0.1", self.ops_port, timeout=PATIENCE_SECS)
@@ -48,7 +57,9 @@ class Gateway:
         return float(rest.partition("\n")[0]) if found else 0
 
 
-def post(port: int, path: str, body: object, org: str = "default") -> HTTPConnection:
+def post(
+    port: int, path: str, body: object, org: str = "default", *, method: str = "POST"
+) -> HTTPConnection:
     """Does not wait for the answer, which `receive` reads."""
     headers = {
         "Authorization": f"Bearer {KEY}",
@@ -56,7 +67,7 @@ def post(port: int, path: str, body: object, org: str = "default") -> HTTPConnec
         "Toolgate-Org": org,
     }
     connection = HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECS)
-    connection.request("POST", path, compact(body).encode(), headers)
+    connection.request(method, path, compact(body).encode(), headers)
     return connection
 
 
@@ -68,6 +79,12 @@ def receive(connection: HTTPConnection, status: int, *marks: str) -> str:
     if response.status != status or not all(mark in body for mark in marks):
         raise BenchError(f"expected {status} {marks}, but got {response.status} {body}")
     return body
+
+
+def copy_store(store: Path, to: Path) -> Path:
+    with closing(sqlite3.connect(store)) as source, closing(sqlite3.connect(to)) as copy:
+        source.backup(copy)
+    return to
 
 
 def start_gateway(

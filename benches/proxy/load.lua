@@ -1,17 +1,18 @@
 -- For wrk, with one thread: gives each call its own id, and checks every answer.
 -- Arguments: the key, the body, a prefix for ids, the numbers of organisations and of tools in each
--- to choose from (0: send the body as it is), then an ok answer's status and texts.
--- The names chosen are those of `org_id` and `tool_name` in workload.py.
+-- to choose from (0: send the body as it is), the number of end users to call for in turn (0: the
+-- body's own), then an ok answer's status and texts.
+-- The names chosen are those of `org_id`, `tool_name` and `end_user_id` in workload.py.
 
-local template, orgs, tools, ok_status, marks
+local template, orgs, tools, end_users, ok_status, marks
 local sent = 0
 -- Globals, because done() can read no other state of a thread.
 ok, bad, first_bad = 0, 0, ""
 
 function init(args)
   local key, body, prefix = args[1], args[2], args[3]
-  orgs, tools = tonumber(args[4]), tonumber(args[5])
-  ok_status, marks = tonumber(args[6]), { unpack(args, 7) }
+  orgs, tools, end_users = tonumber(args[4]), tonumber(args[5]), tonumber(args[6])
+  ok_status, marks = tonumber(args[7]), { unpack(args, 8) }
   local headers = { ["Authorization"] = "Bearer " .. key, ["Content-Type"] = "application/json" }
   if orgs > 0 then
     headers["Toolgate-Org"] = "org_%04d"
@@ -22,12 +23,18 @@ function init(args)
     return prefix .. "%0" .. (#slot - #prefix) .. "d"
   end)
   template = template:gsub('_00"', '_%%02d"')
+  if end_users > 0 then
+    template = template:gsub('"eu_000000"', '"eu_%%06d"')
+  end
 end
 
 function request()
   sent = sent + 1
   if orgs > 0 then
     return template:format(math.random(orgs) - 1, math.random(tools) - 1, sent)
+  end
+  if end_users > 0 then
+    return template:format(sent, sent % end_users)
   end
   return template:format(sent)
 end

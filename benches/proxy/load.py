@@ -44,15 +44,27 @@ def http_load(
     *,
     orgs: int = 0,
     tools_each: int = 0,
+    end_users: int = 0,
 ) -> Load:
-    """With `orgs`, each call goes to a random tool, and `body` must name the first."""
+    """With `orgs`, each call goes to a random tool, and `body` must name the first.
+
+    With `end_users` instead, calls are for each in turn, and `body` must name the first of those.
+    """
     return Load(
         contender.process,
         lambda id_prefix, limit_secs: [
             *(program("wrk"), "--threads", "1", "--connections", str(connections)),
             *("--duration", str(limit_secs), "--timeout", str(PATIENCE_SECS)),
             *("--script", str(_FOLDER / "load.lua"), f"http://127.0.0.1:{contender.port}/v1/calls"),
-            *("--", KEY, body or call_body(), id_prefix, str(orgs), str(tools_each)),
+            *(
+                "--",
+                KEY,
+                body or call_body(),
+                id_prefix,
+                str(orgs),
+                str(tools_each),
+                str(end_users),
+            ),
             *(str(contender.ok_status), *contender.ok_marks),
         ],
     )

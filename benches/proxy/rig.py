@@ -58,16 +58,21 @@ class Process:
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", port)) == 0
 
-        self.wait_until(listens, "did not start")
+        # Start-up is timed through this, and can take less than the usual pause.
+        self.wait_until(listens, "did not start", pause_secs=0.0005)
 
     def wait_until(
-        self, holds: Callable[[], bool], otherwise: str, patience_secs: float = PATIENCE_SECS
+        self,
+        holds: Callable[[], bool],
+        otherwise: str,
+        patience_secs: float = PATIENCE_SECS,
+        pause_secs: float = 0.02,
     ) -> None:
         deadline = time.monotonic() + patience_secs
         while self.child.poll() is None and time.monotonic() < deadline:
             if holds():
                 return
-            time.sleep(0.02)
+            time.sleep(pause_secs)
         raise self.failure(otherwise)
 
     def stop(self) -> None:

@@ -46,6 +46,10 @@ def tool_name(number: int) -> str:
     return f"lookup_order_{number:02}"
 
 
+def end_user_id(number: int) -> str:
+    return f"eu_{number:06}"
+
+
 def call_body(**fields: object) -> str:
     return _padded({**CALL, **fields}, CALL_BYTES)
 

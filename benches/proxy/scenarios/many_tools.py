@@ -1,15 +1,13 @@
 """Start-up time, memory and CPU time per call, as the number of tools grows."""
 
-import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from compare import compare_cpu
 from contenders import TOOLGATE_OK, Contender, Starter
-from gateway import start_gateway
+from gateway import copy_store, start_gateway
 from load import Load, http_load, run_load
 from origin import Origin, start_origin
 from report import Table
@@ -41,7 +39,7 @@ def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Iterator[Tabl
         rows,
     )
 
-    twin = _start(rig, origin, _copy(stores[MANY], rig.folder / "twin.db"))
+    twin = _start(rig, origin, copy_store(stores[MANY], rig.folder / "twin.db"))
     loads = {
         "one tool": _load(contenders[1], 1, 1),
         f"{MANY:,} tools, calling one": _load(contenders[MANY], 1, 1),
@@ -80,12 +78,6 @@ def _fill_stores(rig: Rig, origin: Origin, sizes: Sequence[int]) -> dict[int, Pa
                 gateway.save_org(org_id(org))
             gateway.save_tool(origin.url, org_id(org), name=tool_name(tool))
             if saved in sizes:
-                stores[saved] = _copy(filling, rig.folder / f"tools-{saved}.db")
+                stores[saved] = copy_store(filling, rig.folder / f"tools-{saved}.db")
         gateway.process.stop()
     return stores
-
-
-def _copy(store: Path, to: Path) -> Path:
-    with closing(sqlite3.connect(store)) as source, closing(sqlite3.connect(to)) as copy:
-        source.backup(copy)
-    return to
