@@ -10,6 +10,9 @@ use crate::model::failure::Failure;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::{HeaderTexts, Report};
 
+/// Searching a text for this many secrets takes about as long as reading it as JSON.
+const SEARCHES_PER_READING: usize = 8;
+
 pub enum Answer {
     Http(HttpAnswer),
     Json(Option<Raw>),
@@ -47,7 +50,9 @@ impl Answer {
     /// About how many bytes shaping it reads.
     pub fn size(&self) -> usize {
         match self {
-            Self::Http(answer) => (answer.text.len() + answer.header_bytes()) * answer.secrets.count().max(1),
+            Self::Http(answer) => {
+                (answer.text.len() + answer.header_bytes()) * (1 + answer.secrets.count() / SEARCHES_PER_READING)
+            }
             Self::Json(value) => value.as_ref().map_or(0, |value| value.text().len()),
             Self::Final(_) => 0,
         }

@@ -95,7 +95,7 @@ fn check_request(integration: &IntegrationRecord, tool: &Webhook, call: &Invocat
     }
     match definition.auth.as_ref().and_then(Auth::key) {
         Some((name, KeyPlace::Query)) => {
-            let mut sent = super::request::pairs(request.target.query().unwrap_or_default().as_bytes());
+            let mut sent = super::pairs(request.target.query().unwrap_or_default().as_bytes());
             sent.retain(|(other, _)| other.eq_ignore_ascii_case(name));
             assert_eq!(sent, [(name.clone(), secrets.main)], "an argument took the key's name");
         }

@@ -59,6 +59,11 @@ fn build(endpoint: &Endpoint, invocation: &Invocation) -> Result<Built, String> 
     endpoint.build(Outgoing { invocation, key: invocation.key("tenant"), withheld: &Withheld::default() })
 }
 
+/// A query or a form, as a receiver reads it.
+fn pairs(encoded: &[u8]) -> Vec<(String, String)> {
+    ::url::form_urlencoded::parse(encoded).into_owned().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use std::fs;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use percent_encoding::percent_decode_str;
 
-use super::integration;
+use super::{integration, pairs};
 use crate::base::json::{self, Document, Node, Raw};
 use crate::dispatch::credentials::Credential;
 use crate::infra::egress::{Outbound, ToolUrl};
@@ -135,8 +135,4 @@ fn parts(body: &str) -> Vec<(String, String)> {
     };
     let pieces: Vec<_> = body.split(boundary).collect();
     pieces[1..pieces.len() - 1].iter().map(|piece| part(piece).expect("a value made a part")).collect()
-}
-
-pub(super) fn pairs(encoded: &[u8]) -> Vec<(String, String)> {
-    url::form_urlencoded::parse(encoded).into_owned().collect()
 }

@@ -206,11 +206,6 @@ def test_a_rotating_refresh_token_is_used_once_by_all_callers_and_replicas(repli
     assert on_both(replicas, "ann") == {"needs_authorization"}
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="the call's one resend goes to the stored token, and its 401 starts no refresh",
-)
 def test_a_replica_that_missed_a_rotation_still_refreshes(replicas, provider):
     first, second = replicas
     connect(replicas, provider, "ann")

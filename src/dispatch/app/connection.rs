@@ -136,13 +136,13 @@ impl AppConnection {
 
     pub(super) fn written(&self, outgoing: &Outgoing) {
         if let Outgoing::Call(call_id) = outgoing {
-            self.end(call_id, |call| call.action_only).map(|reply| reply.send((Answer::Json(None), None)));
+            self.end(call_id, |call| call.action_only).map(|reply| reply.send((Answer::Json(None), None)).is_ok());
         }
     }
 
     /// Whether a call was waiting for it.
     pub(super) fn deliver(&self, call_id: &str, answer: Answer, memory: Share) -> bool {
-        self.end(call_id, |call| !call.action_only).map(|reply| reply.send((answer, Some(memory)))).is_some()
+        self.end(call_id, |call| !call.action_only).map(|reply| drop(reply.send((answer, Some(memory))))).is_some()
     }
 
     fn end(&self, call_id: &str, applies: fn(&Waiting) -> bool) -> Option<oneshot::Sender<AppAnswer>> {

@@ -5,13 +5,11 @@ use std::borrow::Cow;
 use percent_encoding::utf8_percent_encode;
 use sha2::{Digest, Sha256};
 
+use super::mapping_rules::{NOT_IN_A_PART_NAME, is_part_name};
 use super::values::{Field, plain_text};
 use crate::base::json::{Document, Kind, Node, quoted};
 use crate::dispatch::http::ESCAPED;
 use crate::model::tool::source::Style;
-
-/// Multipart has no escape in a name that all parsers read alike, and some of them read these as one.
-pub const NOT_IN_A_PART_NAME: &str = "a quote, a backslash, a control character or any of ; % =";
 
 /// Each error is a clause for the model.
 struct Form<'a> {
@@ -36,10 +34,6 @@ pub fn multipart(fields: &[Field], max_bytes: usize) -> Result<(String, String),
     let parts = Form { text: String::new(), max_bytes, boundary: Some(&boundary) }.finish(fields)?;
     let body = format!("{parts}--{boundary}--\r\n");
     Ok((boundary, body))
-}
-
-pub fn is_part_name(name: &str) -> bool {
-    !name.contains(|symbol: char| symbol.is_control() || "\"\\;%=".contains(symbol))
 }
 
 impl Form<'_> {

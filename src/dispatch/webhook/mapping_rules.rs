@@ -1,6 +1,5 @@
 //! What a request mapping must be, whatever its URL. Each error's path is relative to the mapping.
 
-use super::form::{NOT_IN_A_PART_NAME, is_part_name};
 use crate::base::json::{self, FieldError, Kind, Node, quoted};
 use crate::model::tool::headers::MAX_HEADERS;
 use crate::model::tool::request_map::{Encoding, Method, RequestMap};
@@ -8,6 +7,8 @@ use crate::model::tool::source::{Source, SourceKind};
 
 const MAX_SOURCES: usize = 200;
 const MAX_DEPTH: usize = 16;
+/// Multipart has no escape in a name that all parsers read alike, and some of them take these for one.
+pub const NOT_IN_A_PART_NAME: &str = "a quote, a backslash, a control character or any of ; % =";
 
 pub fn check(map: &RequestMap) -> Result<(), FieldError> {
     if map.sources().count() > MAX_SOURCES || map.headers.len() > MAX_HEADERS {
@@ -25,6 +26,10 @@ pub fn check(map: &RequestMap) -> Result<(), FieldError> {
     let Some(whole) = &map.whole_body else { return Ok(()) };
     // In a form, the members of its object are the form's fields.
     check_source(whole, 1, if is_form { 2 } else { 0 }).map_err(|error| error.under("whole_body"))
+}
+
+pub fn is_part_name(name: &str) -> bool {
+    !name.contains(|symbol: char| symbol.is_control() || "\"\\;%=".contains(symbol))
 }
 
 fn check_body(map: &RequestMap) -> Result<(), FieldError> {

@@ -93,7 +93,7 @@ pub struct Earlier<'a> {
     pub moves: bool,
 }
 
-/// The fields that are text. Each type takes its own out, and any that is left belongs to another type.
+/// The fields that are text, by their names.
 struct Texts(IndexMap<&'static str, String>);
 
 impl AuthFields {
@@ -111,12 +111,16 @@ impl AuthFields {
     pub fn split(self, earlier: Option<Earlier>) -> Result<(Auth, AuthSecrets), Refusal> {
         let auth_type = self.auth_type;
         let (mut texts, mut lists) = self.take_apart();
+        let given = texts.0.iter().filter(|(_, text)| !text.is_empty()).map(|(name, _)| *name);
+        if let Some(name) = given.chain(lists.given()).find(|name| !takes(auth_type, name)) {
+            return Err(refusal(name, &format!("does not apply to the type {}", auth_type.name())));
+        }
         let earlier = earlier.filter(|earlier| earlier.auth.auth_type() == auth_type);
         let (auth, secrets) = match auth_type {
             AuthType::Bearer => (Auth::Bearer {}, one(without_scheme(texts.required_secret("token", earlier)?))),
             AuthType::Basic => basic(&mut texts, earlier)?,
             AuthType::ApiKey => {
-                let (place, name) = (lists.place.take().ok_or_else(|| required("in"))?, texts.required("name")?);
+                let (place, name) = (lists.place.ok_or_else(|| required("in"))?, texts.required("name")?);
                 if place == KeyPlace::Header {
                     headers::parse_name(&name, Sending::Envelope).map_err(|problem| refusal("name", &problem))?;
                 }
@@ -132,10 +136,6 @@ impl AuthFields {
             AuthType::Oauth2User => user_flow(&mut texts, &mut lists, earlier)?,
             AuthType::UserToken => (Auth::UserToken {}, AuthSecrets::default()),
         };
-        let left_over = texts.0.iter().find(|(_, text)| !text.is_empty()).map(|(name, _)| *name);
-        if let Some(name) = left_over.or(lists.first_left()) {
-            return Err(refusal(name, &format!("does not apply to the type {}", auth_type.name())));
-        }
         Credential::open(&auth, &secrets).map(|_| (auth, secrets))
     }
 
@@ -194,6 +194,23 @@ impl AuthFields {
     }
 }
 
+fn takes(auth_type: AuthType, field: &str) -> bool {
+    const OAUTH2: &[&str] = &["token_url", "client_id", "client_secret", "scope", "params", "client_auth"];
+    let (shared, own): (&[&str], &[&str]) = match auth_type {
+        AuthType::Bearer => (&[], &["token"]),
+        AuthType::Basic => (&[], &["username", "password"]),
+        AuthType::ApiKey => (&[], &["in", "name", "value"]),
+        AuthType::Mtls => (&[], &["certificate", "private_key"]),
+        AuthType::Oauth2ClientCredentials => (OAUTH2, &[]),
+        AuthType::Oauth2JwtBearer => (OAUTH2, &["private_key", "issuer", "subject", "audience", "key_id", "claims"]),
+        AuthType::Oauth2User => {
+            (OAUTH2, &["authorize_url", "authorize_params", "issuer", "redirect_uris", "shared_grant"])
+        }
+        AuthType::UserToken => (&[], &[]),
+    };
+    shared.contains(&field) || own.contains(&field)
+}
+
 fn basic(texts: &mut Texts, earlier: Option<Earlier>) -> Result<(Auth, AuthSecrets), Refusal> {
     let username = texts.0.shift_remove("username");
     if username.as_ref().is_some_and(|name| name.contains(':')) {
@@ -224,7 +241,7 @@ fn client_credentials(
         client_id: texts.required("client_id")?,
         params: lists.params(scope.is_some(), &[])?,
         scope,
-        client_auth: lists.client_auth.take(),
+        client_auth: lists.client_auth,
     };
     Ok((auth, one(texts.required_secret("client_secret", earlier)?)))
 }
@@ -246,7 +263,7 @@ fn jwt_bearer(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) ->
         params: lists.params(scope.is_some(), &["assertion"])?,
         scope,
         client_id,
-        client_auth: lists.client_auth.take(),
+        client_auth: lists.client_auth,
     };
     Ok((auth, AuthSecrets { main: texts.required_secret("private_key", earlier)?, client_secret }))
 }
@@ -265,7 +282,7 @@ fn user_flow(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) -> 
         shared_grant: RuntimeId::optional("auth.shared_grant", texts.optional("shared_grant"))?
             .map(|id| id.to_string()),
         params: lists.params(false, &["code", "code_verifier", "redirect_uri", "refresh_token"])?,
-        client_auth: lists.client_auth.take(),
+        client_auth: lists.client_auth,
     };
     let secret = texts.secret("client_secret", earlier.map(|earlier| (&earlier.secrets.main, earlier.moves)))?;
     Ok((auth, one(secret.unwrap_or_default())))

@@ -20,7 +20,6 @@ const OWN_AUTHORIZE_PARAMS: [&str; 6] =
 
 type GivenParams = IndexMap<String, Text<0, 2048>>;
 
-/// Each type of `auth` takes its own out, and any that is left belongs to another type.
 pub struct Lists {
     pub place: Option<KeyPlace>,
     pub params: GivenParams,
@@ -31,9 +30,10 @@ pub struct Lists {
 }
 
 impl Lists {
-    pub fn first_left(&self) -> Option<&'static str> {
+    /// The names of those that were given.
+    pub fn given(&self) -> impl Iterator<Item = &'static str> {
         let Self { place, params, client_auth, claims, authorize_params, redirect_uris } = self;
-        let is_left = [
+        let is_given = [
             ("in", place.is_some()),
             ("params", !params.is_empty()),
             ("client_auth", client_auth.is_some()),
@@ -41,7 +41,7 @@ impl Lists {
             ("authorize_params", !authorize_params.is_empty()),
             ("redirect_uris", redirect_uris.is_some()),
         ];
-        is_left.into_iter().find_map(|(name, is_left)| is_left.then_some(name))
+        is_given.into_iter().filter_map(|(name, is_given)| is_given.then_some(name))
     }
 
     /// `of_the_type` are the fields that this type's requests have beside those of every type.

@@ -37,9 +37,10 @@ async fn a_row_tells_who_called_and_what_failed_and_absent_ids_are_empty() {
     let expected = json!({
         "at": null, "call_id": "c1", "agent_id": "a1", "session_id": "s1", "end_user_id": "eu_1",
         "ok": true, "duration_ms": result["duration_ms"], "error": null,
+        "tool_id": tool.id, "tool": tool.name, "outcome": "ok", "status": 200,
     });
     assert_eq!(fine, expected);
-    assert_eq!(failed["ok"], false);
+    assert_eq!(json!([failed["ok"], failed["outcome"], failed["status"]]), json!([false, "http_error", 500]));
     assert_eq!(failed["error"], sentence);
     assert_eq!(failed["call_id"], origin.requests()[1].json()["call_id"]);
     for id in ["agent_id", "session_id", "end_user_id"] {

@@ -3,6 +3,7 @@
 mod call_log;
 mod failures;
 mod mail;
+mod org_log;
 
 use serde_json::{Value, json};
 

@@ -5,9 +5,13 @@ mod background;
 mod certificates;
 mod drafts;
 mod integers;
+mod nested;
 mod oauth;
 mod placing;
+mod preview;
+mod results;
 mod saving;
+mod styles;
 mod token_endpoints;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

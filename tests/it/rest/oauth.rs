@@ -150,7 +150,7 @@ async fn a_failure_sends_nothing_and_never_quotes_the_issuer() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
     let location = origin.url();
     for (status, header, body) in [
-        (400, ("content-type", "application/json"), r#"{"error":"classified"}"#),
+        (400, ("content-type", "application/json"), r#"{"error":"classified text","error_description":"classified"}"#),
         (500, ("content-type", "text/classified"), r#"{"access_token":"classified"}"#),
         (307, ("location", location.as_str()), "classified"),
         (200, ("content-type", "text/html"), "classified"),

@@ -90,7 +90,7 @@ async fn faulty_auth_is_refused_without_being_quoted() {
         (mtls(&identity), "private_key", block("PRIVATE KEY")),
         (mtls(&identity), "private_key", json!(other.1)),
         (mtls(&identity), "client_secret", json!(CLIENT_SECRET)),
-        (oauth(URL), "type", json!("basic")),
+        (oauth(URL), "type", json!("digest")),
         (oauth(URL), "client_secret", json!("")),
         (oauth(URL), "client_secret", json!([CLIENT_SECRET])),
         (oauth(URL), "client_secret", json!(CLIENT_SECRET.repeat(1000))),

@@ -61,7 +61,7 @@ async fn refused_requests_and_real_calls_use_none_of_it() {
     let tool = gateway.tool(&origin.url()).await;
     let own_listener = format!("https://{}/", gateway.addr);
     try_unsaved(&gateway, &own_listener, json!({})).await.refusal(400, "private_address");
-    try_unsaved(&gateway, &origin.url(), json!({"method": "PUT"})).await.expect(400);
+    try_unsaved(&gateway, &origin.url(), json!({"method": "HEAD"})).await.expect(400);
     try_saved(&gateway, &tool, json!({"surprise": true})).await.expect(422);
     gateway.post("/v1/tools/tl_missing/test", json!({})).await.expect(404);
     tool.call().await.outcome("ok");

@@ -11,8 +11,13 @@ async fn a_test_is_a_signed_call_for_nobody() {
     let tool = gateway.tool_with(&origin.url(), json!({"headers": {"X-Api-Key": "token"}})).await;
     let mut answer = try_saved(&gateway, &tool, json!({})).await.expect(200).json;
     assert!(answer["duration_ms"].take().is_u64());
+    let (request, response_headers) = (answer["request"].take(), answer["response_headers"].take());
+    assert_eq!(request["body"], origin.last_request().text());
+    assert_eq!([&request["headers"]["x-api-key"], &request["headers"]["x-tool-test"]], ["[redacted]", "true"]);
+    assert_eq!(response_headers["content-type"], "application/json");
     let expected = json!({
-        "ok": true, "status": 200, "duration_ms": null, "result": {"fine": true}, "truncated": false, "error": null,
+        "ok": true, "outcome": "ok", "status": 200, "duration_ms": null, "result": {"fine": true}, "truncated": false,
+        "error": null, "request": null, "response_headers": null,
     });
     assert_eq!(answer, expected);
 

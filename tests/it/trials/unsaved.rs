@@ -25,9 +25,14 @@ async fn a_post_sends_samples_as_json_unsigned_and_saves_nothing() {
     let fields = json!({"label": "Find order", "description": "Finds it.", "params": params, "timeoutSecs": 5});
     let mut answer = try_unsaved(&gateway, &origin.url(), fields).await.expect(200).json;
     assert!(answer["durationMs"].take().is_number());
-    assert_eq!(answer, json!({"status": 200, "durationMs": null, "body": r#"{"fine":true}"#, "note": null}));
-
     let seen = origin.last_request();
+    assert_eq!(answer["request"].take()["body"], seen.text());
+    assert_eq!(answer["response_headers"].take()["content-type"], "application/json");
+    let expected = json!({
+        "status": 200, "durationMs": null, "body": r#"{"fine":true}"#, "note": null, "request": null, "response_headers": null,
+    });
+    assert_eq!(answer, expected);
+
     assert_eq!(seen.head.method, "POST");
     assert_eq!(seen.header("content-type"), Some("application/json"));
     assert_eq!(seen.header("x-tool-signature"), None);
@@ -36,6 +41,25 @@ async fn a_post_sends_samples_as_json_unsigned_and_saves_nothing() {
     });
     assert_eq!(seen.json(), expected);
     assert_eq!(gateway.get("/v1/tools").await.expect(200).json["data"], json!([]));
+}
+
+#[tokio::test]
+async fn every_method_is_taken_and_saved_as_it_was_tried() {
+    let (gateway, origin) = (roomy_site().await.start().await, Origin::start().await);
+    for (method, target, body) in
+        [("PUT", "/hook", r#"{"n":1}"#), ("patch", "/hook", r#"{"n":1}"#), ("DELETE", "/hook?n=1", "")]
+    {
+        let draft = json!({"label": method, "description": "d", "url": origin.url(), "method": method, "params": [llm("n", "number")]});
+        gateway.post("/v1/tools/test", draft.clone()).await.expect(200);
+        let saved = gateway.post("/v1/tools", draft).await.expect(201).json;
+        gateway.post("/v1/calls", json!({"tool": saved["id"], "arguments": {"n": 1}})).await.outcome("ok");
+        for seen in origin.requests().iter().rev().take(2) {
+            assert_eq!(
+                (seen.head.method.as_str(), seen.target(), seen.text()),
+                (&*method.to_uppercase(), target, body)
+            );
+        }
+    }
 }
 
 #[tokio::test]
@@ -116,7 +140,7 @@ async fn each_fault_is_a_400_that_names_its_field() {
     let (gateway, origin) = (roomy_site().await.start().await, Origin::start().await);
     let url = origin.url();
     let cases = json!([
-        ["validation", "method", ["PUT", "", 1, null]],
+        ["validation", "method", ["HEAD", "", 1, null]],
         ["validation", "timeoutSecs", [4, 31, 5.5, "20"]],
         ["validation", "label", [7]],
         ["validation", "description", [7]],

@@ -120,21 +120,32 @@ async fn a_definition_holds_only_what_format_1_knows_or_is_kept_from() {
         json json_schema kind method mtls name oauth2_client_credentials parameters parameters_dialect path query \
         request result_fields result_max_bytes result_overflow scope secret_hint shrink signature_scheme standard \
         standard_webhooks timeout_ms token_url tool type url variable webhook";
-    let newer = "annotations basic_raw client_auth confirm_prompt destructiveHint idempotentHint openWorldHint params \
-        readOnlyHint repeat_window_secs title";
+    let newer = "agent_id annotations api_key array audience authorize_params authorize_url basic_raw bearer brackets \
+        call call_id caller_headers claims client_auth comma confirm_prompt destructiveHint end_user_id error_fields header \
+        idempotentHint in integration issuer key_id multipart oauth2_jwt_bearer oauth2_user object openWorldHint optional \
+        over params pipe readOnlyHint redirect_uris repeat repeat_window_secs result_headers result_variables \
+        send_variables session_id shared_grant space style subject text title user_token username whole_body";
     let document = Gateway::start().await.get("/openapi.json").await.expect(200).json;
     let mut words = BTreeSet::new();
-    collect_words(&document["components"]["schemas"]["Definition"], &document, &mut words);
+    collect_words(&document["components"]["schemas"]["Definition"], &document, &mut words, &mut BTreeSet::new());
     assert_eq!(words, format_1.split(' ').chain(newer.split(' ')).collect());
 }
 
 /// Every field's name and every enumerated value, at any depth.
-fn collect_words<'a>(schema: &'a Value, document: &'a Value, words: &mut BTreeSet<&'a str>) {
+fn collect_words<'a>(
+    schema: &'a Value,
+    document: &'a Value,
+    words: &mut BTreeSet<&'a str>,
+    visited: &mut BTreeSet<&'a str>,
+) {
     words.extend(schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()));
     words.extend(schema["enum"].as_array().into_iter().flatten().map(text));
-    let referred = schema["$ref"].as_str().map(|pointer| document.pointer(&pointer[1..]).unwrap());
+    let referred = schema["$ref"]
+        .as_str()
+        .filter(|pointer| visited.insert(pointer))
+        .map(|pointer| document.pointer(&pointer[1..]).unwrap());
     let members = schema.as_object().into_iter().flat_map(|members| members.values());
     for inner in members.chain(schema.as_array().into_iter().flatten()).chain(referred) {
-        collect_words(inner, document, words);
+        collect_words(inner, document, words, visited);
     }
 }

@@ -169,3 +169,28 @@ async fn the_first_release_and_a_tool_that_it_would_misread_exclude_each_other()
         gateway.patch(&tool.path(), defaults.collect()).await.expect(200);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL and a released binary"]
+async fn the_first_release_serves_and_restarts_through_the_new_tables_and_shares_its_log() {
+    let ([[old, new], _], origin) = (sites().await, Origin::start().await);
+    let released = old.start().await;
+    let tool = released.tool(&origin.url()).await;
+    let log = format!("{}/calls", tool.path());
+    let has_rows = async |api: &Gateway, path: &str, rows| {
+        api.get(path).await.expect(200).json["data"].as_array().unwrap().len() == rows
+    };
+    // This has the first release prepare its statement on the log before the store is migrated.
+    tool.call().await.outcome("ok");
+    eventually("the first row", async || has_rows(&released, &log, 1).await).await;
+
+    let gateway = new.start().await;
+    let integration = json!({"name": "shop", "base_url": origin.url(), "auth": {"type": "user_token"}});
+    gateway.post("/v1/integrations", integration).await.expect(201);
+    gateway.put("/v1/integrations/shop/grants/ann", json!({"access_token": "a"})).await.expect(200);
+    tool.via(&gateway).call().await.outcome("ok");
+    eventually("the second row", async || has_rows(&released, &log, 2).await).await;
+    assert!(has_rows(&gateway, "/v1/log?outcome=ok", 2).await);
+    shared_tool(&gateway, &released, &origin.url(), json!({})).await;
+    tool.via(&*released.restart().await).call().await.outcome("ok");
+}

@@ -32,6 +32,8 @@ use crate::model::seal::Keyring;
 use crate::model::tool::Delivery;
 use crate::model::tool::auth::AuthSecrets;
 
+const MAX_RESENDS: usize = 2;
+
 /// Where one organisation's grants are kept.
 pub struct OrgGrants {
     pub tenant: Arc<Tenant>,
@@ -80,7 +82,7 @@ impl UserTokens {
         report
     }
 
-    /// A 401 says that the request was not acted on, so it is sent once more if the grant can be refreshed.
+    /// A 401 says that the request was not acted on, so it is sent again if the grant has or can get another token.
     pub(super) async fn send(
         self: &Arc<Self>,
         exchange: &mut Exchange<'_>,
@@ -88,22 +90,29 @@ impl UserTokens {
     ) -> Result<HttpAnswer, Report> {
         let id = exchange.call.and_then(|call| self.picker.pick(call));
         let slot = self.grants.cache.slot(&id.ok_or_else(|| self.needs_authorization(false))?);
-        let was_in_doubt = exchange.in_doubt.load(Relaxed);
-        let token = self.token(&slot, exchange).await?;
-        let answer = send_with(&token, exchange, &mut request.clone()).await?;
-        if answer.status != StatusCode::UNAUTHORIZED || !slot.refuse(&token) {
-            return Ok(answer);
-        }
-        let may_resend = exchange.delivery != Delivery::AtMostOnce;
-        exchange.in_doubt.store(was_in_doubt || !may_resend, Relaxed);
-        match self.token(&slot, exchange).await {
-            Ok(token) if may_resend => Box::pin(send_with(&token, exchange, request)).await,
-            Err(mut report) if report.outcome() == Outcome::NeedsAuthorization => {
-                report.failure.iter_mut().filter(|_| !may_resend).for_each(|failure| failure.reach = Reach::Answered);
-                Err(Report { status: Some(answer.status.as_u16()), ..report })
+        let (was_in_doubt, may_resend) = (exchange.in_doubt.load(Relaxed), exchange.delivery != Delivery::AtMostOnce);
+        let (mut token, mut resends) = (self.token(&slot, exchange).await?, 0);
+        loop {
+            let answer = send_with(&token, exchange, &mut request.clone()).await?;
+            // A token that was only read from the store can be as stale as the first, so it earns one more try.
+            let has_tried_enough = resends == MAX_RESENDS || (resends > 0 && token.was_refreshed_here);
+            if answer.status != StatusCode::UNAUTHORIZED || has_tried_enough || !slot.refuse(&token) {
+                return Ok(answer);
             }
-            Err(report) if may_resend => Err(report),
-            _ => Ok(answer),
+            exchange.in_doubt.store(was_in_doubt || !may_resend, Relaxed);
+            match self.token(&slot, exchange).await {
+                Ok(next) if may_resend => (token, resends) = (next, resends + 1),
+                Err(mut report) if report.outcome() == Outcome::NeedsAuthorization => {
+                    report
+                        .failure
+                        .iter_mut()
+                        .filter(|_| !may_resend)
+                        .for_each(|failure| failure.reach = Reach::Answered);
+                    return Err(Report { status: Some(answer.status.as_u16()), ..report });
+                }
+                Err(report) if may_resend => return Err(report),
+                _ => return Ok(answer),
+            }
         }
     }
 

@@ -145,7 +145,9 @@ impl Renewal {
                 Err(_) => tokio::time::sleep(POLL_EVERY).await,
             }
         }
-        Ok(UserToken::new(&renewed, &new.tokens).map(Arc::new))
+        let mut token = UserToken::new(&renewed, &new.tokens);
+        token.iter_mut().for_each(|token| token.was_refreshed_here = true);
+        Ok(token.map(Arc::new))
     }
 
     async fn beat_forever(&self, grant: &StoredGrant, refresher: i64) -> Infallible {
