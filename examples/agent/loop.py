@@ -46,7 +46,7 @@ def run(options: argparse.Namespace, tools: list[Json], call_tool: CallTool) -> 
 
 
 def answer(call: Json, call_tool: CallTool) -> str:
-    """What the model is told. It never sees the confirmation token."""
+    """What the model is told. It never sees the confirmation token or the result's variables."""
     response = call_tool(call)
     if response["outcome"] == "needs_confirmation":
         if input(f"{response['confirmation_prompt']} [y/N] ").strip().lower() != "y":
@@ -55,8 +55,9 @@ def answer(call: Json, call_tool: CallTool) -> str:
     told = response["result"]
     if not response["ok"]:
         told = {"error": response["error"], "result": told}
-    text = json.dumps(told, ensure_ascii=False)
-    return f"{text}\n{response['notice']}" if response.get("notice") else text
+    headers = [f"{name}: {value}" for name, value in response.get("headers", {}).items()]
+    lines = [json.dumps(told, ensure_ascii=False), response.get("notice"), *headers]
+    return "\n".join(line for line in lines if line)
 
 
 def stand_in_model(options: argparse.Namespace, messages: list[Json], tools: list[Json]) -> Json:

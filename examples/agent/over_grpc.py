@@ -31,6 +31,7 @@ def main() -> None:
                 "outcome": response.outcome,
                 "result": json.loads(response.result_json),
                 "notice": response.notice,
+                "headers": dict(response.headers),
                 "error": response.error,
                 "confirmation_token": response.confirmation_token,
                 "confirmation_prompt": response.confirmation_prompt,
