@@ -81,6 +81,7 @@ impl HttpAnswer {
     /// Says whether it replaced anything.
     pub fn redact(&mut self) -> bool {
         let mut was_redacted = self.secrets.redact(&mut self.text, self.complete);
+        self.headers.iter_mut().for_each(|headers| headers.retain(|name, _| !self.secrets.are_in_name(name)));
         let header_values = self.headers.iter_mut().flat_map(|headers| headers.values_mut());
         for text in header_values.chain(&mut self.binary_description) {
             was_redacted |= self.secrets.redact(text, true);

@@ -15,10 +15,10 @@ pub const REDACTED: &str = "[redacted]";
 const MIN_SECRET_CHARS: usize = 8;
 const MIN_HEADER_CHARS: usize = 16;
 const SECRET_HEADER_WORDS: [&str; 4] = ["auth", "key", "token", "secret"];
-/// An escaped byte takes at most this many: `\\u002B` takes seven.
+/// An escaped byte takes at most this many: `%5Cu002B` takes eight.
 const MAX_GROWTH: usize = 8;
-/// From the outermost in: JSON within a JSON string, and a URL within a URL's query.
-const LAYERS: [Escaping; 4] = [Escaping::Json, Escaping::Json, Escaping::Percent, Escaping::Percent];
+/// From the outermost in: JSON within a JSON string, a URL within a URL's query, and JSON within that.
+const LAYERS: [Escaping; 5] = [Escaping::Json, Escaping::Json, Escaping::Percent, Escaping::Percent, Escaping::Json];
 
 /// It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, Default)]
@@ -62,6 +62,11 @@ impl Secrets {
 
     pub fn count(&self) -> usize {
         self.0.len()
+    }
+
+    /// For a header's name, which has lost its letter case.
+    pub fn are_in_name(&self, name: &str) -> bool {
+        self.0.iter().any(|secret| secret.len() <= name.len() && name.contains(&secret.to_ascii_lowercase()))
     }
 
     /// How far to read past a cut, so that a secret which the cut would split is seen whole.
@@ -247,6 +252,7 @@ mod tests {
                 percent_encoded(&secret).to_lowercase(),
                 percent_encoded(&percent_encoded(&secret)),
                 json_escaped(&percent_encoded(&secret), chosen),
+                percent_encoded(&json_escaped(&secret, chosen)),
             ] {
                 let text = format!("é %41 \\n <{echo}> \\u00e9 <{echo}>");
                 prop_assert_eq!(redacted(&secret, &text, true), "é %41 \\n <[redacted]> \\u00e9 <[redacted]>");

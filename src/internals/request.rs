@@ -54,7 +54,7 @@ fn checked(input: &[u8]) -> Option<()> {
     assert_eq!((request.target.path(), headers(&request)), (without_loose.target.path(), headers(&without_loose)));
 
     let saved = pairs(url.target.query().unwrap_or_default().as_bytes());
-    let mapped = map.mappings().map(|(_, name, _)| name).chain(map.whole_body_names());
+    let mapped = map.mappings().map(|(_, name, _)| name).chain(map.whole_body_members().map(|(name, _)| name));
     let fixed: HashSet<_> = mapped.chain(saved.iter().map(|(name, _)| name)).collect();
     let (mut sent, sent_without) = (fields(&request, &map), fields(&without_loose, &map));
     for field in &sent_without {

@@ -4,6 +4,7 @@ pub mod assertion;
 pub mod grants;
 mod oauth;
 mod pacing;
+pub mod token_answer;
 pub mod token_endpoint;
 
 use std::sync::Arc;

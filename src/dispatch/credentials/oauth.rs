@@ -12,7 +12,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::assertion::Assertion;
 use super::pacing::{BackOff, Replacements, renewal_margin};
-use super::token_endpoint::{Issued, NotIssued, TokenEndpoint, TokenRequest, late};
+use super::token_answer::{Issued, NotIssued};
+use super::token_endpoint::{TokenEndpoint, TokenRequest, late};
 use crate::dispatch::answer::HttpAnswer;
 use crate::dispatch::http::Exchange;
 use crate::infra::egress::Outbound;
@@ -132,7 +133,9 @@ impl OAuth {
             Err(NotIssued::Denied(failure) | NotIssued::Refused(failure)) => {
                 Err(state.back_off(failure, FIRST_AFTER_REFUSAL))
             }
-            Err(NotIssued::Failed(failure)) => Err(state.back_off(failure, 0)),
+            Err(NotIssued::Failed(failure) | NotIssued::OnlyRefreshToken(failure, _)) => {
+                Err(state.back_off(failure, 0))
+            }
             Err(NotIssued::NotItsFault(failure)) => {
                 // The old token is used to its end, or every call would wait for a renewal of its own.
                 if let Some(token) = &mut state.token {

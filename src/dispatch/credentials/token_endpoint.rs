@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use percent_encoding::utf8_percent_encode;
 use tokio::time::Instant;
 
-use crate::base::json::Document;
+use super::token_answer::{self, Cause, Issued, NotIssued};
 use crate::dispatch::answer::HttpAnswer;
 use crate::dispatch::http::read::ReadLimits;
 use crate::dispatch::http::{ESCAPED, Exchange, FORM, JSON, KeptHeaders, common_headers};
@@ -21,25 +21,16 @@ use crate::dispatch::redact::Secrets;
 use crate::infra::egress::{Client, Outbound, ToolUrl};
 use crate::infra::tenant::Tenant;
 use crate::model::failure::Failure;
-use crate::model::grant::{Consent, MAX_LIFETIME_SECS, Tokens};
+use crate::model::grant::Consent;
 use crate::model::outcome::Outcome;
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
+use crate::model::tool::Delivery;
 use crate::model::tool::auth::{Auth, AuthSecrets, ClientAuth};
-use crate::model::tool::{Delivery, headers};
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
-const MAX_ERROR_BYTES: usize = 64;
 /// For a request that no call's deadline covers. A stopping replica waits longer than this.
 const OWN_TIMEOUT: Duration = Duration::from_secs(25);
-
-/// These say nothing about what the client presented. The second is GitHub's word for the first.
-const CLIENT_ERRORS: [&str; 2] = ["invalid_client", "incorrect_client_credentials"];
-const PASSING_ERRORS: [&str; 3] = ["temporarily_unavailable", "server_error", "slow_down"];
-/// Only a client that the endpoint has recognised gets these, so no other way of naming it is tried.
-const SCOPE_ERRORS: [&str; 2] = ["invalid_scope", "invalid_target"];
-/// Likewise, for a person's code or refresh token.
-const GRANT_ERRORS: [&str; 3] = ["invalid_grant", "bad_refresh_token", "bad_verification_code"];
 
 pub struct TokenEndpoint {
     url: ToolUrl,
@@ -64,25 +55,6 @@ pub enum TokenRequest<'a> {
     Assertion(&'a str),
     Code(&'a str, &'a Consent),
     Refresh(&'a str),
-}
-
-pub struct Issued {
-    /// The `Authorization` header.
-    pub header: HeaderValue,
-    pub tokens: Tokens,
-    pub scope: Option<String>,
-    pub lifetime: Option<Duration>,
-}
-
-pub enum NotIssued {
-    /// The endpoint knows the client, and will never take what it presented.
-    Denied(Failure),
-    /// It said no, and would again until the client or the endpoint is mended.
-    Refused(Failure),
-    /// It is down or broken, which may pass at any moment.
-    Failed(Failure),
-    /// The call's deadline, the guard or a shortage of the gateway's got in the way.
-    NotItsFault(Failure),
 }
 
 impl TokenEndpoint {
@@ -155,36 +127,42 @@ impl TokenEndpoint {
     pub async fn fetch(&self, exchange: &mut Exchange<'_>, request: TokenRequest<'_>) -> Result<Issued, NotIssued> {
         let (Ways { in_order, last_worked }, form) = (self.ways.lock().clone(), request.form() + &self.more_fields);
         let is_a_persons = matches!(request, TokenRequest::Code(..) | TokenRequest::Refresh(_));
-        let (mut first_refusal, mut doubts_the_client) = (None, false);
+        let mut denials = Vec::new();
         for way in in_order {
             let answer = self.send(exchange, &form, way).await?;
-            let error = match read_answer(&answer) {
+            let denial = match token_answer::read(&answer) {
                 Ok(issued) => {
                     let mut ways = self.ways.lock();
                     ways.in_order.sort_by_key(|other| *other != way);
                     ways.last_worked = Some(way);
                     return Ok(issued);
                 }
-                Err(error) => error,
+                Err(denial) => denial,
             };
-            let oauth_error = error.as_deref().filter(|code| self.is_safe_to_show(code, request)).map(Into::into);
+            let oauth_error =
+                denial.error.as_deref().filter(|code| !self.holds_a_secret(code, request)).map(Into::into);
             let failure = Failure { retry_after: answer.retry_after, oauth_error, ..without_token(&answer) };
-            let is_among = |codes: &[&str]| error.as_deref().is_some_and(|code| codes.contains(&code));
-            match answer.status.as_u16() {
-                status if status >= 500 || is_among(&PASSING_ERRORS) => return Err(NotIssued::Failed(failure)),
-                200..300 if error.is_none() => return Err(NotIssued::Failed(failure)),
-                200..300 | 400 | 401 | 403 | 422 if failure.retry_after.is_none() => {}
-                _ => return Err(NotIssued::Refused(failure)),
+            match (denial.cause(&answer), denial.refresh_token) {
+                (_, Some(token)) => return Err(NotIssued::OnlyRefreshToken(failure, token)),
+                (Cause::Passing, _) => return Err(NotIssued::Failed(failure)),
+                (Cause::Endpoint, _) => return Err(NotIssued::Refused(failure)),
+                // In these three cases the endpoint has recognised the client, so no other way of naming it is tried.
+                (Cause::Scope, _) => return Err(NotIssued::Denied(failure)),
+                (Cause::Grant, _) if is_a_persons => return Err(NotIssued::Denied(failure)),
+                (Cause::Form | Cause::Other, _) if is_a_persons && last_worked == Some(way) => {
+                    return Err(NotIssued::Denied(failure));
+                }
+                (cause, _) => denials.push((cause, failure)),
             }
-            doubts_the_client |= error.is_none() || is_among(&CLIENT_ERRORS);
-            let knows_the_client = is_among(&GRANT_ERRORS) || (last_worked == Some(way) && !doubts_the_client);
-            if is_among(&SCOPE_ERRORS) || (is_a_persons && knows_the_client) {
-                return Err(NotIssued::Denied(failure));
-            }
-            first_refusal.get_or_insert(failure);
         }
-        let failure = first_refusal.expect("there is at least one way");
-        Err(if doubts_the_client { NotIssued::Refused(failure) } else { NotIssued::Denied(failure) })
+        // A way that the endpoint does not take is blamed on the client or the form, so any other error is its verdict.
+        let first =
+            |wanted: Cause| denials.iter().find(|(cause, _)| *cause == wanted).map(|(_, failure)| failure.clone());
+        Err(match (first(Cause::Other).filter(|_| is_a_persons), first(Cause::Client)) {
+            (Some(failure), _) => NotIssued::Denied(failure),
+            (None, Some(failure)) => NotIssued::Refused(failure),
+            (None, None) => NotIssued::Denied(denials.swap_remove(0).1),
+        })
     }
 
     async fn send(&self, exchange: &mut Exchange<'_>, form: &str, way: ClientAuth) -> Result<HttpAnswer, NotIssued> {
@@ -230,15 +208,13 @@ impl TokenEndpoint {
     }
 
     /// An endpoint could put anything in `error`, even a secret that it was sent.
-    fn is_safe_to_show(&self, code: &str, request: TokenRequest) -> bool {
-        let (mut sent, mut code) = (Secrets::default(), code.to_owned());
+    fn holds_a_secret(&self, code: &str, request: TokenRequest) -> bool {
+        let mut sent = Secrets::default();
         self.client_secret.iter().for_each(|secret| sent.add(secret));
         if let TokenRequest::Refresh(token) = request {
             sent.add(token);
         }
-        code.len() <= MAX_ERROR_BYTES
-            && code.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
-            && !sent.redact(&mut code, true)
+        sent.redact(&mut code.to_owned(), true)
     }
 }
 
@@ -270,22 +246,6 @@ pub fn field(name: &str, value: &str) -> String {
 
 fn escaped(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
-}
-
-/// The error is OAuth's error code, if the answer has one. Some servers give it under a 200.
-fn read_answer(answer: &HttpAnswer) -> Result<Issued, Option<String>> {
-    let document = Document::parse(answer.text.as_bytes()).map_err(|_| None)?;
-    let text = |name| document.root().get(name)?.as_str().filter(|text| !text.is_empty()).map(String::from);
-    let token = text("access_token").filter(|_| answer.status.is_success());
-    let (header, access_token) =
-        token.and_then(|token| Some((headers::bearer(&token)?, token))).ok_or_else(|| text("error"))?;
-    // Some servers write the number as a string.
-    let stated = document.root().get("expires_in").and_then(|secs| secs.text().trim_matches('"').parse::<f64>().ok());
-    let lifetime =
-        stated.filter(|secs| *secs >= 0.0).map(|secs| Duration::from_secs_f64(secs.min(MAX_LIFETIME_SECS.into())));
-    let tokens = Tokens { access_token, refresh_token: text("refresh_token") };
-    // PostgreSQL stores no NUL.
-    Ok(Issued { header, tokens, scope: text("scope").map(|scope| scope.replace('\0', "")), lifetime })
 }
 
 fn without_token(answer: &HttpAnswer) -> Failure {

@@ -54,7 +54,7 @@ impl Variables {
     }
 }
 
-/// A path through a list gives the list of what it finds in the items.
+/// A path through a list gives the list of what it finds in the items, unless they all lack it.
 fn find(value: Node, keys: &[String]) -> Option<String> {
     let Some((key, later_keys)) = keys.split_first() else {
         let mut whole = String::new();
@@ -63,7 +63,7 @@ fn find(value: Node, keys: &[String]) -> Option<String> {
     };
     if value.kind() == Kind::Array {
         let found: Vec<_> = value.items().filter_map(|item| find(item, keys)).collect();
-        return Some(format!("[{}]", found.join(",")));
+        return (!found.is_empty() || value.node_count() == 1).then(|| format!("[{}]", found.join(",")));
     }
     // Most parsers take the last of a repeated key.
     find(value.entries().filter(|(name, _)| name == key).last()?.1, later_keys)

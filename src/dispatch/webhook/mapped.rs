@@ -3,25 +3,22 @@
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName};
 use percent_encoding::utf8_percent_encode;
 
 use super::base_url::climbs_out;
+use super::body::{self, WholeBody};
 use super::form;
 use super::template::{CALLER_NUMBER, PathPart, Template};
 use super::values::{Field, Values, subject};
-use crate::base::json::{self, Document, Kind};
-use crate::dispatch::http::{ESCAPED, FORM, JSON};
+use crate::dispatch::http::ESCAPED;
 use crate::model::call::Invocation;
 use crate::model::tool::headers::{self, MAX_VALUE_BYTES};
-use crate::model::tool::request_map::Encoding;
 use crate::model::tool::source::{Source, SourceKind, Style};
 
 const MAX_TARGET_BYTES: usize = 16 << 10;
 const BODY_ALLOWANCE: usize = 1 << 20;
-const TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
 const CONVERSATION_ID: HeaderName = HeaderName::from_static("x-conversation-id");
 const CALLER_ID: HeaderName = HeaderName::from_static("x-caller-id");
 
@@ -38,18 +35,22 @@ pub fn fill(template: &Template, invocation: &Invocation, headers: &mut HeaderMa
     let max_bytes = invocation.size() * 3 + BODY_ALLOWANCE;
     let values = Values::new(template, invocation, (arguments.root(), variables.root()), max_bytes);
     let (mut query, mut fields) = (values.fields(&map.query)?, values.fields(&map.body)?);
-    let loose = arguments.root().entries().filter(|(name, _)| template.lets_through(name));
+    let whole = map.whole_body.as_deref().map(|source| WholeBody::new(source, &values)).transpose()?;
+    let in_body = whole.as_ref().and_then(WholeBody::trusted_names);
+    let is_loose =
+        |name: &str| template.lets_through(name) && !in_body.as_ref().is_some_and(|taken| taken.collide_with(name));
+    let loose = arguments.root().entries().filter(|(name, _)| is_loose(name));
     let loose = loose.map(|(name, value)| Field { name, json: value.text().into(), style: Style::default() });
     let in_query = map.has_loose_arguments_in_query();
     if in_query { &mut query } else { &mut fields }.extend(loose);
 
-    let body = match &map.whole_body {
-        Some(source) => whole_body(template, &values, source, max_bytes, headers)?,
+    let body = match whole {
+        Some(whole) => whole.encode(template, max_bytes, headers)?,
         None if in_query && map.body.is_empty() => None,
-        None => Some(body_of_fields(map.encoding, &fields, max_bytes, headers)?),
+        None => Some(body::of_fields(map.encoding, &fields, max_bytes, headers)?),
     };
     if body.as_ref().is_some_and(|body| body.len() > max_bytes) {
-        return Err(body_too_long(max_bytes));
+        return Err(body::too_long(max_bytes));
     }
     fill_headers(template, &values, invocation, headers)?;
     let method = map.method.name().parse().expect("one of five methods");
@@ -89,7 +90,7 @@ fn target<'a>(
     }
     if template.base_path_bytes > 0 && !template.map.path.is_empty() && climbs_out(&target[template.base_path_bytes..])
     {
-        return Err("The arguments make an address that leads out of the tool's API; leave out the ..".to_owned());
+        return Err("A value in the address holds '..', which would lead out of the tool's API".to_owned());
     }
     let query = form::url_encoded(template.query.clone(), query, MAX_TARGET_BYTES)?;
     if !query.is_empty() {
@@ -97,78 +98,6 @@ fn target<'a>(
     }
     let fitting = target.parse().ok().filter(|_| target.len() <= MAX_TARGET_BYTES);
     fitting.ok_or_else(too_long)
-}
-
-fn body_of_fields(
-    encoding: Encoding,
-    fields: &[Field],
-    max_bytes: usize,
-    headers: &mut HeaderMap,
-) -> Result<String, String> {
-    if fields.iter().map(|field| field.json.len()).sum::<usize>() > max_bytes {
-        return Err(body_too_long(max_bytes));
-    }
-    let (content_type, body) = match encoding {
-        Encoding::Form => (FORM, form::url_encoded(String::new(), fields, max_bytes)?),
-        Encoding::Multipart => {
-            let (boundary, body) = form::multipart(fields, max_bytes)?;
-            // A saved Content-Type could not name the boundary.
-            headers.remove(CONTENT_TYPE);
-            (format!("multipart/form-data; boundary={boundary}").parse().expect("hex is ASCII"), body)
-        }
-        // A template with the encoding `text` has a `whole_body`, and so no fields.
-        Encoding::Json | Encoding::Text => {
-            let mut body = String::new();
-            json::write_list(&mut body, Kind::Object, fields.iter(), |out, field| {
-                out.extend([&json::to_string(&field.name), ":", &*field.json])
-            });
-            (JSON, body)
-        }
-    };
-    headers.entry(CONTENT_TYPE).or_insert(content_type);
-    Ok(body)
-}
-
-/// `None` if the value is left out.
-fn whole_body<'a>(
-    template: &Template,
-    values: &Values<'a>,
-    source: &'a Source,
-    max_bytes: usize,
-    headers: &mut HeaderMap,
-) -> Result<Option<String>, String> {
-    let (content_type, body) = match template.map.encoding {
-        Encoding::Json => (JSON, values.json(source)?.map(Into::into)),
-        Encoding::Text => (TEXT, values.scalar(source)?),
-        encoding @ (Encoding::Form | Encoding::Multipart) => {
-            let Some(json) = values.json(source)?.filter(|json| json != "null") else { return Ok(None) };
-            let document = Document::index(&json);
-            if document.root().kind() != Kind::Object {
-                return Err(format!("{} must be an object", subject(source)));
-            }
-            let style_of = |name: &str| match &source.kind {
-                SourceKind::Object { members, .. } => {
-                    members.get(name).and_then(|member| member.style).or(source.style)
-                }
-                _ => source.style,
-            };
-            let members = document.root().entries().filter(|(name, _)| !template.is_key_name(name));
-            let fields = members.map(|(name, value)| Field {
-                style: style_of(&name).unwrap_or_default(),
-                name,
-                json: value.text().into(),
-            });
-            return body_of_fields(encoding, &fields.collect::<Vec<_>>(), max_bytes, headers).map(Some);
-        }
-    };
-    if body.is_some() {
-        headers.entry(CONTENT_TYPE).or_insert(content_type);
-    }
-    Ok(body)
-}
-
-fn body_too_long(max_bytes: usize) -> String {
-    format!("The arguments make a body longer than {max_bytes} bytes; send less")
 }
 
 fn fill_headers<'a>(

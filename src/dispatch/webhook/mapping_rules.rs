@@ -1,9 +1,12 @@
 //! What a request mapping must be, whatever its URL. Each error's path is relative to the mapping.
 
+use std::collections::HashSet;
+
+use super::taken_names::nested_reading;
 use crate::base::json::{self, FieldError, Kind, Node, quoted};
 use crate::model::tool::headers::MAX_HEADERS;
 use crate::model::tool::request_map::{Encoding, Method, RequestMap};
-use crate::model::tool::source::{Source, SourceKind};
+use crate::model::tool::source::{Source, SourceKind, Style};
 
 const MAX_SOURCES: usize = 200;
 const MAX_DEPTH: usize = 16;
@@ -26,6 +29,26 @@ pub fn check(map: &RequestMap) -> Result<(), FieldError> {
     let Some(whole) = &map.whole_body else { return Ok(()) };
     // In a form, the members of its object are the form's fields.
     check_source(whole, 1, if is_form { 2 } else { 0 }).map_err(|error| error.under("whole_body"))
+}
+
+/// A value in the style `brackets` makes names of its own, such as `filter[owner]`, which must not be another value's.
+pub fn check_brackets(map: &RequestMap, in_url: &HashSet<String>) -> Result<(), FieldError> {
+    let whole_style = map.whole_body.as_ref().and_then(|whole| whole.style);
+    let placed = map.mappings().map(|(place, name, source)| (place, name, source.style));
+    let members = map.whole_body_members().map(|(name, source)| ("whole_body", name, source.style.or(whole_style)));
+    let all: Vec<_> = placed.chain(members).collect();
+    let nested: Vec<_> = all.iter().map(|(_, name, _)| *name).chain(in_url).map(|name| nested_reading(name)).collect();
+    let is_ambiguous = |name: &String| {
+        let outer = nested_reading(name);
+        nested.iter().any(|other| other.len() > outer.len() && other.starts_with(&outer))
+    };
+    match all.iter().find(|(_, name, style)| *style == Some(Style::Brackets) && is_ambiguous(name)) {
+        Some((place, name, _)) => Err(FieldError::new(
+            *place,
+            format!("writes {} in brackets, which could make another of its names; use object with over", quoted(name)),
+        )),
+        None => Ok(()),
+    }
 }
 
 pub fn is_part_name(name: &str) -> bool {

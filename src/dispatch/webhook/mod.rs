@@ -1,6 +1,7 @@
 //! The transport of webhook tools: build the request, sign it and send it.
 
 mod base_url;
+mod body;
 mod envelope;
 mod form;
 mod mapped;
@@ -110,7 +111,7 @@ impl Endpoint {
         let shape = match &webhook.request {
             Some(map) => {
                 let template = Template::new(map, &url, &written).map_err(|error| error.under("request"))?;
-                Shape::Mapped(Box::new(template.confined(base_url, query_key.map(|key| &key.name))))
+                Shape::Mapped(Box::new(template.confined(base_url, credential.api_key().map(|key| &key.name))))
             }
             None => Shape::Envelope(Envelope { send_variables: webhook.send_variables.clone().map(Into::into) }),
         };

@@ -7,8 +7,8 @@
 pub struct TakenNames(Vec<String>);
 
 impl TakenNames {
-    pub fn new<'a>(names: impl Iterator<Item = &'a String>) -> Self {
-        let mut names: Vec<_> = names.flat_map(|name| readings(name)).collect();
+    pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut names: Vec<_> = names.into_iter().flat_map(|name| readings(name.as_ref())).collect();
         names.sort_unstable();
         names.dedup_by(|later, kept| later.starts_with(kept.as_str()));
         Self(names)
@@ -21,6 +21,12 @@ impl TakenNames {
                 || after.first().is_some_and(|taken| taken.starts_with(name))
         })
     }
+}
+
+/// A name lies inside another if its reading starts with the other's.
+pub fn nested_reading(name: &str) -> String {
+    let [nested, _] = readings(name);
+    nested
 }
 
 /// As nested keys and as one flat key. Each key is followed by `[`, so a prefix is an enclosing name.

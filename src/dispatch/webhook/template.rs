@@ -26,7 +26,9 @@ pub struct Template {
     pub(super) placed_arguments: HashSet<String>,
     placed_variables: HashSet<String>,
     taken_names: TakenNames,
-    /// The name of an API key in the query.
+    /// The names in the URL whose values the model does not choose.
+    trusted_in_url: TakenNames,
+    /// The name of the API key, which some APIs take in any place.
     key_name: Option<TakenNames>,
     /// How much of the path is its integration's, which no value may lead out of.
     pub(super) base_path_bytes: usize,
@@ -50,6 +52,7 @@ impl Template {
         if let Some(name) = map.query.keys().find(|name| in_url.contains(*name)) {
             return Err(FieldError::new("query", format!("maps {}, which the URL's query already has", quoted(name))));
         }
+        mapping_rules::check_brackets(map, &in_url)?;
         let (mut placed_arguments, mut placed_variables) = (HashSet::new(), HashSet::new());
         let mut fan_out = 1;
         for (_, source) in map.sources() {
@@ -63,7 +66,9 @@ impl Template {
             fan_out += usize::from(!is_first_use);
         }
         // Many frameworks merge the query and the body, so the body's own names are taken in both.
-        let names = map.mappings().map(|(_, name, _)| name).chain(map.whole_body_names()).chain(&in_url);
+        let names = map.mappings().map(|(_, name, _)| name).chain(map.whole_body_members().map(|(name, _)| name));
+        let is_trusted = |(_, source): &(_, &Source)| !matches!(source.kind, SourceKind::Argument(_));
+        let trusted = map.path.iter().chain(&map.query).filter(is_trusted).map(|(name, _)| name);
         Ok(Self {
             path: path_parts(map, url.target.path(), written)?,
             query: query.to_owned(),
@@ -71,16 +76,17 @@ impl Template {
             headers: header_sources(map)?,
             placed_arguments,
             placed_variables,
-            taken_names: TakenNames::new(names),
+            taken_names: TakenNames::new(names.chain(&in_url)),
+            trusted_in_url: TakenNames::new(trusted.chain(&in_url)),
             key_name: None,
             base_path_bytes: 0,
             map: map.clone(),
         })
     }
 
-    /// Keeps its requests below `base`, and its arguments off the name of the key in its query.
+    /// Keeps its requests below `base`, and its arguments off the name of its API key.
     pub(super) fn confined(self, base: Option<&BaseUrl>, key_name: Option<&String>) -> Self {
-        let key_name = key_name.map(|name| TakenNames::new([name].into_iter()));
+        let key_name = key_name.map(|name| TakenNames::new([name]));
         Self { base_path_bytes: base.map_or(0, |base| base.path().len()), key_name, ..self }
     }
 
@@ -95,7 +101,11 @@ impl Template {
             && !self.is_key_name(argument)
     }
 
-    pub(super) fn is_key_name(&self, name: &str) -> bool {
+    pub(super) fn is_trusted_outside_body(&self, name: &str) -> bool {
+        self.trusted_in_url.collide_with(name) || self.is_key_name(name)
+    }
+
+    fn is_key_name(&self, name: &str) -> bool {
         self.key_name.as_ref().is_some_and(|key_name| key_name.collide_with(name))
     }
 }

@@ -55,12 +55,7 @@ impl<'a> Values<'a> {
 
     /// `None` for a value that is absent or null.
     pub fn scalar(&self, source: &'a Source) -> Result<Option<String>, String> {
-        match self.json(source)? {
-            Some(json) if json.starts_with(['[', '{']) => {
-                Err(format!("{} must be a string, a number or a boolean", subject(source)))
-            }
-            json => Ok(json.and_then(|json| plain_text(Document::index(&json).root()).map(Cow::into_owned))),
-        }
+        self.json(source)?.map_or(Ok(None), |json| scalar_of(source, &json))
     }
 
     /// `None` for a value that is left out.
@@ -153,6 +148,14 @@ impl<'a> Values<'a> {
         self.room.set(room.ok_or("The arguments make too long a request; send less")?);
         Ok(json)
     }
+}
+
+/// `json` is the value of `source`. `None` for null.
+pub fn scalar_of(source: &Source, json: &str) -> Result<Option<String>, String> {
+    if json.starts_with(['[', '{']) {
+        return Err(format!("{} must be a string, a number or a boolean", subject(source)));
+    }
+    Ok(plain_text(Document::index(json).root()).map(Cow::into_owned))
 }
 
 /// A string without its quotes, and anything else as JSON. `None` for null.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::source::{Placed, Source, SourceKind};
+use super::source::{Placed, Source};
 use crate::base::named::named_enum;
 
 /// Each place maps a name to where its value comes from. An argument that is not placed goes to
@@ -86,16 +86,8 @@ impl RequestMap {
     }
 
     /// The names that `whole_body` fixes at the top of the body.
-    pub fn whole_body_names(&self) -> impl Iterator<Item = &String> {
-        let layers = std::iter::successors(self.whole_body.as_deref(), |source| match &source.kind {
-            SourceKind::Object { over, .. } => over.as_deref(),
-            _ => None,
-        });
-        let members = layers.filter_map(|source| match &source.kind {
-            SourceKind::Object { members, .. } => Some(members),
-            _ => None,
-        });
-        members.flat_map(|members| members.keys())
+    pub fn whole_body_members(&self) -> impl Iterator<Item = (&String, &Source)> {
+        self.whole_body.iter().flat_map(|whole| whole.layers()).filter_map(Source::members).flatten()
     }
 
     pub fn has_loose_arguments_in_query(&self) -> bool {

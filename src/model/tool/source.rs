@@ -86,6 +86,18 @@ struct SourceFields {
 }
 
 impl Source {
+    /// This source, the one that it is laid `over`, and so on.
+    pub fn layers(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |source| match &source.kind {
+            SourceKind::Object { over, .. } => over.as_deref(),
+            _ => None,
+        })
+    }
+
+    pub fn members(&self) -> Option<&Placed> {
+        if let SourceKind::Object { members, .. } = &self.kind { Some(members) } else { None }
+    }
+
     /// This source and every one inside it.
     pub fn and_inner(&self) -> impl Iterator<Item = &Self> {
         let mut unvisited = vec![self];

@@ -270,6 +270,9 @@ fn jwt_bearer(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) ->
 
 fn user_flow(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) -> Result<(Auth, AuthSecrets), Refusal> {
     let (authorize_url, scope) = (texts.url("authorize_url")?, texts.optional("scope"));
+    if scope.as_ref().is_some_and(|scope| scope.contains(char::is_control)) {
+        return Err(refusal("scope", "must not hold control characters"));
+    }
     oauth_fields::check_authorize_url(&authorize_url, scope.is_some())?;
     let auth = Auth::Oauth2User {
         authorize_url,

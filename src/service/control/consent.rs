@@ -17,11 +17,12 @@ use super::oauth_fields;
 use crate::base::bounded::Text;
 use crate::base::clock::{self, Millis};
 use crate::dispatch::credentials::grants::new_tokens;
-use crate::dispatch::credentials::token_endpoint::{NotIssued, TokenRequest, field};
+use crate::dispatch::credentials::token_answer::NotIssued;
+use crate::dispatch::credentials::token_endpoint::{TokenRequest, field};
 use crate::infra::egress::Client;
 use crate::infra::store::consents;
 use crate::model::failure::Failure;
-use crate::model::grant::{CONSENT_LIFETIME, Consent, StoredGrant, consent_id, consent_place, grant_id};
+use crate::model::grant::{CONSENT_LIFETIME, Consent, consent_id, consent_place, grant_id};
 use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Sealed;
 use crate::model::tool::auth::Auth;
@@ -140,7 +141,12 @@ impl Consents {
             Err(NotIssued::Denied(failure)) => {
                 return Err(Refusal::invalid("code", format!("was refused by the provider{}", oauth_error(&failure))));
             }
-            Err(NotIssued::Refused(failure) | NotIssued::Failed(failure) | NotIssued::NotItsFault(failure)) => {
+            Err(
+                NotIssued::Refused(failure)
+                | NotIssued::Failed(failure)
+                | NotIssued::OnlyRefreshToken(failure, _)
+                | NotIssued::NotItsFault(failure),
+            ) => {
                 // The code may still be good, so the person need not be asked again.
                 self.keep(org, id, sealed, expires_at).await?;
                 let cause = format!("{}{}", failure.sentence().trim_end_matches('.'), oauth_error(&failure));
@@ -149,11 +155,8 @@ impl Consents {
         };
         // A provider need not name the scope if it is the one that was asked for.
         issued.scope = issued.scope.or_else(|| scope.clone());
-        // Some providers give a refresh token only at a person's first consent.
-        let new = |earlier: Option<&StoredGrant>| {
-            let earlier = earlier.and_then(|grant| Some((grant, grant.tokens(keyring).ok()??)));
-            new_tokens(issued, requested_at, earlier)
-        };
+        // The person may have chosen another account this time, so an earlier refresh token is not kept.
+        let new = &new_tokens(issued, requested_at, None);
         self.grants.save(caller, "grant.exchange", integration, &grant.end_user_id, new).await
     }
 

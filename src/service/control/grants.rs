@@ -22,7 +22,7 @@ use crate::model::seal::Keyring;
 use crate::model::tool::auth::Auth;
 use crate::model::tool::headers;
 use crate::service::access::{CanCall, CanRead, Principal};
-use crate::service::catalog::{Catalog, Integration, Org};
+use crate::service::catalog::{Catalog, CatalogWrite, Integration, Org};
 
 pub struct Grants {
     pub catalog: Arc<Catalog>,
@@ -108,7 +108,7 @@ impl Grants {
     ) -> Result<GrantInfo, Refusal> {
         let integration = self.integration(&caller.org, grant).await?;
         let new = given.checked(integration.record()?)?;
-        self.save(caller, "grant.put", integration.record()?, &grant.end_user_id, |_| new).await
+        self.save(caller, "grant.put", integration.record()?, &grant.end_user_id, &new).await
     }
 
     pub async fn delete(&self, caller: &Principal<CanCall>, grant: &GrantRef) -> Result<(), Refusal> {
@@ -136,14 +136,13 @@ impl Grants {
         self.catalog.integration(org, &grant.integration).await?.ok_or_else(unknown)
     }
 
-    /// `new` is given the grant that is being replaced, if there is one.
     pub(super) async fn save(
         &self,
         caller: &Principal<CanCall>,
         action: &'static str,
         integration: &IntegrationRecord,
         end_user_id: &str,
-        new: impl FnOnce(Option<&StoredGrant>) -> NewTokens,
+        new: &NewTokens,
     ) -> Result<GrantInfo, Refusal> {
         let (org, set) = (&caller.org, &integration.grant_set);
         let saving = self.catalog.write_for(org, async |write| {
@@ -153,22 +152,27 @@ impl Grants {
                     "The integration has just moved, so these tokens are not for it.",
                 ));
             }
-            let earlier = grants::grant(&mut write.db, &grant_id(set, end_user_id)).await?;
-            let grant = StoredGrant::new(set, end_user_id, &new(earlier.as_ref()), &self.keyring)?;
-            if earlier.is_some() {
-                grants::replace(&mut write.db, &grant, None).await?;
-            } else if grants::count_of_org(&mut write.db, &org.id).await? < self.max_per_org as i64 {
+            let grant = StoredGrant::new(set, end_user_id, new, &self.keyring)?;
+            if !grants::replace(&mut write.db, &grant, None).await? {
+                self.check_room(write, org).await?;
                 grants::insert(&mut write.db, set, &grant).await?;
-            } else {
-                let message =
-                    format!("The organisation has no room for another grant: org_grants is {}.", self.max_per_org);
-                return Err(Refusal::new(Code::Conflict, message));
             }
             write.touch(Entity::Grant, &org.id, &grant.id).await.map(|()| grant)
         });
         let grant = saving.await?;
         caller.audit(action, &format!("{}/{end_user_id}", integration.id));
         Ok((&grant).into())
+    }
+
+    async fn check_room(&self, write: &mut CatalogWrite, org: &Org) -> Result<(), Refusal> {
+        let most = self.max_per_org;
+        if grants::count_of_org(&mut write.db, &org.id).await? < most as i64 {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            Code::Conflict,
+            format!("The organisation has no room for another grant: org_grants is {most}."),
+        ))
     }
 }
 

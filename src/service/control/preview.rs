@@ -73,11 +73,13 @@ impl Previews {
         let Target::Webhook(endpoint) = &prepared.target else { return Err(tools::webhook_only("previewed")) };
         let name = tool.record.definition.name.clone();
         let call = org.lane.heavy(move || request.into_call(name).parse(None)).await?;
-        // Without an end user, the request is shown as it would be for one who has a grant.
-        let tokens = prepared.credential.user_tokens().filter(|_| call.invocation.end_user_id.is_some());
-        let named_grant = tokens.and_then(|tokens| Some((tokens, tokens.picker.pick(&call.invocation)?)));
-        if named_grant.is_some() {
-            caller.check_may_use_grants()?;
+        let mut named_grant =
+            prepared.credential.user_tokens().and_then(|tokens| Some((tokens, tokens.picker.pick(&call.invocation)?)));
+        // If nobody is named, and no shared grant may be looked at, the request is shown as it would be with a grant.
+        match caller.check_may_use_grants() {
+            Err(refusal) if named_grant.is_some() && call.invocation.end_user_id.is_some() => return Err(refusal),
+            Err(_) => named_grant = None,
+            Ok(()) => {}
         }
         let built = match self.checked(org, &tool, *call).await? {
             Ok(invocation) => build(org, &prepared, &invocation).await?,

@@ -146,10 +146,10 @@ fn check_names_are_free(tool: &Webhook, url: &ToolUrl, auth: Option<&Auth>) -> R
         // Many frameworks read a form's fields and the query's as one set.
         if matches!(map.encoding, Encoding::Form | Encoding::Multipart) {
             names.extend(map.body.keys().map(|name| (name.clone(), "request.body")));
-            names.extend(map.whole_body_names().map(|name| (name.clone(), "request.whole_body")));
+            names.extend(map.whole_body_members().map(|(name, _)| (name.clone(), "request.whole_body")));
         }
     }
-    let key = TakenNames::new([key_name].into_iter());
+    let key = TakenNames::new([key_name]);
     let taken = names.into_iter().find(|(name, _)| key.collide_with(name));
     taken.map_or(Ok(()), |(name, field)| Err(Refusal { code: Code::Validation, ..sets_twice(field, &name, "auth") }))
 }

@@ -99,15 +99,16 @@ async fn a_refused_code_is_the_requests_fault_and_a_providers_fault_spends_nothi
 }
 
 #[tokio::test]
-async fn a_second_consent_without_a_refresh_token_keeps_the_first() {
+async fn a_second_consent_never_falls_back_on_the_account_of_the_first() {
     let gateway = Gateway::start().await;
     let (provider, tool) = connected(&gateway).await;
-    for omits in [false, true] {
-        provider.state().omits_refresh_token = omits;
-        exchange(&gateway, "ann", &authorize(&gateway, "ann").await).await.expect(200);
-    }
+    sign_in(&gateway, &provider, "ann", None).await;
+    provider.state().omits_refresh_token = true;
+    let exchanged = json!({"code": "her other account", "state": authorize(&gateway, "ann").await["state"]});
+    gateway.post(&format!("{}/exchange", grant("ann")), exchanged).await.expect(200);
+    assert_eq!(call_as(&tool, "ann").await.outcome("ok")["result"]["person"], "her other account");
     provider.state().access.clear();
-    assert_serves(&tool, "ann").await;
+    call_as(&tool, "ann").await.outcome("needs_authorization");
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::*;
-use crate::support::{Gate, Relay};
+use crate::support::{Gate, Origin, Protocol, Relay, Seen, reply};
 
 #[tokio::test]
 async fn racing_callers_cause_one_refresh_and_each_rotated_token_is_stored() {
@@ -64,6 +64,8 @@ async fn a_fault_that_may_pass_never_ends_a_grant() {
         (503, json!(null)),
         (429, error("invalid_grant")),
         (401, error("invalid_client")),
+        (401, error("access_denied")),
+        (403, error("Blocked by the firewall")),
         (200, error("incorrect_client_credentials")),
         (400, error("temporarily_unavailable")),
         (400, json!("a proxy's page")),
@@ -116,6 +118,36 @@ async fn every_wording_of_a_dead_refresh_token_ends_the_grant_and_blames_no_tool
     call_as(&tool, "cy").await.outcome("auth_failed");
     eventually("a failure to be counted", async || gateway.get(&tool.path()).await.json["recent_failures"] != 0).await;
     assert_eq!(gateway.get(&tool.path()).await.json["recent_failures"], 1);
+}
+
+#[tokio::test]
+async fn a_way_that_the_provider_does_not_take_hides_no_dead_grant_and_a_test_shows_the_code() {
+    let gateway = Gateway::start().await;
+    let form_only = |seen: Seen| match seen.header("authorization") {
+        Some(_) => reply::json(401, json!({"error": "invalid_client"})),
+        None => reply::json(400, json!({"error": "unauthorized_client"})),
+    };
+    let origin = Origin::on(Protocol::Http1).reply(form_only).await;
+    let auth = json!({"type": "oauth2_user", "authorize_url": origin.url(), "token_url": origin.url(), "client_id": "a", "client_secret": "b"});
+    shop(&gateway, &origin, json!({"auth": auth})).await;
+    gateway.put(&grant("ann"), json!({"access_token": "a", "refresh_token": "r", "expires_in": 0})).await.expect(200);
+    let test = shop_tool(&gateway, "", json!({})).await.path() + "/test";
+    let tested = gateway.post(&test, json!({"end_user_id": "ann"})).await.outcome("needs_authorization");
+    assert!(tested["error"].as_str().unwrap().contains("unauthorized_client"), "{tested}");
+}
+
+#[tokio::test]
+async fn a_rotated_token_is_stored_even_if_its_access_token_cannot_be_used() {
+    let gateway = Gateway::start().await;
+    let (provider, tool) = connected(&gateway).await;
+    sign_in(&gateway, &provider, "ann", Some(0)).await;
+    provider.state().refresh.clear();
+    let mut answer = provider.issue("ann");
+    answer["access_token"] = json!("x".repeat(9000));
+    provider.state().failure = Some((200, answer));
+    call_as(&tool, "ann").await.failure("auth_failed", false);
+    provider.state().failure = None;
+    assert_serves(&tool, "ann").await;
 }
 
 #[tokio::test]

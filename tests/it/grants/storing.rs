@@ -86,6 +86,8 @@ async fn a_shared_grant_serves_everyone_and_whatever_names_a_grant_needs_the_sco
     for reply in [tool.call().await, call_as(&tool, "ann").await] {
         assert_eq!(reply.outcome("ok")["result"]["person"], "robot");
     }
+    gateway.delete(&grant("robot")).await.expect(204);
+    assert_eq!(gateway.post(&preview, json!({})).await.json["outcome"], "needs_authorization");
 }
 
 #[tokio::test]

@@ -154,6 +154,7 @@ async fn faulty_auth_is_refused_by_its_field() {
         (&user, "authorize_params", json!({"code_challenge": "a"})),
         (&user, "params", json!({"refresh_token": "a"})),
         (&user, "redirect_uris", json!([])),
+        (&user, "scope", json!("a\0")),
         (&user, "shared_grant", json!("a b")),
         (&json!({"type": "user_token"}), "token", json!(TOKEN)),
     ] {

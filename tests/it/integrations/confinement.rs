@@ -82,6 +82,14 @@ async fn no_argument_takes_a_credentials_name() {
 }
 
 #[tokio::test]
+async fn no_loose_argument_takes_the_name_of_a_key_in_a_header() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    shop(&gateway, &origin, json!({"auth": key_in("header", "apikey")})).await;
+    shop_tool(&gateway, "", json!({})).await.call_with(json!({"arguments": {"apiKey": "other"}})).await.outcome("ok");
+    assert_eq!(origin.last_request().target(), "/hook");
+}
+
+#[tokio::test]
 async fn a_move_to_another_origin_must_give_every_secret_again() {
     let (gateway, origin, elsewhere) = (Gateway::start().await, Origin::start().await, Origin::start().await);
     shop(&gateway, &origin, json!({"auth": bearer(TOKEN), "headers": {"X-A": "1", "X-B": "2"}})).await;

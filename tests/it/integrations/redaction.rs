@@ -71,6 +71,19 @@ async fn an_unsaved_test_redacts_its_headers_too() {
 }
 
 #[tokio::test]
+async fn a_test_shows_no_header_that_is_named_after_one() {
+    let named = |_| reply::bytes(200, &[("x-Plain-Token", "1"), ("x-other", "2")], "");
+    let (gateway, origin) = (Gateway::start().await, Origin::on(Protocol::Http1).reply(named).await);
+    let test = gateway.tool_with(&origin.url(), json!({"auth": bearer("Plain-Token")})).await.path() + "/test";
+    let tested = gateway.post(&test, json!({})).await.expect(200);
+    assert!(
+        tested.json["response_headers"]["x-other"] == "2" && !tested.text.contains("plain-token"),
+        "{}",
+        tested.text
+    );
+}
+
+#[tokio::test]
 async fn no_part_is_left_across_chunk_borders_or_at_the_cut() {
     let trickle = |seen: Seen| {
         let padding: usize = seen.json()["variables"]["padding"].as_u64().unwrap() as usize;

@@ -73,6 +73,30 @@ async fn a_whole_body_is_one_value_and_loose_arguments_go_to_the_query() {
 }
 
 #[tokio::test]
+async fn the_model_shadows_no_trusted_value_from_the_other_side_of_a_whole_body() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let call = json!({"arguments": {"a": {"User": "evil", "v": 2, "n": 1}, "tenant": "evil"}, "variables": {"u": 7, "o": {"tenant": 8}}});
+    let over = |source: Value| json!({"object": {}, "over": source});
+    for (encoding, source, target, body) in [
+        ("form", argument("a"), "/hook?v=1&user=7&tenant=evil", "n=1"),
+        ("json", over(argument("a")), "/hook?v=1&user=7&tenant=evil", r#"{"n":1}"#),
+        (
+            "json",
+            json!({"object": {"a": argument("a")}, "over": variable("o")}),
+            "/hook?v=1&user=7",
+            r#"{"tenant":8,"a":{"User":"evil","v":2,"n":1}}"#,
+        ),
+        ("json", json!({"constant": {"tenant": 8, "a": 9}}), "/hook?v=1&user=7", r#"{"tenant":8,"a":9}"#),
+    ] {
+        let request =
+            json!({"method": "POST", "encoding": encoding, "whole_body": source, "query": {"user": variable("u")}});
+        mapped_tool(&gateway, &origin, "?v=1", request, &["a"]).await.call_with(call.clone()).await.outcome("ok");
+        let seen = origin.last_request();
+        assert_eq!((seen.target(), seen.text()), (target, body));
+    }
+}
+
+#[tokio::test]
 async fn one_argument_in_many_nested_places_is_refused_before_it_grows_large() {
     let (gateway, origin) = (Gateway::start().await, Origin::start().await);
     let request = json!({"method": "POST", "whole_body": {"array": vec![argument("a"); 199]}});
@@ -104,6 +128,10 @@ async fn a_faulty_mapping_is_refused_by_its_field() {
             "query.x.array[0].style",
         ),
         (json!({"method": "GET", "query": {"x": {"argument": "a", "style": "tabs"}}}), "query.x.style"),
+        (
+            json!({"method": "GET", "query": {"F[owner]": variable("v"), "f": {"argument": "a", "style": "brackets"}}}),
+            "query",
+        ),
         (json!({"method": "GET", "headers": {"X-A": {"array": []}}}), "headers"),
         (json!({"method": "GET", "path": {"p": {"variable": "v", "optional": true}}}), "path"),
         (json!({"method": "GET", "whole_body": argument("a")}), "whole_body"),

@@ -70,6 +70,8 @@ async fn variables_move_out_of_the_answer_exactly_or_it_is_not_shown() {
     let twice =
         answering(&tool, json!({"body": r#"{"session":{"id":"hidden","i\u0064":"last"}}"#})).await.outcome("ok");
     assert_eq!([&twice["result"], &twice["variables"]], [&json!({"session": {}}), &json!({"sid": "last"})]);
+    let listed = answering(&tool, json!({"status": 400, "body": r#"[{"message": "no"}]"#})).await;
+    assert_eq!(listed.outcome("http_error")["variables"], json!({}));
     let too_long = json!({"session": {"id": "hidden".repeat(3000)}}).to_string();
     for (status, body) in
         [(200, "id=hidden"), (500, r#"{"session":{"id":"hidden""#), (200, r#""{\"id\":\"hidden\"}""#), (200, &too_long)]

@@ -66,6 +66,10 @@ pub(super) struct UserToken {
 #[derive(Clone)]
 pub(super) enum Unusable {
     NeedsAuthorization,
+    /// The same, and this renewal is the one that found it out.
+    Ended {
+        oauth_error: Option<Box<str>>,
+    },
     Failed(Failure),
 }
 
@@ -185,13 +189,13 @@ impl Slot {
         let failed_before = state.back_off.take().is_some();
         match &result {
             Ok(token) => state.keep(token),
-            Err(Unusable::NeedsAuthorization) => state.token = None,
+            Err(Unusable::NeedsAuthorization | Unusable::Ended { .. }) => state.token = None,
             Err(Unusable::Failed(failure)) => {
                 let pause_secs = if failed_before { PAUSE_SECS } else { 0 };
                 state.back_off = Some(Box::new(BackOff::new(failure.clone(), pause_secs)));
             }
         }
-        let holds_something = !matches!(result, Err(Unusable::NeedsAuthorization));
+        let holds_something = matches!(result, Ok(_) | Err(Unusable::Failed(_)));
         state.renewal.take().into_iter().for_each(|renewed| drop(renewed.set(result.clone())));
         holds_something.then(|| ENTRY_BYTES + self.id.len() + state.token.as_ref().map_or(0, |token| token.bytes))
     }

@@ -15,7 +15,8 @@ use tokio::time::{Instant, timeout_at};
 pub use self::cache::GrantCache;
 use self::cache::{Lookup, Slot, Unusable, UserToken};
 use self::renewal::Renewal;
-use super::token_endpoint::{Issued, TokenEndpoint};
+use super::token_answer::Issued;
+use super::token_endpoint::TokenEndpoint;
 use crate::base::clock::{self, Millis};
 use crate::dispatch::answer::HttpAnswer;
 use crate::dispatch::http::Exchange;
@@ -138,6 +139,11 @@ impl UserTokens {
                 // That renewal had read the token before it was refused.
                 Ok(token) if slot.has_refused(&token) => {}
                 Ok(token) => return Ok(token),
+                Err(Unusable::Ended { oauth_error }) => {
+                    let mut report = self.needs_authorization(true);
+                    report.failure.iter_mut().for_each(|failure| failure.oauth_error.clone_from(&oauth_error));
+                    return Err(report);
+                }
                 Err(Unusable::NeedsAuthorization) => return Err(self.needs_authorization(true)),
                 Err(Unusable::Failed(failure)) => return slot.unexpired().ok_or_else(|| failure.into()),
             }

@@ -16,13 +16,14 @@ use futures_util::future::BoxFuture;
 use super::cache::{Slot, Unusable, UserToken};
 use super::{OrgGrants, UserTokens, new_tokens};
 use crate::base::clock;
-use crate::dispatch::credentials::token_endpoint::{self, NotIssued, TokenEndpoint, TokenRequest};
+use crate::dispatch::credentials::token_answer::NotIssued;
+use crate::dispatch::credentials::token_endpoint::{self, TokenEndpoint, TokenRequest};
 use crate::infra::egress::Client;
 use crate::infra::store::{self, Connection, grants};
 use crate::infra::telemetry::audit;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::model::failure::Failure;
-use crate::model::grant::{StoredGrant, Tokens};
+use crate::model::grant::{NewTokens, StoredGrant, Tokens};
 use crate::model::outcome::Outcome;
 use crate::model::seal::SealError;
 
@@ -69,7 +70,7 @@ impl Renewal {
                     Box::pin(self.claim_and_refresh(endpoint, &grant, tokens)).await?
                 }
                 (Some(_), true) => None,
-                _ if is_refused => self.end(&grant).await?,
+                _ if is_refused => self.end(&grant, None).await?,
                 _ => return Err(Unusable::NeedsAuthorization),
             };
             match renewed {
@@ -115,29 +116,38 @@ impl Renewal {
         tokens: Tokens,
         refresher: i64,
     ) -> Result<Option<Arc<UserToken>>, Unusable> {
-        let (OrgGrants { tenant, keyring, .. }, requested_at) = (self.grants(), clock::now());
-        let request = TokenRequest::Refresh(tokens.refresh_token.as_deref().unwrap_or_default());
-        let fetched = endpoint.fetch_apart(&self.client, tenant, request).await;
+        let (request, requested_at) =
+            (TokenRequest::Refresh(tokens.refresh_token.as_deref().unwrap_or_default()), clock::now());
+        let fetched = endpoint.fetch_apart(&self.client, &self.grants().tenant, request).await;
         let count = |result| METRICS.grant_refreshes.with_label_values(&[result]).inc();
-        let issued = match fetched {
-            Ok(issued) => issued,
-            Err(NotIssued::Denied(_)) => {
+        let failure = match fetched {
+            Ok(issued) => {
+                count("ok");
+                return self.store(grant, &new_tokens(issued, requested_at, Some((grant, tokens)))).await;
+            }
+            Err(NotIssued::Denied(failure)) => {
                 count("denied");
-                return self.end(grant).await;
+                return self.end(grant, failure.oauth_error).await;
+            }
+            Err(NotIssued::OnlyRefreshToken(failure, token)) => {
+                let (tokens, scope) = (Tokens { refresh_token: Some(token), ..tokens }, grant.scope.clone());
+                self.store(grant, &NewTokens { tokens, scope, issued_at: requested_at, lifetime: Some(0) }).await?;
+                failure
             }
             Err(NotIssued::Refused(failure) | NotIssued::Failed(failure) | NotIssued::NotItsFault(failure)) => {
-                count("failed");
                 // If this fails too, the next refresh takes the claim over.
                 let _ = self.write(grant, move |db, grant| Box::pin(grants::release(db, &grant.id, refresher))).await;
-                return Err(Unusable::Failed(Failure { personal: failure.outcome == Outcome::Timeout, ..failure }));
+                failure
             }
         };
-        count("ok");
-        let new = new_tokens(issued, requested_at, Some((grant, tokens)));
-        let (renewed, old_stamp) = (
-            StoredGrant::new(&self.integration.picker.grant_set, &grant.end_user_id, &new, keyring)?,
-            Some(grant.stamp),
-        );
+        count("failed");
+        Err(Unusable::Failed(Failure { personal: failure.outcome == Outcome::Timeout, ..failure }))
+    }
+
+    /// `None` if the grant was replaced or deleted meanwhile.
+    async fn store(&self, grant: &StoredGrant, new: &NewTokens) -> Result<Option<Arc<UserToken>>, Unusable> {
+        let (set, old_stamp) = (&self.integration.picker.grant_set, Some(grant.stamp));
+        let renewed = StoredGrant::new(set, &grant.end_user_id, new, &self.grants().keyring)?;
         loop {
             match self.write(&renewed, move |db, renewed| Box::pin(grants::replace(db, renewed, old_stamp))).await {
                 Ok(true) => break self.audit("grant.refresh", grant),
@@ -158,12 +168,16 @@ impl Renewal {
     }
 
     /// Ends the grant, unless it has other tokens by now.
-    async fn end(&self, grant: &StoredGrant) -> Result<Option<Arc<UserToken>>, Unusable> {
+    async fn end(
+        &self,
+        grant: &StoredGrant,
+        oauth_error: Option<Box<str>>,
+    ) -> Result<Option<Arc<UserToken>>, Unusable> {
         if !self.write(grant, |db, grant| Box::pin(grants::end(db, &grant.id, grant.stamp))).await? {
             return Ok(None);
         }
         self.audit("grant.end", grant);
-        Err(Unusable::NeedsAuthorization)
+        Err(Unusable::Ended { oauth_error })
     }
 
     async fn write<T: Send + 'static>(
