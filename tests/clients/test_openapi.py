@@ -51,15 +51,30 @@ def seed(gateway, origin):
     for name in names:
         job = {"tool": "down", "call_id": name, "background": True}
         gateway.request("POST", "/v1/calls", job, expect=202)
+    origin.answer = {"access_token": "issued"}
+    urls = dict.fromkeys(["authorize_url", "token_url"], origin.url)
+    auth = {"type": "oauth2_user", "client_id": "a", **urls}
+    for name in [*names, "granted"]:
+        create("/v1/integrations", {"name": name, "base_url": origin.url, "auth": auth})
+    grants, back = "/v1/integrations/granted/grants", {"redirect_uri": "https://platform.test/"}
+    for name in names:
+        gateway.request("PUT", f"{grants}/{name}", {"access_token": "a"})
+    state = gateway.request("POST", f"{grants}/kept/authorize", back)["state"]
+    grant = "/v1/integrations/{integration_id}/grants/{end_user_id}"
     # Generated bodies seldom name a real id or a reachable URL.
     bodies = {
         "POST /v1/calls": {"tool": tools[0]},
         "POST /v1/keys": {"org_id": orgs[0], "scopes": ["call"]},
         "POST /v1/tools": {"name": "made", "description": "A test tool.", "kind": "app"},
         "POST /v1/tools/test": {"label": "Look up", "url": origin.url, "method": "GET"},
+        "POST /v1/integrations": {"name": "made", "base_url": origin.url},
+        "PATCH /v1/integrations/{integration_id}": {"headers": {"X-Version": "3"}},
+        f"PUT {grant}": {"access_token": "a"},
+        f"POST {grant}/authorize": back,
+        f"POST {grant}/exchange": {"code": "a", "state": state},
         "PUT /v1/agents/{agent_id}/tools": {"tool_ids": tools[:1]},
     }
-    named = dict.fromkeys(["agents", "calls", "sessions"], names)
+    named = dict.fromkeys(["agents", "calls", "integrations", "sessions"], names)
     return {"ids": {"tools": tools, "orgs": orgs, "keys": keys, **named}, "bodies": bodies}
 
 

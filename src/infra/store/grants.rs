@@ -80,7 +80,7 @@ pub async fn release(db: &mut Connection, id: &str, refresher: i64) -> Result<()
     update.bind(id).bind(refresher).execute(db).await.map(drop)
 }
 
-/// Drops the tokens that have this stamp. The stamp stays, so that a slow refresh which did get tokens can still store them.
+/// Drops the tokens that have this stamp. The stamp stays, so a slow refresh that got tokens can still store them.
 pub async fn end(db: &mut Connection, id: &str, stamp: i64) -> Result<bool> {
     let update = query(
         "UPDATE grants SET sealed_tokens = NULL, can_refresh = 0, expires_at = NULL, refresher = 0

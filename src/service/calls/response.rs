@@ -57,7 +57,7 @@ pub struct CallResult<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
     pub headers: Option<&'a HeaderTexts>,
-    /// What the tool's `result_variables` took from the answer. For the runtime to pass to later calls, never for the model.
+    /// What the tool's `result_variables` took from the answer. For the runtime's later calls, never for the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub variables: Option<&'a Raw>,

@@ -32,7 +32,8 @@ pub struct IntegrationFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = String, max_length = 2048)]
     pub base_url: Option<String>,
-    /// Up to ten headers for every call, never shown again. A patch changes only the names that it gives, and null removes one.
+    /// Up to ten headers for every call, never shown again. A patch changes only the names that it gives, and null
+    /// removes one.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<std::collections::HashMap<String, Option<String>>>)]
     headers: Option<Option<HeaderChanges>>,
@@ -45,7 +46,7 @@ pub struct IntegrationFields {
 }
 
 impl IntegrationFields {
-    /// Lays these fields over `before`, checks what results, and seals it. The result has a new grant set if its grants end.
+    /// Lays these fields over `before`, checks what results, and seals it. If its grants end, it has a new grant set.
     pub fn apply(self, before: &IntegrationRecord, keyring: &Keyring) -> Result<IntegrationRecord, Refusal> {
         let Self { name, base_url, headers, auth, expected_version: _ } = self;
         let old = &before.definition;

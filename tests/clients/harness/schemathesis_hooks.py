@@ -33,6 +33,9 @@ def before_call(context: HookContext, case: Case[Any], kwargs: dict[str, object]
         protected = value == kept or (value == "default" and case.method != "GET")
         if steer or protected:
             case.path_parameters[name] = spare if case.method == "DELETE" else kept
+    # Grants have an integration of their own, since a generated patch could end them.
+    if steer and "/grants" in case.path:
+        case.path_parameters["integration_id"] = "granted"
 
 
 @schemathesis.hook

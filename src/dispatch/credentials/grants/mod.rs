@@ -1,6 +1,6 @@
 //! Signs a request in as its end user, with the tokens of their grant.
 //!
-//! A call only reads the cache. Whatever takes longer is a [`renewal`], which all its callers share and which outlives them.
+//! A call only reads the cache. Whatever takes longer is a [`renewal`], which its callers share and which outlives them.
 
 mod cache;
 mod renewal;

@@ -56,7 +56,7 @@ impl Renewal {
         for _ in 0..MAX_POLLS {
             let (grant, tokens, token) = self.read().await?;
             let is_refused = self.slot.has_refused(&token);
-            // Tokens that arrived during the wait are used however short their life, so that one refresh serves all replicas.
+            // Tokens that arrived during the wait are used however short their life, so one refresh serves all.
             let is_new = last_heartbeat.is_some_and(|(stamp, _)| stamp != grant.stamp);
             if !is_refused && (is_new || !token.is_due()) {
                 return Ok(token);
