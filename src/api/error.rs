@@ -31,6 +31,17 @@ struct Detail<'a> {
     /// The path of the field at fault.
     field: Option<&'a str>,
     request_id: &'a str,
+    /// Present only for a library file: every fault in it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false, inline)]
+    faults: Vec<Fault<'a>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Fault<'a> {
+    code: Code,
+    message: &'a str,
+    field: Option<&'a str>,
 }
 
 /// A refusal and its status, for the few routes that do not give a code its usual one.
@@ -98,8 +109,10 @@ pub fn json_response(status: StatusCode, body: Bytes) -> Response {
 fn render(mut response: Response, request_id: &str) -> Response {
     let Some(refusal) = response.extensions_mut().remove::<Refusal>() else { return response };
     let Refusal { code, message, field, .. } = &refusal;
-    let body =
-        ErrorBody { error: Detail { code: *code, cause: code.cause(), message, field: field.as_deref(), request_id } };
+    let faults = refusal.faults.iter();
+    let faults = faults.map(|fault| Fault { code: fault.code, message: &fault.message, field: fault.field.as_deref() });
+    let (field, faults) = (field.as_deref(), faults.collect());
+    let body = ErrorBody { error: Detail { code: *code, cause: code.cause(), message, field, request_id, faults } };
     let mut rendered = json_response(response.status(), json::to_bytes(&body, 256));
     let headers = rendered.headers_mut();
     headers.extend(response.headers_mut().remove(http::header::ALLOW).map(|methods| (http::header::ALLOW, methods)));

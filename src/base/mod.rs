@@ -10,3 +10,4 @@ pub mod json;
 pub mod named;
 pub mod offload;
 pub mod small_write;
+pub mod yaml;

@@ -2,9 +2,12 @@
 
 mod check_health;
 mod check_url;
+mod client;
 mod dev;
+mod import;
 mod logging;
 mod reseal;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,6 +19,9 @@ use crate::infra::store;
 use crate::model::seal::SealingKey;
 use crate::server::{self, ConfigSource, Server, StartError};
 use crate::service::control;
+
+const GATEWAY_HELP: &str =
+    "This talks to TOOLGATE_URL with TOOLGATE_KEY, or else to `toolgate serve --dev` in the same folder.";
 
 /// The egress gateway for AI agents: guarded, signed, bounded tool calls.
 #[derive(Parser)]
@@ -35,6 +41,22 @@ enum Command {
         #[arg(long)]
         dev: bool,
     },
+    /// Print a library file of tools for an API that is already described
+    #[command(subcommand)]
+    Import(import::Format),
+    /// Save a library file's integrations, tools and agents, wholly or not at all
+    #[command(after_help = GATEWAY_HELP)]
+    Apply(client::apply::Options),
+    /// Print the library, without secrets
+    #[command(after_help = GATEWAY_HELP)]
+    Export {
+        /// Print JSON, and not YAML
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make one call to a tool
+    #[command(after_help = GATEWAY_HELP)]
+    Call(client::call::Options),
     /// Print a new TOOL_SECRET_KEY
     Keygen,
     /// Check the configuration and the keys in the environment
@@ -97,6 +119,10 @@ impl Command {
         match self {
             Self::Serve { config, dev: true } => dev::serve(config).await?,
             Self::Serve { config, dev: false } => serve(config).await?,
+            Self::Import(format) => import::run(format)?,
+            Self::Apply(options) => client::apply::run(options).await?,
+            Self::Export { json } => client::export(json).await?,
+            Self::Call(options) => return client::call::run(options).await,
             Self::CheckHealth(config) => check_health::run(config.load()?.server.ops_listen)?,
             Self::Reseal(config) => reseal::run(&config.load()?, &Secrets::from_environment()?.keyring).await?,
             Self::Backup { config, copy } => {

@@ -50,7 +50,7 @@ fn checked(input: &[u8]) -> Option<()> {
 fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
     let fields = decode_new_tool(body.as_bytes()).ok()?;
     let blank = FlatDefinition::blank(fields.kind?);
-    let (definition, secrets) = fields.apply(blank, None).ok()?;
+    let (definition, secrets) = fields.apply(blank, None, None).ok()?;
     let mut tool = ToolRecord::new("tenant", definition);
     secrets.seal_into(&mut tool, &KEYRING).ok()?;
     tool.sealed_secret = KEYRING.seal(tool.secret_place(), &SigningSecrets::generate()).ok();

@@ -9,6 +9,7 @@ pub mod definition;
 pub mod frame;
 pub mod head;
 mod integration;
+pub mod openapi;
 mod oracle;
 pub mod policy;
 pub mod request;
@@ -74,11 +75,12 @@ mod tests {
     #[test]
     fn every_seed_keeps_its_targets_promises() {
         type Check = fn(&[u8]) -> bool;
-        let targets: [(&str, Check); 7] = [
+        let targets: [(&str, Check); 8] = [
             ("answer", answer::check),
             ("definition", definition::check),
             ("frame", frame::check),
             ("head", head::check),
+            ("openapi", openapi::check),
             ("policy", policy::check),
             ("request", request::check),
             ("url", url::check),

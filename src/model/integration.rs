@@ -70,6 +70,18 @@ impl IntegrationRecord {
         }
     }
 
+    /// For each save.
+    pub fn raise_version(&mut self) {
+        if self.version > 0 {
+            self.updated_at = clock::now().max(self.updated_at + 1);
+        }
+        self.version += 1;
+    }
+
+    pub fn shared_grant(&self) -> Option<&str> {
+        self.definition.auth.as_ref()?.shared_grant()
+    }
+
     pub fn headers(&self, keyring: &Keyring) -> Result<Headers, SealError> {
         self.sealed_headers.as_ref().map_or(Ok(Headers::new()), |sealed| keyring.open(self.headers_place(), sealed))
     }

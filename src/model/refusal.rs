@@ -16,6 +16,8 @@ pub struct Refusal {
     pub message: String,
     pub field: Option<String>,
     pub retry_after: Option<Duration>,
+    /// For a file, each of its faults.
+    pub faults: Box<[Refusal]>,
 }
 
 named_enum! {
@@ -55,7 +57,7 @@ pub enum Cause {
 
 impl Refusal {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), field: None, retry_after: None }
+        Self { code, message: message.into(), field: None, retry_after: None, faults: Box::default() }
     }
 
     /// `problem` continues a sentence whose subject is the field.

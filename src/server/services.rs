@@ -33,6 +33,7 @@ use crate::service::control::agents::Agents;
 use crate::service::control::consent::Consents;
 use crate::service::control::grants::Grants;
 use crate::service::control::integrations::Integrations;
+use crate::service::control::library::Libraries;
 use crate::service::control::limits::PlatformLimits;
 use crate::service::control::preview::Previews;
 use crate::service::control::test_calls::TestCalls;
@@ -141,6 +142,12 @@ impl Services {
             egress: egress.clone(),
             max_per_org: config.limits.org_integrations,
         };
+        let libraries = Libraries {
+            catalog: catalog.clone(),
+            keyring: keyring.clone(),
+            egress: egress.clone(),
+            limits: config.limits.clone(),
+        };
         let state = ControlState {
             access,
             bodies: self.bodies(),
@@ -154,7 +161,9 @@ impl Services {
                 client: dispatcher.client.clone(),
             }),
             grants: grants.clone(),
+            imports: Arc::default(),
             integrations: Arc::new(integrations),
+            libraries: Arc::new(libraries),
             limits: Arc::new(PlatformLimits::of(&config)),
             lookup: self.lookup(),
             previews: Arc::new(Previews { compiler: compiler.clone(), egress: egress.clone(), grants }),

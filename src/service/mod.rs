@@ -7,3 +7,4 @@ pub mod calls;
 pub mod catalog;
 pub mod control;
 pub mod history;
+pub mod import;

@@ -2,13 +2,13 @@
 
 use http::{StatusCode, Uri};
 
-use super::extract::{PathId, RequestBody, Service, query_value};
-use super::reply::{Reply, listing, write_reply};
+use super::extract::{PathId, RequestBody, Service, query_page, query_value};
+use super::reply::{Page, Reply, listing, write_reply};
 use crate::base::json::Raw;
 use crate::model::tool::export::Format;
-use crate::service::access::{CanReadOrCall, CanWrite, Principal};
+use crate::service::access::{CanRead, CanReadOrCall, CanWrite, Principal};
 use crate::service::control::ToolList;
-use crate::service::control::agents::{AgentTools, Agents};
+use crate::service::control::agents::{AgentInfo, AgentTools, Agents};
 
 #[derive(serde::Serialize, utoipa::ToSchema)]
 #[serde(untagged)]
@@ -19,6 +19,22 @@ enum AgentToolList {
         #[schema(value_type = Vec<Object>)]
         tools: Raw,
     },
+}
+
+/// List agents
+///
+/// Those that have a tool, in the order of their ids. Scope `agent`.
+#[utoipa::path(get, path = "/v1/agents", tag = "Agents",
+    params(("cursor" = Option<String>, Query),
+        ("limit" = Option<u32>, Query, minimum = 1, maximum = 100, description = "50 by default.")),
+    responses((status = 200, body = inline(Page<AgentInfo>))))]
+pub async fn list_agents(agents: Service<Agents>, caller: Principal<CanRead>, uri: Uri) -> Reply {
+    let (cursor, limit) = query_page(&uri)?;
+    let list = move |caller: &Principal<CanRead>| {
+        let (data, next_cursor) = agents.list(caller, cursor.as_deref(), limit);
+        Ok(Page { data, next_cursor })
+    };
+    listing(caller, list).await
 }
 
 /// An agent's tools

@@ -15,13 +15,13 @@ use crate::api::body::{BodyReader, hold_request};
 use crate::api::error::{Rejection, RequestId};
 use crate::base::budget::Share;
 use crate::base::heap;
-use crate::base::json;
+use crate::base::json::{self, MAX_FILE_BYTES};
 use crate::infra::limits::no_memory;
 use crate::infra::store::Store;
 use crate::infra::tenant::Tenant;
 use crate::model::account::Scope;
 use crate::model::id::RuntimeId;
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Code, Refusal};
 use crate::service::access::{Access, CanCall, Permission, Principal};
 use crate::service::app_sessions::AppSessions;
 use crate::service::calls::lookup::CallLookup;
@@ -30,11 +30,13 @@ use crate::service::control::agents::Agents;
 use crate::service::control::consent::Consents;
 use crate::service::control::grants::{GrantRef, Grants};
 use crate::service::control::integrations::Integrations;
+use crate::service::control::library::Libraries;
 use crate::service::control::limits::PlatformLimits;
 use crate::service::control::preview::Previews;
 use crate::service::control::test_calls::TestCalls;
 use crate::service::control::tools::Tools;
 use crate::service::history::call_log::CallLog;
+use crate::service::import::Imports;
 
 /// A handler takes one of these as a [`Service`], never the whole.
 #[derive(Clone, FromRef)]
@@ -47,7 +49,9 @@ pub struct ControlState {
     pub catalog: Arc<Catalog>,
     pub consents: Arc<Consents>,
     pub grants: Arc<Grants>,
+    pub imports: Arc<Imports>,
     pub integrations: Arc<Integrations>,
+    pub libraries: Arc<Libraries>,
     pub limits: Arc<PlatformLimits>,
     pub lookup: Arc<CallLookup>,
     pub previews: Arc<Previews>,
@@ -150,6 +154,28 @@ impl RequestBody {
     }
 }
 
+/// A body that is a whole file, and so may be far larger than `request_max_bytes`.
+pub struct FileBody {
+    pub bytes: Bytes,
+    _memory: Share,
+}
+
+impl FromRequest<ControlState> for FileBody {
+    type Rejection = Rejection;
+
+    async fn from_request(request: Request, state: &ControlState) -> Result<Self, Rejection> {
+        let tenant = Arc::clone(request.extensions().get::<Payer>().ok_or_else(Refusal::internal)?.tenant());
+        let reader = BodyReader { max_bytes: MAX_FILE_BYTES, ..state.bodies };
+        match reader.read(request.into_body(), &tenant.memory).await {
+            Ok((bytes, _memory)) => Ok(Self { bytes: bytes.into(), _memory }),
+            Err(Rejection(_, refusal)) if refusal.code == Code::TooLarge => {
+                Err(Refusal::new(Code::TooLarge, format!("The body is over {} MiB.", MAX_FILE_BYTES >> 20)).into())
+            }
+            Err(rejection) => Err(rejection),
+        }
+    }
+}
+
 /// The one parameter in a route's path. What could be no id is read as the empty one, which nothing has.
 pub struct PathId(pub String);
 
@@ -199,8 +225,12 @@ pub fn query_flag(uri: &http::Uri, name: &str) -> Result<bool, Refusal> {
 }
 
 pub fn query_value(uri: &http::Uri, name: &str) -> Option<String> {
-    let mut pairs = url::form_urlencoded::parse(uri.query()?.as_bytes());
-    pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    query_values(uri, name).next()
+}
+
+pub fn query_values(uri: &http::Uri, name: &str) -> impl Iterator<Item = String> {
+    let pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    pairs.filter(move |(key, _)| key == name).map(|(_, value)| value.into_owned())
 }
 
 pub fn query_number(uri: &http::Uri, name: &str, default: u32, max: u32) -> Result<u32, Refusal> {

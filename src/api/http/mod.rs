@@ -6,6 +6,7 @@ mod calls;
 mod extract;
 mod grants;
 mod integrations;
+mod library;
 mod log;
 mod openapi;
 mod platform;

@@ -11,7 +11,7 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{ControlState, agents, app, calls, grants, integrations, log, openapi, platform, tools};
+use super::{ControlState, agents, app, calls, grants, integrations, library, log, openapi, platform, tools};
 use crate::api::error;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::service::app_sessions::AppSessions;
@@ -43,6 +43,9 @@ pub fn control(state: ControlState) -> Router {
         .routes(routes!(grants::read_grant, grants::put_grant, grants::delete_grant))
         .routes(routes!(grants::authorize))
         .routes(routes!(grants::exchange))
+        .routes(routes!(library::export_library, library::apply_library))
+        .routes(routes!(library::import_openapi))
+        .routes(routes!(agents::list_agents))
         .routes(routes!(agents::agent_tools, agents::set_agent_tools))
         .routes(routes!(platform::read_limits))
         .routes(routes!(platform::list_orgs, platform::create_org))

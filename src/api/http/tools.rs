@@ -1,24 +1,32 @@
 //! `/v1/tools`.
 
-use http::StatusCode;
+use http::{StatusCode, Uri};
 
-use super::extract::{PathId, RequestBody, Service};
+use super::extract::{PathId, RequestBody, Service, query_page, query_value};
 use super::openapi::{NewTool, ToolPatch};
 use super::reply::{Reply, listing, no_content, read_reply, write_reply};
 use crate::api::error::{ErrorBody, Rejection};
+use crate::base::bounded::Text;
+use crate::model::refusal::Refusal;
 use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::control::draft::{Draft, decode_new_tool};
 use crate::service::control::preview::{Preview, PreviewRequest, Previews};
 use crate::service::control::test_calls::{DraftResult, TestCalls, TestRequest, TestResult};
 use crate::service::control::tools::{Rotation, Tools};
-use crate::service::control::{ToolInfo, ToolList, ToolWithSecret};
+use crate::service::control::{ToolInfo, ToolList, ToolQuery, ToolWithSecret};
 
 /// List tools
 ///
-/// The whole library, newest first, in one page. Scope `agent`.
-#[utoipa::path(get, path = "/v1/tools", tag = "Tools", responses((status = 200, body = inline(ToolList))))]
-pub async fn list_tools(tools: Service<Tools>, caller: Principal<CanRead>) -> Reply {
-    listing(caller, move |caller| Ok(tools.list(caller))).await
+/// Newest first, and in one page unless `limit` or `cursor` is given. Scope `agent`.
+#[utoipa::path(get, path = "/v1/tools", tag = "Tools",
+    params(("q" = Option<String>, Query, max_length = 200, description = "Words that the name or description must all hold."),
+        ("cursor" = Option<String>, Query), ("limit" = Option<u32>, Query, minimum = 1, maximum = 100)),
+    responses((status = 200, body = inline(ToolList))))]
+pub async fn list_tools(tools: Service<Tools>, caller: Principal<CanRead>, uri: Uri) -> Reply {
+    let words = Text::<0, 200>::try_from(query_value(&uri, "q").unwrap_or_default());
+    let words = words.map_err(|problem| Refusal::invalid("q", problem))?.into();
+    let page = Some(query_page(&uri)?).filter(|(cursor, _)| cursor.is_some() || query_value(&uri, "limit").is_some());
+    listing(caller, move |caller| tools.list(caller, &ToolQuery { words, page })).await
 }
 
 /// Create a tool
@@ -32,7 +40,7 @@ pub async fn create_tool(tools: Service<Tools>, caller: Principal<CanWrite>, bod
 
 /// Read a tool
 ///
-/// Scope `agent`.
+/// Here and in every route below it, the name serves as the id. Scope `agent`.
 #[utoipa::path(get, path = "/v1/tools/{tool_id}", tag = "Tools",
     responses((status = 200, body = ToolInfo), (status = 409, body = ErrorBody, description = "This replica cannot read it.")))]
 pub async fn read_tool(tools: Service<Tools>, caller: Principal<CanRead>, id: PathId) -> Reply {

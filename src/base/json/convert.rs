@@ -26,6 +26,18 @@ pub fn to_number(number: Node) -> Number {
     integer.ok().or_else(float).expect("a JSON number reads as a float")
 }
 
+/// Whether they differ in spacing and escapes at most. The order of keys and the digits of numbers count.
+pub fn is_same(a: Node, b: Node) -> bool {
+    a.text() == b.text()
+        || match (a.kind(), b.kind()) {
+            (Kind::String, Kind::String) => a.as_str().is_some_and(|text| Some(text) == b.as_str()),
+            (Kind::Array, Kind::Array) | (Kind::Object, Kind::Object) => {
+                a.node_count() == b.node_count() && a.items().zip(b.items()).all(|(a, b)| is_same(a, b))
+            }
+            _ => false,
+        }
+}
+
 pub fn check_unambiguous(node: Node) -> Result<(), Ambiguity> {
     write_canonical(&mut Vec::new(), node)
 }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use super::MAX_DEPTH;
 use super::scan::{self, Span};
+use super::{MAX_DEPTH, MAX_FILE_DEPTH};
 
 pub struct Document<'a> {
     text: &'a str,
@@ -48,9 +48,17 @@ pub enum Ambiguity {
 
 impl<'a> Document<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, SyntaxError> {
+        Self::parse_within(bytes, MAX_DEPTH)
+    }
+
+    pub fn parse_file(bytes: &'a [u8]) -> Result<Self, SyntaxError> {
+        Self::parse_within(bytes, MAX_FILE_DEPTH)
+    }
+
+    fn parse_within(bytes: &'a [u8], max_depth: usize) -> Result<Self, SyntaxError> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let text = str::from_utf8(bytes).ok();
-        let document = text.and_then(|text| Some(Self { text, spans: scan::index(text, MAX_DEPTH)? }));
+        let document = text.and_then(|text| Some(Self { text, spans: scan::index(text, max_depth)? }));
         document.ok_or_else(|| SyntaxError::of(bytes))
     }
 
@@ -61,7 +69,7 @@ impl<'a> Document<'a> {
 
     /// The same, but `None` for a text that is not JSON.
     pub fn of_own(text: &'a str) -> Option<Self> {
-        Some(Self { text, spans: scan::index(text, MAX_DEPTH * 2)? })
+        Some(Self { text, spans: scan::index(text, MAX_FILE_DEPTH)? })
     }
 
     pub fn root(&self) -> Node<'_> {

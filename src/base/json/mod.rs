@@ -8,15 +8,19 @@ mod convert;
 mod decimal;
 mod decode;
 mod document;
+mod file;
 mod scan;
 
 use serde::{Deserialize, Serialize};
 
 pub use compact::{compact_len, write_compact, write_list};
-pub use convert::{check_unambiguous, to_number, to_value, write_by_exact_value, write_by_value, write_canonical};
+pub use convert::{
+    check_unambiguous, is_same, to_number, to_value, write_by_exact_value, write_by_value, write_canonical,
+};
 pub use decimal::Decimal;
 pub use decode::{DecodeError, FieldError, decode, decode_node, decode_own, present};
 pub use document::{Ambiguity, Document, Kind, Node, SyntaxError};
+pub use file::{MAX_FILE_BYTES, MAX_FILE_DEPTH, MAX_FILE_VALUES, index_bytes, is_file, most_values};
 
 /// The deepest nesting of arrays and objects that is read as JSON.
 pub const MAX_DEPTH: usize = 64;

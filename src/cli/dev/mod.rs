@@ -2,7 +2,7 @@
 
 mod receiver;
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 
@@ -18,6 +18,8 @@ use crate::service::control::ToolFields;
 use receiver::Receiver;
 
 const FOLDER: &str = "data/dev";
+const ADMIN_KEY_FILE: &str = "admin.key";
+const ADDRESS_FILE: &str = "url";
 const ECHO: &str = "echo";
 
 pub async fn serve(file: ConfigFile) -> Result<(), CommandError> {
@@ -25,7 +27,7 @@ pub async fn serve(file: ConfigFile) -> Result<(), CommandError> {
     let config = load()?;
     super::logging::init(&config)?;
     let in_folder = |error| StartError(format!("cannot keep the keys in {FOLDER}: {error}"));
-    let admin_key = kept("admin.key", account::generate_key).map_err(in_folder)?;
+    let admin_key = kept(ADMIN_KEY_FILE, account::generate_key).map_err(in_folder)?;
     let Some(sealing_key) = SealingKey::parse(&kept("secret.key", SealingKey::generate).map_err(in_folder)?) else {
         return Err(ConfigError(format!("{FOLDER}/secret.key is not the base64 of 32 bytes")).into());
     };
@@ -40,9 +42,26 @@ pub async fn serve(file: ConfigFile) -> Result<(), CommandError> {
     let call = json!({"tool": ECHO, "arguments": {"message": "hello"}});
     let settings = &server.services.config.server;
     let api = format!("{}://{}", if settings.tls_cert.is_empty() { "http" } else { "https" }, settings.listen);
+    let _announced = announce(&api).map_err(in_folder)?;
     println!("Call the built-in tool from another terminal:\n");
     println!("curl {api}/v1/calls -H 'Authorization: Bearer {admin_key}' -d '{call}'\n");
     Ok(server.run().await?)
+}
+
+/// The address and the admin key of the gateway that `--dev` runs in this folder, if it is running.
+pub fn running() -> Option<(String, String)> {
+    // A file that is not locked was left behind, and its port may be another program's by now.
+    let path = format!("{FOLDER}/{ADDRESS_FILE}");
+    File::open(&path).ok()?.try_lock_shared().err()?;
+    let read = |path| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
+    read(path).zip(read(format!("{FOLDER}/{ADMIN_KEY_FILE}")))
+}
+
+/// The file stays locked for as long as it is open.
+fn announce(api: &str) -> io::Result<File> {
+    let mut file = File::create(format!("{FOLDER}/{ADDRESS_FILE}"))?;
+    writeln!(file, "{api}")?;
+    file.lock().map(|()| file)
 }
 
 fn adapted(mut config: Config) -> Result<Config, ConfigError> {

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use certificates::{extra_roots, listener_tls};
 pub use load::{ConfigError, load};
-pub use secrets::Secrets;
+pub use secrets::{Secrets, is_own_variable, variable_or_file};
 pub use smtp::{mailbox, smtp_transport};
 pub use values::{Cidr, Hours, Minutes, Period, Seconds, WebOrigin};
 
@@ -92,11 +92,11 @@ sections! {
         max_age_secs: Seconds = Period(300.0),
     }
     limits: Limits {
-        org_tools: usize = 100,
+        org_tools: usize = 1000,
         org_agents: usize = 10_000,
         org_integrations: usize = 200,
         org_grants: usize = 2_000_000,
-        agent_tools: usize = 20,
+        agent_tools: usize = 128,
         result_max_bytes: usize = 16_384,
         request_max_bytes: usize = 1 << 20,
         response_max_bytes: usize = 2 << 20,

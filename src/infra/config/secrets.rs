@@ -33,13 +33,18 @@ impl Secrets {
     }
 }
 
+/// Whether Toolgate keeps its own keys or settings under this name, now or in a later release.
+pub fn is_own_variable(name: &str) -> bool {
+    ["TOOLGATE_", "TOOL_SECRET_KEY"].iter().any(|prefix| name.to_ascii_uppercase().starts_with(prefix))
+}
+
 fn sealing_key(name: &str) -> Result<Option<SealingKey>, ConfigError> {
     let unusable = || ConfigError(format!("{name} must be the base64 of 32 bytes; `toolgate keygen` prints one"));
     variable_or_file(name)?.map(|text| SealingKey::parse(text.expose_secret()).ok_or_else(unusable)).transpose()
 }
 
 /// An empty variable counts as unset, as Compose and Kubernetes leave them.
-fn variable_or_file(name: &str) -> Result<Option<SecretString>, ConfigError> {
+pub fn variable_or_file(name: &str) -> Result<Option<SecretString>, ConfigError> {
     let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
     let text = match (set(name), set(&format!("{name}_FILE"))) {
         (Some(_), Some(_)) => return Err(ConfigError(format!("set only one of {name} and {name}_FILE"))),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HOST};
 use http::uri::Scheme;
-use http::{HeaderMap, HeaderName, Request, Response, Uri};
+use http::{HeaderMap, HeaderName, Method, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
@@ -120,6 +120,9 @@ impl Connection {
         // hyper adds this header itself, but only over HTTP/1.1 and for a body that is not empty.
         if let Some(body) = outbound.body.as_ref().filter(|body| body.is_empty() || self.is_shared()) {
             outbound.headers.insert(CONTENT_LENGTH, body.len().into());
+        } else if outbound.body.is_none() && matches!(outbound.method, Method::POST | Method::PUT | Method::PATCH) {
+            // Some servers answer these methods with 411 if no length is given.
+            outbound.headers.insert(CONTENT_LENGTH, 0.into());
         }
         match &mut self.sender {
             Sender::Http1(sender, meter) => {

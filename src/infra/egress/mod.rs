@@ -36,7 +36,7 @@ pub use self::own::own_services;
 pub use self::policy::{OwnServices, Permit, Policy};
 pub use self::rule::Rule;
 pub use self::tls::Tls;
-pub use self::url::{Origin, ToolUrl, UrlError};
+pub use self::url::{MAX_URL_CHARS, Origin, ToolUrl, UrlError};
 
 /// A name that takes longer than this to resolve counts as not resolving yet.
 const PREVIEW_TIMEOUT: Duration = Duration::from_secs(2);

@@ -2,7 +2,7 @@
 
 use sqlx::{Result, query, query_as, query_scalar};
 
-use super::Connection;
+use super::{Connection, rows};
 use crate::base::named::named_enum;
 use crate::model::id;
 
@@ -20,8 +20,8 @@ named_enum! {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Change {
+    pub revision: i64,
     pub entity: Entity,
     pub org_id: String,
     pub id: String,
@@ -59,9 +59,15 @@ async fn revision(db: &mut Connection, number: i64) -> Result<Revision> {
     Ok(Revision { number, stamp: select.bind(number).fetch_all(db).await?.pop() })
 }
 
-pub async fn record(db: &mut Connection, revision: i64, entity: Entity, org_id: &str, id: &str) -> Result<()> {
-    let insert = query("INSERT INTO changes (revision, kind, org_id, id) VALUES ($1, $2, $3, $4)");
-    insert.bind(revision).bind(entity.name()).bind(org_id).bind(id).execute(db).await.map(drop)
+pub async fn record(db: &mut Connection, revision: i64, entity: Entity, org_id: &str, ids: &[&str]) -> Result<()> {
+    let sql = "INSERT INTO changes (revision, kind, org_id, id) VALUES {rows}";
+    for chunk in ids.chunks(rows::CHUNK) {
+        let insert = chunk.iter().fold(rows::query(sql, 0, chunk.len(), 4), |insert, id| {
+            insert.bind(revision).bind(entity.name()).bind(org_id).bind(*id)
+        });
+        insert.execute(&mut *db).await?;
+    }
+    Ok(())
 }
 
 /// Oldest first. `None` if the record no longer reaches back to `known`, or the store has lost that revision.
@@ -70,8 +76,11 @@ pub async fn between(db: &mut Connection, known: &Revision, current: &Revision) 
         return Ok(None);
     }
     let (known, current) = (known.number, current.number);
-    let select = "SELECT kind, org_id, id FROM changes WHERE revision > $1 AND revision <= $2 ORDER BY revision";
-    let rows: Vec<(String, String, String)> = query_as(select).bind(known).bind(current).fetch_all(db).await?;
-    let change = |(kind, org_id, id): (String, _, _)| Some(Change { entity: Entity::from_name(&kind)?, org_id, id });
+    let select =
+        "SELECT revision, kind, org_id, id FROM changes WHERE revision > $1 AND revision <= $2 ORDER BY revision";
+    let rows: Vec<(i64, String, String, String)> = query_as(select).bind(known).bind(current).fetch_all(db).await?;
+    let change = |(revision, kind, org_id, id): (_, String, _, _)| {
+        Some(Change { revision, entity: Entity::from_name(&kind)?, org_id, id })
+    };
     Ok(Some(rows.into_iter().filter_map(change).collect()))
 }

@@ -47,6 +47,7 @@ pub use backup::backup;
 pub use copy::copy_to_postgres;
 pub use open::{lock, open, open_existing};
 pub use pool::Transaction;
+pub use rows::CHUNK;
 pub use sqlx::AnyConnection as Connection;
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -15,3 +15,8 @@ pub fn query<'a>(sql: &str, fixed: usize, rows: usize, columns: usize) -> Query<
     };
     sqlx::query(AssertSqlSafe(sql.replace("{rows}", &(0..rows).map(row).collect::<Vec<_>>().join(", "))))
 }
+
+/// For a statement with `org_id = $1` and `IN (VALUES {rows})`, over at most [`CHUNK`] ids.
+pub fn over_ids<'a>(sql: &str, org_id: &str, ids: &[impl AsRef<str>]) -> Query<'a, Any, AnyArguments> {
+    ids.iter().fold(query(sql, 1, ids.len(), 1).bind(org_id), |query, id| query.bind(id.as_ref()))
+}

@@ -77,7 +77,7 @@ pub enum Auth {
 pub type Claims = serde_json::Map<String, serde_json::Value>;
 
 /// The secrets of an [`Auth`]. It has no `Debug`, so that it cannot reach a log.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "SealedSecrets", into = "SealedSecrets")]
 pub struct AuthSecrets {
     /// The token, password, key, client secret or private key. It is empty if there is none.

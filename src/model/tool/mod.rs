@@ -18,17 +18,19 @@ pub mod stored;
 use std::sync::{Arc, OnceLock};
 
 pub use self::annotations::Annotations;
+use self::auth::AuthSecrets;
 use self::declared::DeclaredNames;
 pub use self::definition::{
     DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_REPEAT_WINDOW_SECS, MAX_TIMEOUT_MS, Overflow,
     ResultVariables, SignatureScheme, ToolKind, Webhook,
 };
 pub use self::failures::{FailureStats, NewFailures};
+use self::headers::Headers;
 pub use self::name::ToolName;
 pub use self::secret::SigningSecrets;
 use super::id;
 use super::refusal::Refusal;
-use super::seal::{Place, Sealed};
+use super::seal::{Keyring, Place, SealError, Sealed};
 use crate::base::clock::{self, Millis};
 
 pub const ID_PREFIX: &str = "tl_";
@@ -81,9 +83,25 @@ impl ToolRecord {
         }
     }
 
+    /// For each save.
+    pub fn raise_version(&mut self) {
+        if self.version > 0 {
+            self.updated_at = clock::now().max(self.updated_at + 1);
+        }
+        self.version += 1;
+    }
+
     /// Whether the tenant gave this name to an argument or a variable.
     pub fn declares(&self, name: &str) -> bool {
         self.declared_names.get_or_init(|| Arc::new(DeclaredNames::of(&self.definition))).contain(name)
+    }
+
+    pub fn headers(&self, keyring: &Keyring) -> Result<Headers, SealError> {
+        self.sealed_headers.as_ref().map_or(Ok(Headers::new()), |sealed| keyring.open(self.headers_place(), sealed))
+    }
+
+    pub fn auth_secrets(&self, keyring: &Keyring) -> Result<Option<AuthSecrets>, SealError> {
+        self.sealed_auth.as_ref().map(|sealed| keyring.open(self.auth_place(), sealed)).transpose()
     }
 
     pub fn secret_place(&self) -> Place<'_> {

@@ -25,13 +25,18 @@ const WRAPPER_KIND: &str = "needs a later toolgate";
 static DEFAULTS: LazyLock<IndexMap<String, Raw>> = LazyLock::new(|| fields(&FlatDefinition::blank(KindName::Webhook)));
 
 pub fn encode(definition: &Definition) -> Raw {
-    let mut fields = fields(&definition.clone().into());
-    fields.retain(|name, value| ALWAYS_STORED.contains(&name.as_str()) || value.text() != DEFAULTS[name].text());
-    let plain = Raw::of(&fields);
+    let plain = Raw::of(&fields_not_at_default(&definition.clone().into(), &ALWAYS_STORED));
     match newer_field(definition) {
         Some(_) => Raw::of(&IndexMap::from([("kind", Raw::of(WRAPPER_KIND)), ("definition", plain)])),
         None => plain,
     }
+}
+
+/// Those in `kept` are given even at their defaults.
+pub fn fields_not_at_default(flat: &FlatDefinition, kept: &[&str]) -> IndexMap<String, Raw> {
+    let mut fields = fields(flat);
+    fields.retain(|name, value| kept.contains(&name.as_str()) || value.text() != DEFAULTS[name].text());
+    fields
 }
 
 /// Fails on any field or value that this release does not know, since ignoring it could switch off a safeguard.

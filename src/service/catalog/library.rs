@@ -1,7 +1,8 @@
 //! One organisation's integrations, tools and agents, indexed both ways.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use compact_str::CompactString;
 use foldhash::HashMap;
@@ -23,6 +24,20 @@ pub struct Library {
     /// By their ids.
     pub integrations: HashMap<String, Arc<Integration>>,
     pub withheld: Withheld,
+    pub stamp: Stamp,
+}
+
+/// Differs after every edit of a library, other than to a tool's failure count.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Stamp(u64);
+
+/// A library as it was at one moment. Each part is in the order of its names.
+pub struct Snapshot {
+    pub stamp: Stamp,
+    pub integrations: BTreeMap<String, Arc<Integration>>,
+    pub tools: BTreeMap<String, ToolEntry>,
+    /// With the ids of their tools.
+    pub agents: BTreeMap<SharedId, Vec<SharedId>>,
 }
 
 impl Library {
@@ -48,6 +63,20 @@ impl Library {
         self.agents_of_tool.get(tool_id)
     }
 
+    pub fn agents(&self) -> impl Iterator<Item = (&SharedId, &Vec<SharedId>)> {
+        self.tools_of_agent.iter()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let integrations = self.integrations.values();
+        Snapshot {
+            stamp: self.stamp,
+            integrations: integrations.map(|integration| (integration.name().into(), integration.clone())).collect(),
+            tools: self.tools().map(|tool| (tool.name().into(), tool.clone())).collect(),
+            agents: self.agents().map(|(id, tool_ids)| (id.clone(), tool_ids.clone())).collect(),
+        }
+    }
+
     pub fn agent_count(&self) -> usize {
         self.tools_of_agent.len()
     }
@@ -63,25 +92,38 @@ impl Library {
     pub fn put_integration(&mut self, integration: Arc<Integration>) {
         let tools: Vec<_> = self.tools_of(integration.id()).cloned().collect();
         self.integrations.insert(integration.id().to_owned(), integration);
-        tools.into_iter().for_each(|tool| self.put_tool(ToolEntry::Readable(tool)));
+        tools.into_iter().for_each(|tool| drop(self.put_tool(ToolEntry::Readable(tool))));
+        self.stamp = Stamp::unique();
     }
 
-    pub fn put_tool(&mut self, mut tool: ToolEntry) {
+    pub fn remove_integration(&mut self, id: &str) {
+        self.integrations.remove(id);
+        self.stamp = Stamp::unique();
+    }
+
+    /// Gives the entry that it replaces.
+    pub fn put_tool(&mut self, mut tool: ToolEntry) -> Option<ToolEntry> {
         if let ToolEntry::Readable(tool) = &mut tool
             && let Some(integration) = tool.record.definition.integration_id().and_then(|id| self.integrations.get(id))
             && !tool.integration.as_ref().is_some_and(|known| Arc::ptr_eq(known, integration))
         {
             *tool = Arc::new(tool.joined_to(integration));
         }
-        self.unlist(tool.id());
+        let old = self.unlist(tool.id());
+        let version = |tool: &ToolEntry| tool.record().map(|record| record.version);
+        if old.as_ref().map(version) != Some(version(&tool)) {
+            self.stamp = Stamp::unique();
+        }
         result_variables(&tool).for_each(|name| self.withheld.add(name));
         self.by_name.insert(tool.name().into(), tool.clone());
         self.by_id.insert(tool.id().to_owned(), tool);
+        old
     }
 
-    pub fn remove_tool(&mut self, id: &str) {
-        self.unlist(id);
-        let Some((id, agents)) = self.agents_of_tool.remove_entry(id) else { return };
+    pub fn remove_tool(&mut self, id: &str) -> Option<ToolEntry> {
+        self.stamp = Stamp::unique();
+        let old = self.unlist(id);
+        let Some((id, agents)) = self.agents_of_tool.remove_entry(id) else { return old };
         for agent_id in agents {
             let Some(tool_ids) = self.tools_of_agent.get_mut(&agent_id) else { continue };
             tool_ids.retain(|other| !Arc::ptr_eq(other, &id));
@@ -89,9 +131,11 @@ impl Library {
                 self.tools_of_agent.remove(&agent_id);
             }
         }
+        old
     }
 
     pub fn set_agent<'a>(&mut self, agent_id: &str, tool_ids: impl Iterator<Item = &'a str>) {
+        self.stamp = Stamp::unique();
         for tool_id in self.tools_of_agent.remove(agent_id).into_iter().flatten() {
             if let Some(agents) = self.agents_of_tool.get_mut(&tool_id) {
                 agents.remove(agent_id);
@@ -111,14 +155,29 @@ impl Library {
         }
     }
 
-    fn unlist(&mut self, id: &str) {
-        let Some(old) = self.by_id.remove(id) else { return };
+    fn unlist(&mut self, id: &str) -> Option<ToolEntry> {
+        let old = self.by_id.remove(id)?;
         result_variables(&old).for_each(|name| self.withheld.remove(name));
         // Within one batch of changes, another tool may already have taken the name.
         let name = old.name();
         if self.by_name.get(name).is_some_and(|named| named.id() == id) {
             self.by_name.remove(name);
         }
+        Some(old)
+    }
+}
+
+impl Snapshot {
+    pub fn integration_with_id(&self, id: &str) -> Option<&Arc<Integration>> {
+        self.integrations.values().find(|integration| integration.id() == id)
+    }
+}
+
+impl Stamp {
+    /// It is unique in the process, so that a library which was loaded anew differs too.
+    fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Relaxed))
     }
 }
 

@@ -12,7 +12,7 @@ use super::keys::Keys;
 use super::library::Library;
 use super::org::Org;
 use super::tool::{Tool, ToolEntry};
-use super::updates::{Load, Update};
+use super::updates::{Edit, Load, Update};
 use crate::infra::store::integrations::IntegrationRow;
 use crate::infra::store::tools::ToolRow;
 use crate::infra::tenant::Capacity;
@@ -41,22 +41,12 @@ impl Memory {
                 Update::OrgGone(id) => self.remove_org(&id),
                 Update::Key(key) => self.keys.write().insert(key),
                 Update::KeyGone(id) => self.keys.write().remove(&id),
-                Update::Tool(tool) => self.edit(tool.org_id(), |library| library.put_tool(tool.clone())),
-                Update::ToolGone { org_id, id } => self.edit(&org_id, |library| library.remove_tool(&id)),
-                Update::Integration(integration) => {
-                    self.edit(integration.org_id(), |library| library.put_integration(Arc::clone(&integration)))
-                }
-                Update::IntegrationGone { org_id, id } => {
-                    self.edit(&org_id, |library| drop(library.integrations.remove(&id)))
-                }
+                Update::Library { org_id, edits } => self.edit_library(&org_id, edits),
                 Update::Grant { org_id, id } => self
                     .org(&org_id)
                     .iter()
                     .filter_map(|org| org.grants.get())
                     .for_each(|grants| grants.cache.forget(&id)),
-                Update::Agent { org_id, id, tool_ids } => {
-                    self.edit(&org_id, |library| library.set_agent(&id, tool_ids.iter().map(String::as_str)))
-                }
                 Update::Everything { orgs, keys, mut libraries } => {
                     let ids: HashSet<_> = orgs.iter().map(|org| org.id.as_str()).collect();
                     let gone: Vec<_> =
@@ -96,9 +86,19 @@ impl Memory {
         replace_library(&org, Library::default());
     }
 
-    fn edit(&self, org_id: &str, edit: impl FnOnce(&mut Library)) {
-        if let Some(org) = self.org(org_id) {
-            edit(&mut org.library.write());
+    fn edit_library(&self, org_id: &str, edits: Vec<Edit>) {
+        let Some(org) = self.org(org_id) else { return };
+        // Their compiled schemas are freed after the lock is released, since calls wait for that lock.
+        let mut replaced = Vec::new();
+        let mut library = org.library.write();
+        for edit in edits {
+            match edit {
+                Edit::Tool(tool) => replaced.extend(library.put_tool(tool)),
+                Edit::ToolGone(id) => replaced.extend(library.remove_tool(&id)),
+                Edit::Integration(integration) => library.put_integration(integration),
+                Edit::IntegrationGone(id) => library.remove_integration(&id),
+                Edit::Agent { id, tool_ids } => library.set_agent(&id, tool_ids.split_terminator(',')),
+            }
         }
     }
 }

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 pub use self::compiler::Compiler;
 pub use self::integration::Integration;
-pub use self::library::SharedId;
+pub use self::library::{SharedId, Snapshot};
 use self::memory::Memory;
 pub use self::org::Org;
 pub use self::tool::{Compiled, Tool, ToolEntry};
@@ -28,7 +28,7 @@ use crate::infra::store::changes::{self, Entity, Revision};
 use crate::infra::store::{self, Connection, Store, Transaction};
 use crate::infra::tenant::Capacity;
 use crate::model::account::{KeyHash, KeyRecord};
-use crate::model::refusal::{Code, Refusal};
+use crate::model::refusal::Refusal;
 use crate::model::seal::Keyring;
 
 /// Well inside the two seconds in which a write must hold everywhere.
@@ -51,6 +51,7 @@ pub struct Catalog {
 pub struct CatalogWrite {
     pub db: Transaction,
     pub revision: i64,
+    is_abandoned: bool,
 }
 
 impl Catalog {
@@ -136,11 +137,16 @@ impl Catalog {
         if let Some(known) = org.integration(name_or_id) {
             return Ok(Some(known));
         }
-        // A write first brings memory up to date, and one that fails commits nothing.
-        match self.write_for(org, async |_| Err::<(), _>(Refusal::not_found("integration"))).await {
-            Err(refusal) if refusal.code != Code::NotFound => Err(refusal),
-            _ => Ok(org.integration(name_or_id)),
-        }
+        self.catch_up(org).await.map(|()| org.integration(name_or_id))
+    }
+
+    /// Brings memory up to date with every write that any replica has committed, as each write does first.
+    pub async fn catch_up(&self, org: &Org) -> Result<(), Refusal> {
+        let nothing = async |write: &mut CatalogWrite| {
+            write.abandon();
+            Ok(())
+        };
+        self.write_for(org, nothing).await
     }
 
     pub async fn sync_forever(self: Arc<Self>) {
@@ -170,8 +176,11 @@ impl Catalog {
             let known = self.revision.lock().clone();
             self.apply(known.as_ref(), &before, self.read(&mut db, known.as_ref(), &before).await?);
 
-            let mut write = CatalogWrite { db, revision: revision.number };
+            let mut write = CatalogWrite { db, revision: revision.number, is_abandoned: false };
             let output = work(&mut write).await?;
+            if write.is_abandoned {
+                return Ok(output);
+            }
             // The changes are read back before the commit, so that no failure can leave a committed write unapplied.
             let updates = self.read(&mut write.db, Some(&before), &revision).await?;
             write.db.commit().await?;
@@ -208,6 +217,15 @@ impl Catalog {
 impl CatalogWrite {
     /// Tells every replica, this one included, to read that entity again.
     pub async fn touch(&mut self, entity: Entity, org_id: &str, id: &str) -> Result<(), Refusal> {
-        Ok(changes::record(&mut self.db, self.revision, entity, org_id, id).await?)
+        self.touch_all(entity, org_id, &[id]).await
+    }
+
+    pub async fn touch_all(&mut self, entity: Entity, org_id: &str, ids: &[&str]) -> Result<(), Refusal> {
+        Ok(changes::record(&mut self.db, self.revision, entity, org_id, ids).await?)
+    }
+
+    /// Commits nothing, even if the work succeeds.
+    pub fn abandon(&mut self) {
+        self.is_abandoned = true;
     }
 }

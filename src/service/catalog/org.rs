@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use super::integration::Integration;
-use super::library::{Library, SharedId};
+use super::library::{Library, SharedId, Snapshot, Stamp};
 use super::tool::{Tool, ToolEntry};
 use crate::dispatch::credentials::grants::OrgGrants;
 use crate::dispatch::webhook::Withheld;
@@ -85,6 +85,19 @@ impl Org {
         self.library.read().tool(id).cloned()
     }
 
+    /// Names and ids are in lower case and without spaces, so `" Get_Order "` can mean only one tool.
+    pub fn tool_named(&self, name_or_id: &str) -> Option<ToolEntry> {
+        self.callable(&name_or_id.trim().to_ascii_lowercase(), None)
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.library.read().snapshot()
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        self.library.read().stamp
+    }
+
     /// The tool that a call names, if the agent, when there is one, has it.
     pub fn callable(&self, name_or_id: &str, agent_id: Option<&str>) -> Option<ToolEntry> {
         self.library.read().callable(name_or_id, agent_id).cloned()
@@ -124,6 +137,14 @@ impl Org {
     pub fn agent_tools(&self, agent_id: &str) -> Vec<ToolEntry> {
         let library = self.library.read();
         library.tool_ids(agent_id).iter().filter_map(|id| library.tool(id)).cloned().collect()
+    }
+
+    /// The first `limit` agents whose ids come after `after`, each with the ids of its tools.
+    pub fn agents(&self, after: &str, limit: usize) -> Vec<(SharedId, Vec<SharedId>)> {
+        let library = self.library.read();
+        let mut agents: Vec<_> = library.agents().filter(|(id, _)| ***id > *after).collect();
+        agents.sort_unstable_by_key(|(id, _)| *id);
+        agents.into_iter().take(limit).map(|(id, tool_ids)| (id.clone(), tool_ids.clone())).collect()
     }
 
     /// What a model is offered: those of the agent's tools that this replica can read.

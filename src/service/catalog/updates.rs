@@ -24,30 +24,32 @@ pub enum Update {
     OrgGone(String),
     Key(KeyRecord),
     KeyGone(String),
-    Tool(ToolEntry),
-    ToolGone {
+    /// All that one revision changed in it, which calls must see at once.
+    Library {
         org_id: String,
-        id: String,
-    },
-    Integration(Arc<Integration>),
-    IntegrationGone {
-        org_id: String,
-        id: String,
+        edits: Vec<Edit>,
     },
     /// It was replaced or deleted.
     Grant {
         org_id: String,
         id: String,
     },
-    Agent {
-        org_id: String,
-        id: String,
-        tool_ids: Vec<String>,
-    },
     Everything {
         orgs: Vec<OrgRecord>,
         keys: Keys,
         libraries: HashMap<String, Library>,
+    },
+}
+
+pub enum Edit {
+    Tool(ToolEntry),
+    ToolGone(String),
+    Integration(Arc<Integration>),
+    IntegrationGone(String),
+    /// Its tools' ids are joined by commas.
+    Agent {
+        id: String,
+        tool_ids: String,
     },
 }
 
@@ -65,34 +67,68 @@ pub async fn read(
     };
     let Some(changes) = changes else { return Ok(vec![read_everything(db, load).await?]) };
     let (mut updates, mut seen) = (Vec::new(), HashSet::new());
-    for change in changes {
+    let is_one_edit = |a: &Change, b: &Change| {
+        is_in_library(a.entity) && is_in_library(b.entity) && (a.revision, &a.org_id) == (b.revision, &b.org_id)
+    };
+    for together in changes.chunk_by(is_one_edit) {
         // An organisation that was deleted and made again starts empty, so what follows must be read again.
-        if change.entity == Entity::Org {
+        if together[0].entity == Entity::Org {
             seen.clear();
         }
-        if seen.insert(change.clone()) {
-            updates.push(store::within_timeout(read_update(db, change, load)).await?);
+        let unseen: Vec<_> =
+            together.iter().filter(|change| seen.insert((change.entity, &change.org_id, &change.id))).collect();
+        if !unseen.is_empty() {
+            updates.push(store::within_timeout(read_update(db, &unseen, load)).await?);
         }
     }
     Ok(updates)
 }
 
-async fn read_update(db: &mut Connection, change: Change, load: &impl Load) -> store::Result<Update> {
-    let Change { entity, org_id, id } = change;
-    Ok(match entity {
+fn is_in_library(entity: Entity) -> bool {
+    matches!(entity, Entity::Tool | Entity::Agent | Entity::Integration)
+}
+
+/// There are several changes only if they are all in one library.
+async fn read_update(db: &mut Connection, changes: &[&Change], load: &impl Load) -> store::Result<Update> {
+    let (org_id, id) = (changes[0].org_id.clone(), changes[0].id.clone());
+    Ok(match changes[0].entity {
         Entity::Org => accounts::org(db, &id).await?.map_or(Update::OrgGone(id), Update::Org),
         Entity::Key => accounts::key(db, &id).await?.map_or(Update::KeyGone(id), Update::Key),
-        Entity::Agent => Update::Agent { tool_ids: agents::tools(db, &org_id, &id).await?, org_id, id },
-        Entity::Tool => match tools::tool(db, &org_id, &id).await? {
-            Some(row) => Update::Tool(load.tool(row)),
-            None => Update::ToolGone { org_id, id },
-        },
-        Entity::Integration => match integrations::integration(db, &org_id, &id).await? {
-            Some(row) => Update::Integration(load.integration(row)),
-            None => Update::IntegrationGone { org_id, id },
-        },
         Entity::Grant => Update::Grant { org_id, id },
+        Entity::Tool | Entity::Agent | Entity::Integration => {
+            Update::Library { edits: read_edits(db, &org_id, changes, load).await?, org_id }
+        }
     })
+}
+
+async fn read_edits(
+    db: &mut Connection,
+    org_id: &str,
+    changes: &[&Change],
+    load: &impl Load,
+) -> store::Result<Vec<Edit>> {
+    let ids_of =
+        |entity| Vec::from_iter(changes.iter().filter(|change| change.entity == entity).map(|change| &*change.id));
+    let mut edits = Vec::new();
+    for id in ids_of(Entity::Integration) {
+        let row = integrations::integration(db, org_id, id).await?;
+        edits
+            .push(row.map_or_else(|| Edit::IntegrationGone(id.into()), |row| Edit::Integration(load.integration(row))));
+    }
+    for ids in ids_of(Entity::Tool).chunks(store::CHUNK) {
+        let found: Vec<_> = tools::with_ids(db, org_id, ids).await?.into_iter().map(|row| load.tool(row)).collect();
+        let gone = ids.iter().filter(|id| found.iter().all(|tool| tool.id() != **id));
+        edits.extend(gone.map(|id| Edit::ToolGone((*id).into())));
+        edits.extend(found.into_iter().map(Edit::Tool));
+    }
+    for ids in ids_of(Entity::Agent).chunks(store::CHUNK) {
+        let rows = agents::with_ids(db, org_id, ids).await?;
+        let mut found: HashMap<_, _> = rows.into_iter().map(|(_, id, tool_ids)| (id, tool_ids)).collect();
+        edits.extend(
+            ids.iter().map(|id| Edit::Agent { id: (*id).into(), tool_ids: found.remove(*id).unwrap_or_default() }),
+        );
+    }
+    Ok(edits)
 }
 
 async fn read_everything(db: &mut Connection, load: &impl Load) -> store::Result<Update> {

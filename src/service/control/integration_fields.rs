@@ -5,6 +5,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::auth_fields::{AuthFields, Earlier};
+use super::tool_fields::create_faults;
 use super::tool_rules;
 use crate::base::json::{present, quoted};
 use crate::dispatch::webhook::BaseUrl;
@@ -46,6 +47,17 @@ pub struct IntegrationFields {
 }
 
 impl IntegrationFields {
+    /// What keeps these fields from being a whole integration.
+    pub fn faults_as_create(&self) -> impl Iterator<Item = Refusal> {
+        create_faults([("name", self.name.is_some()), ("base_url", self.base_url.is_some())], self.expected_version)
+    }
+
+    /// Each URL that must pass the guard, after its field.
+    pub fn destinations(&self) -> Vec<(&'static str, &String)> {
+        let of_auth = self.auth.iter().flatten().flat_map(AuthFields::urls);
+        self.base_url.iter().map(|url| ("base_url", url)).chain(of_auth).collect()
+    }
+
     /// Lays these fields over `before`, checks what results, and seals it. If its grants end, it has a new grant set.
     pub fn apply(self, before: &IntegrationRecord, keyring: &Keyring) -> Result<IntegrationRecord, Refusal> {
         let Self { name, base_url, headers, auth, expected_version: _ } = self;

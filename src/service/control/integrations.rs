@@ -6,9 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::integration_fields::{IntegrationFields, origin_of};
-use super::tool_rules;
 use super::tools::check_destination;
-use crate::base::clock::{self, Millis};
+use super::{cursor, tool_rules};
+use crate::base::clock;
 use crate::base::json::quoted;
 use crate::infra::egress::Egress;
 use crate::infra::store::changes::Entity;
@@ -16,6 +16,7 @@ use crate::infra::store::{grants, integrations};
 use crate::model::integration::{IntegrationDefinition, IntegrationRecord, UnreadableIntegration};
 use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
+use crate::model::tool::Definition;
 use crate::model::tool::auth::Auth;
 use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::catalog::{Catalog, CatalogWrite, Integration, Org};
@@ -65,19 +66,13 @@ impl Integrations {
         cursor: Option<&str>,
         limit: u32,
     ) -> Result<IntegrationList, Refusal> {
-        let parse = |cursor| str::split_once(cursor, '.').and_then(|(at, id)| Some((at.parse::<Millis>().ok()?, id)));
-        let after = cursor.map(|cursor| parse(cursor).ok_or_else(Refusal::invalid_cursor)).transpose()?;
         let all = caller.org.integrations();
         let mut records: Vec<_> = all.iter().filter_map(|integration| integration.row.as_ref().ok()).collect();
-        records.retain(|record| after.is_none_or(|after| (record.created_at, &*record.id) < after));
-        records.sort_by(|a, b| (b.created_at, &b.id).cmp(&(a.created_at, &a.id)));
-        let (page, rest) = records.split_at(records.len().min(limit as usize));
+        let next_cursor =
+            cursor::keep_page(&mut records, cursor, limit as usize, |record| (record.created_at, &record.id))?;
         Ok(IntegrationList {
-            data: page.iter().copied().map(Into::into).collect(),
-            next_cursor: page
-                .last()
-                .filter(|_| !rest.is_empty())
-                .map(|last| format!("{}.{}", last.created_at, last.id)),
+            data: records.into_iter().map(Into::into).collect(),
+            next_cursor,
             unreadable: all.iter().filter_map(|integration| integration.row.as_ref().err().cloned()).collect(),
         })
     }
@@ -91,12 +86,7 @@ impl Integrations {
         caller: &Principal<CanWrite>,
         fields: IntegrationFields,
     ) -> Result<IntegrationInfo, Refusal> {
-        let required = |field| Refusal::invalid(field, "is required");
-        fields.name.as_ref().ok_or_else(|| required("name"))?;
-        fields.base_url.as_ref().ok_or_else(|| required("base_url"))?;
-        if fields.expected_version.is_some() {
-            return Err(Refusal::invalid("expected_version", "applies only to a patch"));
-        }
+        fields.faults_as_create().next().map_or(Ok(()), Err)?;
         let org = &caller.org;
         self.check_destinations(org, &fields).await?;
         let mut integration = self.applied(caller, fields, IntegrationRecord::new(&org.id)).await?;
@@ -139,7 +129,9 @@ impl Integrations {
                     return Err(Refusal::at(Code::Conflict, "expected_version", problem));
                 }
                 let after = applied.as_mut().map_err(|refusal| refusal.clone())?;
-                self.check_tools(org, before, &after.definition)?;
+                for tool in org.tools_of(&id) {
+                    check_suits_tool(&tool.record.definition, (&before.definition, &after.definition), &self.egress)?;
+                }
                 if after.grant_set != before.grant_set {
                     check_may_end_grants(write, &id, force).await?;
                 }
@@ -178,44 +170,44 @@ impl Integrations {
         fields: IntegrationFields,
         before: IntegrationRecord,
     ) -> Result<IntegrationRecord, Refusal> {
-        let shared_grant =
-            |record: &IntegrationRecord| record.definition.auth.as_ref()?.shared_grant().map(String::from);
-        let (keyring, shared_before) = (Arc::clone(&self.keyring), shared_grant(&before));
-        let after = caller.org.lane.heavy(move || fields.apply(&before, &keyring)).await?;
-        if shared_grant(&after).is_some_and(|named| Some(named) != shared_before) {
-            caller.check_may_use_grants()?;
-        }
-        Ok(after)
+        let (keyring, earlier) = (Arc::clone(&self.keyring), before.clone());
+        let after = caller.org.lane.heavy(move || fields.apply(&earlier, &keyring)).await?;
+        check_may_share_grant(caller, before.shared_grant(), after.shared_grant()).map(|()| after)
     }
 
     async fn check_destinations(&self, org: &Org, fields: &IntegrationFields) -> Result<(), Refusal> {
         self.keyring.sealing_key()?;
-        let of_auth = fields.auth.iter().flatten().flat_map(|auth| auth.urls());
-        for (field, url) in fields.base_url.iter().map(|url| ("base_url", url)).chain(of_auth).collect::<Vec<_>>() {
+        for (field, url) in fields.destinations() {
             check_destination(&self.egress, org, field, url).await?;
         }
         Ok(())
     }
+}
 
-    /// Each of its tools must be one that could be saved with the integration as it will be.
-    fn check_tools(&self, org: &Org, before: &IntegrationRecord, after: &IntegrationDefinition) -> Result<(), Refusal> {
-        let moves = origin_of(Some(&before.definition.base_url)) != origin_of(Some(&after.base_url));
-        let pins_headers = moves && self.egress.policy().pins_headers_to_origin();
-        for tool in org.tools_of(&before.id) {
-            let (name, Some(webhook)) = (&tool.record.definition.name, tool.record.definition.webhook()) else {
-                continue;
-            };
-            if pins_headers && !webhook.header_names.is_empty() {
-                let problem = format!("cannot move to another origin while the tool {name} has headers of its own");
-                return Err(Refusal::invalid("base_url", problem));
-            }
-            if let Err((field, refusal)) = tool_rules::check_joined(webhook, after) {
-                let fault = refusal.message.trim_end_matches('.');
-                return Err(Refusal::invalid(field, format!("does not suit the tool {name}, whose {fault}")));
-            }
-        }
-        Ok(())
+pub(super) fn check_may_share_grant(
+    caller: &Principal<CanWrite>,
+    before: Option<&str>,
+    after: Option<&str>,
+) -> Result<(), Refusal> {
+    if after.is_some() && after != before { caller.check_may_use_grants() } else { Ok(()) }
+}
+
+/// Each of its tools must be one that could be saved with the integration as it will be.
+pub(super) fn check_suits_tool(
+    tool: &Definition,
+    (before, after): (&IntegrationDefinition, &IntegrationDefinition),
+    egress: &Egress,
+) -> Result<(), Refusal> {
+    let (name, Some(webhook)) = (&tool.name, tool.webhook()) else { return Ok(()) };
+    let moves = || origin_of(Some(&before.base_url)) != origin_of(Some(&after.base_url));
+    if !webhook.header_names.is_empty() && egress.policy().pins_headers_to_origin() && moves() {
+        let problem = format!("cannot move to another origin while the tool {name} has headers of its own");
+        return Err(Refusal::invalid("base_url", problem));
     }
+    tool_rules::check_joined(webhook, after).map_err(|(field, refusal)| {
+        let fault = refusal.message.trim_end_matches('.');
+        Refusal::invalid(field, format!("does not suit the tool {name}, whose {fault}"))
+    })
 }
 
 async fn save(write: &mut CatalogWrite, org: &Org, integration: &mut IntegrationRecord) -> Result<(), Refusal> {
@@ -223,18 +215,17 @@ async fn save(write: &mut CatalogWrite, org: &Org, integration: &mut Integration
     if org.integration(name).is_some_and(|other| other.id() != integration.id) {
         return Err(Refusal::at(Code::Conflict, "name", format!("{} is taken by another integration", quoted(name))));
     }
-    if integration.version > 0 {
-        integration.updated_at = clock::now().max(integration.updated_at + 1);
-    }
-    integration.version += 1;
+    integration.raise_version();
     integrations::save(&mut write.db, integration).await?;
     write.touch(Entity::Integration, &org.id, &integration.id).await
 }
 
-async fn check_may_end_grants(write: &mut CatalogWrite, id: &str, force: bool) -> Result<(), Refusal> {
+pub(super) async fn check_may_end_grants(write: &mut CatalogWrite, id: &str, force: bool) -> Result<(), Refusal> {
     match grants::count_of_integration(&mut write.db, id).await? {
         count @ 1.. if !force => {
-            let message = format!("This would end the integration's grants, {count} in all; add ?force=true to go on.");
+            let message = format!(
+                "This would end the integration's grants, {count} in all; add ?force=true, or --force, to go on."
+            );
             Err(Refusal::new(Code::Conflict, message))
         }
         _ => Ok(()),

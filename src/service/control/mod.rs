@@ -4,11 +4,13 @@
 pub mod agents;
 mod auth_fields;
 pub mod consent;
+mod cursor;
 pub mod draft;
 pub mod grants;
 mod integration_fields;
 pub mod integrations;
 pub mod keys;
+pub mod library;
 pub mod limits;
 mod oauth_fields;
 pub mod orgs;
@@ -22,6 +24,6 @@ pub mod tools;
 
 pub use integration_fields::IntegrationFields;
 pub use tool_fields::ToolFields;
-pub use tool_info::{ToolInfo, ToolList, ToolWithSecret};
+pub use tool_info::{ToolInfo, ToolList, ToolQuery, ToolWithSecret};
 #[cfg(any(test, feature = "internals"))]
 pub use tool_rules::check_joined;

@@ -4,10 +4,11 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::auth_fields::AuthFields;
+use super::auth_fields::{AuthFields, Earlier};
 use super::tool_rules;
 use crate::base::bounded::{Number, Text};
 use crate::base::json::{Raw, present, quoted};
+use crate::infra::config::Limits;
 use crate::model::integration::IntegrationRecord;
 use crate::model::refusal::Refusal;
 use crate::model::schema::{Dialect, no_parameters};
@@ -142,6 +143,38 @@ pub struct NewSecrets {
 }
 
 impl ToolFields {
+    /// What keeps these fields from being a whole tool.
+    pub fn faults_as_create(&self) -> impl Iterator<Item = Refusal> {
+        let required =
+            [("name", self.name.is_some()), ("description", self.description.is_some()), ("kind", self.kind.is_some())];
+        create_faults(required, self.expected_version)
+    }
+
+    /// The checks against the platform's settings.
+    pub fn check_settings(&self, kind: KindName, limits: &Limits, keyring: &Keyring) -> Result<(), Refusal> {
+        let most = limits.result_max_bytes;
+        if let Some(bytes) = self.result_max_bytes.flatten().map(Number::get).filter(|bytes| *bytes as usize > most) {
+            let problem = format!("must be at most the platform's {most}, not {bytes}");
+            return Err(Refusal::invalid("result_max_bytes", problem));
+        }
+        match kind {
+            KindName::Webhook => Ok(keyring.sealing_key().map(drop)?),
+            KindName::App => Ok(()),
+        }
+    }
+
+    /// Each URL that these fields give `tool` and that must pass the guard, after its field.
+    pub fn destinations<'a>(&'a self, tool: &FlatDefinition) -> Vec<(&'static str, &'a str)> {
+        let url = self.url.iter().flatten().filter(|_| self.integration_of(tool).is_none());
+        let token_url = self.auth.iter().flatten().filter_map(AuthFields::token_url);
+        match tool.kind {
+            KindName::Webhook => {
+                url.map(|url| ("url", &**url)).chain(token_url.map(|url| ("auth.token_url", url))).collect()
+            }
+            KindName::App => Vec::new(),
+        }
+    }
+
     /// The schema and dialect that `tool` would have, if these fields change either.
     pub fn changed_schema(&self, tool: &FlatDefinition) -> Option<(Raw, Dialect)> {
         let given = |schema: &Option<Raw>| {
@@ -158,10 +191,12 @@ impl ToolFields {
     }
 
     /// Lays these fields over `tool`, and checks what results. `integration` is the one of [`Self::integration_of`].
+    /// With `earlier`, `auth` may leave out its secrets.
     pub fn apply(
         self,
         mut tool: FlatDefinition,
         integration: Option<&IntegrationRecord>,
+        earlier: Option<Earlier>,
     ) -> Result<(Definition, NewSecrets), Refusal> {
         if let Some(changed) = self.changed_schema(&tool) {
             (tool.parameters, tool.parameters_dialect) = changed;
@@ -233,7 +268,7 @@ impl ToolFields {
             if let Some(AuthType::Oauth2User | AuthType::UserToken) = auth.as_ref().map(|auth| auth.auth_type) {
                 return Err(Refusal::invalid("auth.type", "is for an integration only, since grants belong to one"));
             }
-            let (shown, secret) = auth.map(|auth| auth.split(None)).transpose()?.unzip();
+            let (shown, secret) = auth.map(|auth| auth.split(earlier)).transpose()?.unzip();
             (tool.auth, secrets.auth) = (shown.map(Box::new), Some(secret));
         }
         if let Some(headers) = &secrets.headers {
@@ -257,6 +292,16 @@ impl NewSecrets {
         }
         Ok(())
     }
+}
+
+/// Each required field comes with whether it was given.
+pub(super) fn create_faults<const N: usize>(
+    required: [(&'static str, bool); N],
+    expected_version: Option<i64>,
+) -> impl Iterator<Item = Refusal> {
+    let missing = required.into_iter().filter(|(_, is_given)| !is_given);
+    let misplaced = expected_version.map(|_| Refusal::invalid("expected_version", "applies only to a patch"));
+    missing.map(|(field, _)| Refusal::invalid(field, "is required")).chain(misplaced)
 }
 
 /// `None` if there are none.

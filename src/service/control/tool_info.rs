@@ -3,7 +3,9 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::cursor;
 use crate::base::clock::{Millis, rfc3339};
+use crate::model::refusal::Refusal;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::{ToolRecord, UnreadableTool};
 use crate::service::catalog::{Org, SharedId, ToolEntry};
@@ -11,10 +13,17 @@ use crate::service::catalog::{Org, SharedId, ToolEntry};
 /// A runtime lists an agent's tools for every conversation, so that list must not grow with the number of agents.
 const AGENTS_IN_AN_AGENTS_LIST: usize = 100;
 
-#[derive(Default, Serialize, ToSchema)]
+pub struct ToolQuery {
+    /// Words that a tool's name or description must all hold, in any letter case.
+    pub words: String,
+    /// A cursor and a limit. Without them, the list is one page.
+    pub page: Option<(Option<String>, u32)>,
+}
+
+#[derive(Serialize, ToSchema)]
 pub struct ToolList {
     data: Vec<ToolInfo>,
-    /// Always null: the list is one page.
+    /// Pass it as `cursor` for the next page; null on the last.
     next_cursor: Option<String>,
     /// Present only if this replica cannot read some tools, as when a newer release saved them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -57,31 +66,41 @@ pub struct ToolWithSecret {
 }
 
 impl ToolList {
-    pub(super) fn of_org(org: &Org, failure_window: Millis) -> Self {
-        Self::new(org.tools(), |tool| ToolInfo::new(org, tool, failure_window))
+    pub(super) fn of_org(org: &Org, query: &ToolQuery, failure_window: Millis) -> Result<Self, Refusal> {
+        let (tools, words) = (org.tools(), query.words.to_lowercase());
+        let matches = |name: &str, description: &str| {
+            let description = description.to_lowercase();
+            words.split_whitespace().all(|word| name.contains(word) || description.contains(word))
+        };
+        let mut records: Vec<_> = tools.iter().filter_map(ToolEntry::record).collect();
+        records.retain(|tool| matches(&tool.definition.name, &tool.definition.description));
+        let (cursor, limit) =
+            query.page.as_ref().map_or((None, usize::MAX), |(at, limit)| (at.as_deref(), *limit as usize));
+        let next_cursor = cursor::keep_page(&mut records, cursor, limit, |tool| (tool.created_at, &tool.id))?;
+        let data = records.into_iter().map(|tool| ToolInfo::new(org, tool, failure_window)).collect();
+        Ok(Self { data, next_cursor, unreadable: unreadable(&tools).filter(|tool| matches(&tool.name, "")).collect() })
     }
 
     pub(super) fn of_agent(org: &Org, agent_id: &str, failure_window: Millis) -> Self {
-        Self::new(org.agent_tools(agent_id), |tool| {
+        let info = |tool| {
             let mut info = ToolInfo::with_agents(org, tool, AGENTS_IN_AN_AGENTS_LIST, failure_window);
             // The ids are in order, so this keeps them so.
             if let Some(last) = info.agent_ids.last_mut().filter(|last| ***last < *agent_id) {
                 *last = agent_id.into();
             }
             info
-        })
+        };
+        let tools = org.agent_tools(agent_id);
+        let data = tools.iter().filter_map(ToolEntry::record).map(info).collect();
+        Self { data, next_cursor: None, unreadable: unreadable(&tools).collect() }
     }
+}
 
-    fn new(tools: Vec<ToolEntry>, info: impl Fn(&ToolRecord) -> ToolInfo) -> Self {
-        let mut list = Self::default();
-        for tool in tools {
-            match tool {
-                ToolEntry::Readable(tool) => list.data.push(info(&tool.record)),
-                ToolEntry::Unreadable(tool) => list.unreadable.push(UnreadableTool::clone(&tool)),
-            }
-        }
-        list
-    }
+fn unreadable(tools: &[ToolEntry]) -> impl Iterator<Item = UnreadableTool> {
+    tools.iter().filter_map(|tool| match tool {
+        ToolEntry::Readable(_) => None,
+        ToolEntry::Unreadable(tool) => Some(UnreadableTool::clone(tool)),
+    })
 }
 
 impl ToolInfo {

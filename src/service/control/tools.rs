@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::integration_fields::origin_of;
 use super::tool_fields::NewSecrets;
-use super::{ToolFields, ToolInfo, ToolList, ToolWithSecret, tool_rules};
+use super::{ToolFields, ToolInfo, ToolList, ToolQuery, ToolWithSecret, tool_rules};
 use crate::base::bounded::Number;
 use crate::base::clock::{self, Millis};
 use crate::base::json::quoted;
@@ -20,7 +20,7 @@ use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::stored::newer_field;
-use crate::model::tool::{Definition, KindName, SigningSecrets, ToolKind, ToolRecord};
+use crate::model::tool::{Definition, SigningSecrets, ToolKind, ToolRecord};
 use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::catalog::{Catalog, CatalogWrite, Compiled, Compiler, Org, Tool};
 
@@ -45,8 +45,8 @@ pub struct Rotation {
 }
 
 impl Tools {
-    pub fn list(&self, caller: &Principal<CanRead>) -> ToolList {
-        ToolList::of_org(&caller.org, self.failure_window)
+    pub fn list(&self, caller: &Principal<CanRead>, query: &ToolQuery) -> Result<ToolList, Refusal> {
+        ToolList::of_org(&caller.org, query, self.failure_window)
     }
 
     pub fn read(&self, caller: &Principal<CanRead>, id: &str) -> Result<ToolInfo, Refusal> {
@@ -54,20 +54,15 @@ impl Tools {
     }
 
     pub async fn create(&self, caller: &Principal<CanWrite>, fields: ToolFields) -> Result<ToolWithSecret, Refusal> {
-        let required = |field| Refusal::invalid(field, "is required");
-        fields.name.as_ref().ok_or_else(|| required("name"))?;
-        fields.description.as_ref().ok_or_else(|| required("description"))?;
-        let kind = fields.kind.ok_or_else(|| required("kind"))?;
-        if fields.expected_version.is_some() {
-            return Err(Refusal::invalid("expected_version", "applies only to a patch"));
-        }
+        fields.faults_as_create().next().map_or(Ok(()), Err)?;
+        let kind = fields.kind.expect("it is required");
         let (org, blank) = (&caller.org, FlatDefinition::blank(kind));
         let compiled = self.compile(org, &blank, &fields).await?;
         self.check_outside(org, &blank, &fields).await?;
         let (definition, secrets) = self.applied(org, Arc::new(fields), blank).await?;
         let mut tool = ToolRecord::new(&org.id, definition);
         secrets.seal_into(&mut tool, &self.keyring)?;
-        let secret = self.set_signing_secret(&mut tool, SigningSecrets::generate())?;
+        let secret = set_signing_secret(&mut tool, SigningSecrets::generate(), &self.keyring)?;
 
         let creating = self.catalog.write_for(org, async |write| {
             let limit = self.limits.org_tools;
@@ -87,6 +82,7 @@ impl Tools {
             return Err(Refusal::invalid("kind", "is fixed when a tool is created"));
         }
         self.check_outside(org, &known.record.definition.clone().into(), &fields).await?;
+        let id = &known.record.id.clone();
         drop(known);
         let fields = Arc::new(fields);
         let _patching = org.patching.lock().await;
@@ -112,13 +108,11 @@ impl Tools {
     /// This works on an unreadable tool too, so that its owner is not stuck with it after a rollback.
     pub async fn delete(&self, caller: &Principal<CanWrite>, id: &str) -> Result<(), Refusal> {
         let deleting = self.catalog.write_for(&caller.org, async |write| {
-            if !tools::delete(&mut write.db, &caller.org.id, id).await? {
-                return Err(Refusal::not_found("tool"));
-            }
-            write.touch(Entity::Tool, &caller.org.id, id).await
+            let id = id_of(&caller.org, id)?;
+            tools::delete(&mut write.db, &caller.org.id, &[&id]).await?;
+            write.touch(Entity::Tool, &caller.org.id, &id).await.map(|()| id)
         });
-        deleting.await?;
-        caller.audit("tool.delete", id);
+        caller.audit("tool.delete", &deleting.await?);
         Ok(())
     }
 
@@ -138,7 +132,8 @@ impl Tools {
                 (secrets.previous, secrets.previous_until) =
                     (Some(old.current), clock::now() + i64::from(overlap) * 1000);
             }
-            let secret = self.set_signing_secret(&mut tool, secrets)?.ok_or_else(|| webhook_only("given a secret"))?;
+            let secret =
+                set_signing_secret(&mut tool, secrets, &self.keyring)?.ok_or_else(|| webhook_only("given a secret"))?;
             save(write, &caller.org, &mut tool).await.map(|()| (tool, secret))
         });
         let (tool, secret) = rotating.await?;
@@ -180,7 +175,7 @@ impl Tools {
         self.check_move(org, &before, &fields)?;
         let applying = org.lane.heavy(move || {
             let integration = integration.as_ref().map(|integration| integration.record()).transpose()?;
-            Arc::unwrap_or_clone(fields).apply(before, integration)
+            Arc::unwrap_or_clone(fields).apply(before, integration, None)
         });
         applying.await
     }
@@ -197,26 +192,11 @@ impl Tools {
 
     /// The checks against the platform's settings and DNS.
     async fn check_outside(&self, org: &Org, tool: &FlatDefinition, fields: &ToolFields) -> Result<(), Refusal> {
-        let most = self.limits.result_max_bytes;
-        if let Some(bytes) = fields.result_max_bytes.flatten().map(Number::get).filter(|bytes| *bytes as usize > most) {
-            return Err(Refusal::invalid(
-                "result_max_bytes",
-                format!("must be at most the platform's {most}, not {bytes}"),
-            ));
+        fields.check_settings(tool.kind, &self.limits, &self.keyring)?;
+        for (field, url) in fields.destinations(tool) {
+            check_destination(&self.egress, org, field, url).await?;
         }
-        match tool.kind {
-            KindName::Webhook => {
-                self.keyring.sealing_key()?;
-                if let (Some(Some(url)), None) = (&fields.url, fields.integration_of(tool)) {
-                    check_destination(&self.egress, org, "url", url).await?;
-                }
-                if let Some(url) = fields.auth.iter().flatten().find_map(|auth| auth.token_url()) {
-                    check_destination(&self.egress, org, "auth.token_url", url).await?;
-                }
-                Ok(())
-            }
-            KindName::App => Ok(()),
-        }
+        Ok(())
     }
 
     /// Whoever may edit a tool could otherwise learn its sealed values by pointing it at their own server.
@@ -238,19 +218,9 @@ impl Tools {
             ("auth", tool.auth.is_some() && fields.auth.is_none()),
         ];
         match left_behind.iter().find(|(_, is_left)| *is_left && from.as_ref() != Some(&to)) {
-            Some((field, _)) => Err(Refusal::invalid(field, "must be sent again when url moves to another origin")),
+            Some((field, _)) => Err(left_behind_by_move(field)),
             None => Ok(()),
         }
-    }
-
-    /// Returns the secret to show, or `None` for a kind of tool whose calls are not signed.
-    fn set_signing_secret(&self, tool: &mut ToolRecord, secrets: SigningSecrets) -> Result<Option<String>, Refusal> {
-        match &mut tool.definition.kind {
-            ToolKind::Webhook(webhook) => webhook.secret_hint = Some(secrets.hint()),
-            ToolKind::App { .. } => return Ok(None),
-        }
-        tool.sealed_secret = Some(self.keyring.seal(tool.secret_place(), &secrets)?);
-        Ok(Some(secrets.current))
     }
 
     fn saved(
@@ -266,8 +236,8 @@ impl Tools {
     }
 }
 
-async fn stored(write: &mut CatalogWrite, org: &Org, id: &str) -> Result<ToolRecord, Refusal> {
-    readable(tools::tool(&mut write.db, &org.id, id).await?)
+async fn stored(write: &mut CatalogWrite, org: &Org, name_or_id: &str) -> Result<ToolRecord, Refusal> {
+    readable(tools::tool(&mut write.db, &org.id, &id_of(org, name_or_id)?).await?)
 }
 
 fn readable(row: Option<tools::ToolRow>) -> Result<ToolRecord, Refusal> {
@@ -287,26 +257,49 @@ async fn save(write: &mut CatalogWrite, org: &Org, tool: &mut ToolRecord) -> Res
     if let Some(field) = newer_field(&tool.definition)
         && first_release::is_connected(&mut write.db).await?
     {
-        let problem = "needs a newer release than one of the gateway's replicas runs; save it once the upgrade is done";
-        return Err(Refusal::at(Code::Conflict, field, problem));
+        return Err(needs_newer_release(field));
     }
-    if tool.version > 0 {
-        tool.updated_at = clock::now().max(tool.updated_at + 1);
-    }
-    tool.version += 1;
-    tools::save(&mut write.db, tool).await?;
+    tool.raise_version();
+    tools::save(&mut write.db, &[&(&*tool).into()]).await?;
     write.touch(Entity::Tool, &tool.org_id, &tool.id).await
 }
 
-fn unknown_integration(named: &str) -> Refusal {
+pub(super) fn needs_newer_release(field: &str) -> Refusal {
+    let problem = "needs a newer release than one of the gateway's replicas runs; save it once the upgrade is done";
+    Refusal::at(Code::Conflict, field, problem)
+}
+
+/// Returns the secret to show, or `None` for a kind of tool whose calls are not signed.
+pub(super) fn set_signing_secret(
+    tool: &mut ToolRecord,
+    secrets: SigningSecrets,
+    keyring: &Keyring,
+) -> Result<Option<String>, Refusal> {
+    match &mut tool.definition.kind {
+        ToolKind::Webhook(webhook) => webhook.secret_hint = Some(secrets.hint()),
+        ToolKind::App { .. } => return Ok(None),
+    }
+    tool.sealed_secret = Some(keyring.seal(tool.secret_place(), &secrets)?);
+    Ok(Some(secrets.current))
+}
+
+pub(super) fn unknown_integration(named: &str) -> Refusal {
     Refusal::invalid(
         "integration",
         format!("must be the name or id of an integration, and {} is neither", quoted(named)),
     )
 }
 
-pub(super) fn find(org: &Org, id: &str) -> Result<Arc<Tool>, Refusal> {
-    org.tool(id).ok_or_else(|| Refusal::not_found("tool"))?.readable().cloned()
+pub(super) fn find(org: &Org, name_or_id: &str) -> Result<Arc<Tool>, Refusal> {
+    org.tool_named(name_or_id).ok_or_else(|| Refusal::not_found("tool"))?.readable().cloned()
+}
+
+fn id_of(org: &Org, name_or_id: &str) -> Result<String, Refusal> {
+    org.tool_named(name_or_id).map(|tool| tool.id().to_owned()).ok_or_else(|| Refusal::not_found("tool"))
+}
+
+pub(super) fn left_behind_by_move(field: &str) -> Refusal {
+    Refusal::invalid(field, "must be sent again when url moves to another origin")
 }
 
 pub(super) fn webhook_only(action: &str) -> Refusal {

@@ -117,11 +117,11 @@ impl CallLog {
     pub async fn newest(
         &self,
         caller: &Principal<CanRead>,
-        tool_id: &str,
+        name_or_id: &str,
         limit: u32,
     ) -> Result<Vec<ToolCall>, Refusal> {
-        caller.org.tool(tool_id).ok_or_else(|| Refusal::not_found("tool"))?;
-        let filter = Filter { tool_id: Some(tool_id.to_owned()), ..Filter::default() };
+        let tool = caller.org.tool_named(name_or_id).ok_or_else(|| Refusal::not_found("tool"))?;
+        let filter = Filter { tool_id: Some(tool.id().to_owned()), ..Filter::default() };
         self.read(caller, filter, limit).await.map(|(calls, _)| calls)
     }
 
@@ -133,9 +133,7 @@ impl CallLog {
     ) -> Result<(Vec<ToolCall>, Option<String>), Refusal> {
         let given = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         // No row has the empty id, so a tool that does not exist matches none.
-        let id_of = |tool: String| {
-            caller.org.callable(&tool.to_ascii_lowercase(), None).map_or_else(String::new, |tool| tool.id().into())
-        };
+        let id_of = |tool: String| caller.org.tool_named(&tool).map_or_else(String::new, |tool| tool.id().into());
         let filter = Filter {
             tool_id: given(tool).map(id_of),
             session_id: RuntimeId::optional("session_id", given(session_id))?.map(|id| id.to_string()),

@@ -1,0 +1,98 @@
+//! A library as a file: the fields of a create, without secrets and without what is at its default.
+
+use std::collections::{BTreeMap, HashMap};
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::base::json::{self, Node, Raw};
+use crate::model::integration::IntegrationDefinition;
+use crate::model::refusal::Refusal;
+use crate::model::tool::flat::FlatDefinition;
+use crate::model::tool::{Definition, stored};
+use crate::service::catalog::{SharedId, Snapshot};
+use crate::service::control::{IntegrationFields, ToolFields};
+
+pub type Fields = IndexMap<String, Raw>;
+
+/// Each part is in the order of its names, so that the file changes only where the library does.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Library)]
+pub struct Exported {
+    #[schema(value_type = Vec<IntegrationFields>, required = false)]
+    integrations: Vec<Fields>,
+    #[schema(value_type = Vec<ToolFields>, required = false)]
+    tools: Vec<Fields>,
+    /// Each agent's id, with the names of its tools.
+    #[schema(value_type = HashMap<String, Vec<String>>, required = false)]
+    agents: BTreeMap<SharedId, Vec<SharedId>>,
+}
+
+impl Exported {
+    /// It fails on anything unreadable, since a file without that would delete it when applied with `prune`.
+    pub(super) fn of(library: &Snapshot) -> Result<Self, Refusal> {
+        let integrations = library.integrations.values().map(|entry| Ok(of_integration(&entry.record()?.definition)));
+        let tools =
+            library.tools.values().map(|entry| Ok(of_saved_tool(&entry.readable()?.record.definition, library)));
+        let names: HashMap<_, SharedId> = library.tools.values().map(|tool| (tool.id(), tool.name().into())).collect();
+        let named = |ids: &[SharedId]| ids.iter().filter_map(|id| names.get(&**id).cloned()).collect();
+        Ok(Self {
+            integrations: integrations.collect::<Result<_, Refusal>>()?,
+            tools: tools.collect::<Result<_, Refusal>>()?,
+            agents: library.agents.iter().map(|(id, tool_ids)| (id.clone(), named(tool_ids))).collect(),
+        })
+    }
+}
+
+pub fn of_integration(definition: &IntegrationDefinition) -> Fields {
+    let IntegrationDefinition { name, base_url, header_names: _, auth } = definition;
+    let auth = auth.as_ref().map(|auth| ("auth", without_blanks(&Raw::of(auth))));
+    let fields = [("name", Raw::of(name)), ("base_url", Raw::of(base_url))].into_iter().chain(auth);
+    fields.map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+pub fn of_saved_tool(definition: &Definition, library: &Snapshot) -> Fields {
+    let integration = definition.integration_id().and_then(|id| library.integration_with_id(id));
+    of_tool(definition, integration.map(|integration| integration.name()))
+}
+
+/// `integration` is the name of the tool's.
+pub fn of_tool(definition: &Definition, integration: Option<&str>) -> Fields {
+    let (integration, header_names) = (integration.map(str::to_owned), Vec::new());
+    let flat = FlatDefinition { integration, header_names, secret_hint: None, ..definition.clone().into() };
+    let mut fields = stored::fields_not_at_default(&flat, &["name", "description", "kind"]);
+    for (_, value) in fields.iter_mut().filter(|(name, _)| matches!(name.as_str(), "request" | "auth" | "annotations"))
+    {
+        *value = without_blanks(value);
+    }
+    // The schema is the longest, so it goes last.
+    fields.sort_by_key(|name, _| name == "parameters");
+    fields
+}
+
+/// Whether the file's `item` is what an export would hold in its place.
+pub fn is_as_exported(item: Node, exported: &Fields) -> bool {
+    let is_given = |(name, value): (&String, &Raw)| {
+        item.get(name).is_some_and(|given| json::is_same(given, value.document().root()))
+    };
+    item.members().count() == exported.len() && exported.iter().all(is_given)
+}
+
+/// The names of those that differ.
+pub fn changed_fields(before: &Fields, after: &Fields) -> Vec<String> {
+    let differs = |name: &&String| match (before.get(*name), after.get(*name)) {
+        (Some(before), Some(after)) => !json::is_same(before.document().root(), after.document().root()),
+        _ => true,
+    };
+    let removed = before.keys().filter(|name| !after.contains_key(*name));
+    after.keys().filter(differs).chain(removed).cloned().collect()
+}
+
+/// In these objects, a member that is null or empty means the same as an absent one.
+fn without_blanks(object: &Raw) -> Raw {
+    let is_blank = |name: &str, value: &str| matches!((name, value), (_, "null" | "{}") | ("encoding", "\"json\""));
+    let document = object.document();
+    let kept = document.root().entries().filter(|(name, value)| !is_blank(name, value.text()));
+    Raw::of(&IndexMap::<_, Raw>::from_iter(kept.map(|(name, value)| (name, value.into()))))
+}
