@@ -87,6 +87,13 @@ def copy_store(store: Path, to: Path) -> Path:
     return to
 
 
+def find_binary(binary: Path | None = None) -> Path:
+    binary = (binary or Path(os.environ.get("TOOLGATE_BIN", _RELEASE_BINARY))).resolve()
+    if not binary.is_file():
+        raise BenchError(f"{binary} is missing: run `cargo build --release`, or set TOOLGATE_BIN")
+    return binary
+
+
 def start_gateway(
     rig: Rig,
     origin: Origin,
@@ -101,9 +108,7 @@ def start_gateway(
 
     `under` is a command that replaces itself with the gateway, such as prlimit.
     """
-    binary = (binary or Path(os.environ.get("TOOLGATE_BIN", _RELEASE_BINARY))).resolve()
-    if not binary.is_file():
-        raise BenchError(f"{binary} is missing: run `cargo build --release`, or set TOOLGATE_BIN")
+    binary = find_binary(binary)
     # Never asked, but being ours it keeps any lookup on this machine.
     nameserver = rig.cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     nameserver.bind(("127.0.0.1", 0))

@@ -29,7 +29,6 @@ def settings():
     return {
         "limits.api_requests_per_minute": 0,
         "limits.tests_per_minute": 10_000,
-        "limits.org_tools": 1000,
         "background.retry_schedule_secs": [],
     }
 
@@ -72,6 +71,8 @@ def seed(gateway, origin):
         f"PUT {grant}": {"access_token": "a"},
         f"POST {grant}/authorize": back,
         f"POST {grant}/exchange": {"code": "a", "state": state},
+        "PUT /v1/library": {"agents": {"kept": ["kept"]}},
+        "POST /v1/import/openapi": {"openapi": "3.1.0", "paths": {"/orders": {"get": {}}}},
         "PUT /v1/agents/{agent_id}/tools": {"tool_ids": tools[:1]},
     }
     named = dict.fromkeys(["agents", "calls", "integrations", "sessions"], names)

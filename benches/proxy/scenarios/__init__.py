@@ -12,6 +12,7 @@ from scenarios import (
     grants,
     grpc,
     idle,
+    importing,
     isolation,
     jobs,
     large_answer,
@@ -44,5 +45,6 @@ SCENARIOS: dict[str, Scenario] = {
     **DEFAULT_SCENARIOS,
     "soak": soak.run,
     "baseline": baseline.run,
+    "import": importing.run,
     "neighbours": neighbours.run,
 }

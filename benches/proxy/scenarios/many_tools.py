@@ -14,7 +14,6 @@ from report import Table
 from rig import Rig
 from workload import CONNECTIONS, SMALL_CALLS, answer_body, call_body, org_id, tool_name
 
-# The default of `limits.org_tools`.
 TOOLS_EACH = 100
 SOME, MANY = 10_000, 100_000
 # Some five random calls for each tool leave under 1% of them uncalled.

@@ -44,7 +44,7 @@ pub async fn apply_library(
 /// The body is the document itself: Swagger 2.0, or OpenAPI 3.0 or 3.1, as JSON or YAML of up to 32 MiB. The answer is a
 /// library file with `${NAME}` where a secret belongs. Nothing is saved. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/import/openapi", tag = "Library",
-    request_body(content((Object = "application/json"), (String = "application/yaml"))),
+    request_body(content = Object, description = "YAML is taken too."),
     params(("integration" = String, Query, description = "The name to give the integration."),
         ("only" = Option<Vec<String>>, Query, description = "Globs for a tool's name, or an operation's id or path."),
         ("tag" = Option<Vec<String>>, Query),

@@ -7,7 +7,7 @@ use super::names::argument_names;
 use super::options::Options;
 use super::parameters::{Input, Place, Writing};
 use super::schema::{Argument, Merged, Null};
-use super::security::SignIn;
+use super::sign_in::SignIn;
 use crate::base::json::Raw;
 use crate::dispatch::webhook::TakenNames;
 use crate::model::tool::request_map::{Encoding, Method, RequestMap};

@@ -3,18 +3,18 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::document::{Api, Object, Skip};
+use super::document::{Api, Skip};
 use super::operations::Operation;
 use super::options::Options;
 use super::parameters;
-use super::security::{Needs, Schemes, SignIn};
+use super::schemes::Schemes;
+use super::servers::{absolute, server_of};
+use super::sign_in::{Needs, SignIn};
 use crate::dispatch::webhook::BaseUrl;
 use crate::infra::config::is_own_variable;
-use crate::infra::egress::MAX_URL_CHARS;
 use crate::model::integration::IntegrationRecord;
 
 const MAX_HOSTS: usize = 200;
-const MAX_VARIABLE_BYTES: usize = 256;
 /// Tools are checked against this while `base_url` is still to be filled in.
 const STAND_IN_URL: &str = "https://stand-in.invalid";
 
@@ -81,53 +81,6 @@ impl<'a, 'b> Hosts<'a, 'b> {
         };
         self.hosts.into_iter().map(integration).collect()
     }
-}
-
-/// The first of `levels` that names servers decides, and else the document. The URL may be relative, or empty.
-pub fn server_of<'a>(api: &Api<'a>, levels: &[&Object<'a>]) -> Result<String, Skip> {
-    for level in levels.iter().copied().chain([&api.top]) {
-        let urls = api.list(level.get("servers"))?.into_iter().map(|server| filled_in(api, &api.object(Some(server))?));
-        let urls: Vec<_> = urls.filter_map(Result::transpose).collect::<Result<_, _>>()?;
-        if let Some(url) = urls.iter().find(|url| url.starts_with("https://")).or(urls.first()) {
-            return Ok(tidied(url));
-        }
-    }
-    let [host, path] = ["host", "basePath"].map(|key| api.top.text(key).unwrap_or_default());
-    api.charge((host.len() + path.len()) / 8)?;
-    let (host, path) = (host.trim().trim_end_matches('/'), path.trim().trim_start_matches('/'));
-    let schemes = api.texts(api.top.get("schemes"))?;
-    let is_plain = !schemes.is_empty() && schemes.iter().all(|scheme| !scheme.eq_ignore_ascii_case("https"));
-    Ok(tidied(&match host {
-        "" => format!("/{path}"),
-        _ if host.contains("://") => format!("{host}/{path}"),
-        _ => format!("{}://{host}/{path}", if is_plain { "http" } else { "https" }),
-    }))
-}
-
-/// `url`, which the document may give relative to `base`. It stays as it is while `base` is unknown.
-pub fn absolute(url: &str, base: &str) -> String {
-    match url::Url::parse(&format!("{base}/")).and_then(|base| base.join(url)) {
-        Ok(joined) if !url.contains("://") => joined.as_str().trim_end_matches('/').to_owned(),
-        _ => url.to_owned(),
-    }
-}
-
-/// Each variable takes its default, or else its first choice. One that has neither stays, to be filled in.
-fn filled_in<'a>(api: &Api<'a>, server: &Object<'a>) -> Result<Option<String>, Skip> {
-    let Some(mut url) = server.text("url").map(|url| url.trim().to_owned()) else { return Ok(None) };
-    for (name, variable) in api.object(server.get("variables"))?.0 {
-        let variable = api.object(Some(variable))?;
-        let value = variable.text("default").or(api.texts(variable.get("enum"))?.into_iter().next());
-        api.charge(url.len() / 8)?;
-        if let Some(value) = value.filter(|value| value.len() <= MAX_VARIABLE_BYTES && url.len() <= MAX_URL_CHARS) {
-            url = url.replace(&format!("{{{name}}}"), &value);
-        }
-    }
-    Ok(Some(if url.starts_with("//") { format!("https:{url}") } else { url }))
-}
-
-fn tidied(url: &str) -> String {
-    if url.len() > MAX_URL_CHARS { String::new() } else { url.trim_end_matches('/').to_owned() }
 }
 
 fn integration_name(given: &str, server: usize) -> String {

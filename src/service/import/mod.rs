@@ -13,8 +13,11 @@ mod operations;
 mod options;
 mod parameters;
 mod schema;
-mod security;
+mod schemes;
+mod servers;
+mod sign_in;
 mod tool;
+mod url;
 
 use std::collections::HashSet;
 

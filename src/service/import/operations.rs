@@ -6,9 +6,9 @@ use std::rc::Rc;
 use indexmap::IndexSet;
 
 use super::document::{Api, Object, Skip, shortened};
-use super::hosts::server_of;
 use super::names::ToolNames;
 use super::options::Options;
+use super::servers::server_of;
 use super::{Skipped, invalid};
 use crate::base::json::{Kind, Node, quoted};
 use crate::model::refusal::Refusal;

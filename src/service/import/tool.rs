@@ -8,11 +8,10 @@ use super::document::{Api, Object, Skip, shortened};
 use super::hosts::Integration;
 use super::operations::Operation;
 use super::options::Options;
-use super::parameters::{self, Input, MAX_INPUTS, Place, Writing};
+use super::parameters::{self, Input, MAX_INPUTS, Place};
 use super::schema::{self, Patterns};
-use crate::base::json::{Raw, quoted};
-use crate::dispatch::webhook::placeholders;
-use crate::infra::egress::MAX_URL_CHARS;
+use super::url::Url;
+use crate::base::json::Raw;
 use crate::model::schema::Dialect;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::headers::{self, MAX_HEADERS, Sending};
@@ -39,13 +38,6 @@ pub struct Made {
     pub note: Option<String>,
 }
 
-/// A tool's `url`.
-struct Url {
-    text: String,
-    /// The names in its own query.
-    query_names: Vec<String>,
-}
-
 impl<'a> Maker<'a, '_> {
     pub fn make(&self, operation: &Operation<'a>) -> Result<Made, Skip> {
         let unsendable =
@@ -56,7 +48,7 @@ impl<'a> Maker<'a, '_> {
         let (in_body, mut declared): (Vec<_>, Vec<_>) =
             declared.into_iter().partition(|input| input.place == Place::Body);
         let body = self.body(method, &fields, in_body)?;
-        let url = self.url(operation, &mut declared)?;
+        let url = Url::of(operation, &mut declared)?;
         let mut left_out = Vec::new();
         let parameters = self.sendable(declared, &url, &mut left_out)?;
         let (mapping, schema) = self.arguments(method, &url, parameters, body.as_ref(), &mut left_out)?;
@@ -85,7 +77,7 @@ impl<'a> Maker<'a, '_> {
         let (definition, _) = checked.map_err(|refusal| Skip(format!("As a tool, its {}", refusal.message)))?;
         let mut fields = exported_tool(&definition, Some(&self.integration.record.definition.name));
         if let Some(headers) = headers {
-            fields.shift_insert(fields.len() - 1, "headers".to_owned(), Raw::of(&headers));
+            fields.shift_insert(fields.len() - 2, "headers".to_owned(), Raw::of(&headers));
         }
         let note =
             (!left_out.is_empty()).then(|| format!("The tool {} leaves out {}.", operation.name, left_out.join("; ")));
@@ -106,46 +98,6 @@ impl<'a> Maker<'a, '_> {
             true => Err(Skip("It needs a body, and a GET has none.".into())),
             false => Ok(None),
         }
-    }
-
-    /// Leaves in `declared` one path parameter for each placeholder, under a name that a placeholder may have.
-    fn url(&self, operation: &Operation<'a>, declared: &mut Vec<Input<'a>>) -> Result<Url, Skip> {
-        let written = Some(operation.path).filter(|key| key.text().len() <= MAX_URL_CHARS).and_then(|key| key.as_str());
-        let written =
-            written.ok_or_else(|| Skip(format!("Its path is not a text of at most {MAX_URL_CHARS} bytes.")))?;
-        // Documents tell two operations on one path apart by a fragment, or by a query.
-        let written = written.trim().split('#').next().unwrap_or_default();
-        let (mut rest, query) = written.split_once('?').unwrap_or((written, ""));
-        let in_path: Vec<_> = declared.extract_if(.., |input| input.place == Place::Path).collect();
-        let (mut text, mut used) = (String::from(if rest.starts_with('/') { "" } else { "/" }), IndexMap::new());
-        while let Some((before, (name, after))) =
-            rest.split_once('{').and_then(|(before, open)| Some((before, open.split_once('}')?)))
-        {
-            let bare = name.split('=').next().unwrap_or(name).trim_matches(['+', '*', ' ']);
-            let known =
-                in_path.iter().find(|input| input.name == name).or(in_path.iter().find(|input| input.name == bare));
-            let mut input = known.cloned().map_or_else(|| Input::new(Place::Path, bare, true, Vec::new()), Ok)?;
-            let start = match input.writing {
-                Writing::Label => ".".to_owned(),
-                Writing::Matrix => format!(";{}=", input.name),
-                _ => String::new(),
-            };
-            if placeholders(&format!("{{{}}}", input.name)).next() != Some(&input.name) {
-                input.name = bare.replace(|symbol: char| !symbol.is_alphanumeric(), "_");
-            }
-            text.extend([before, &start, "{", &input.name, "}"]);
-            if used.insert(input.name.clone(), (name, input)).is_some_and(|(other, _)| other != name) {
-                return Err(Skip(format!("Its placeholder {} cannot be told from another.", quoted(name))));
-            }
-            rest = after;
-        }
-        text += rest;
-        declared.splice(..0, used.into_values().map(|(_, input)| Input { is_parameter: true, ..input }));
-
-        let fixed: Vec<_> = query.split('&').filter(|pair| !pair.is_empty() && !pair.contains('{')).collect();
-        let query = fixed.join("&");
-        let query_names = url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name.into_owned()).collect();
-        Ok(Url { text: if query.is_empty() { text } else { format!("{text}?{query}") }, query_names })
     }
 
     /// Without credentials, and without what the gateway sends itself. What cannot be sent is added to `left_out`, or

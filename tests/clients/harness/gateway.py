@@ -71,6 +71,11 @@ class Gateway:
     def call(self, tool: str, **fields: object) -> Any:
         return self.request("POST", "/v1/calls", {"tool": tool, **fields})
 
+    def command(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> str:
+        """Runs one of the commands that talk to a gateway, and gives what it printed."""
+        own = {"TOOLGATE_URL": f"http://{self.api}", "TOOLGATE_KEY": self.key}
+        return run_command(*arguments, env={**own, **(env or {})})
+
     def metric(self, series: str) -> float:
         """`series` is the name and the labels, as /metrics writes them."""
         lines = fetch(self.ops, "/metrics").splitlines()
@@ -82,6 +87,13 @@ def find_binary() -> Path:
     if not binary.is_file():
         raise FileNotFoundError(f"{binary} is missing: run `cargo build`, or set TOOLGATE_BIN")
     return binary
+
+
+def run_command(*arguments: str | Path, env: Mapping[str, str] | None = None) -> str:
+    command = [find_binary(), *arguments]
+    run = subprocess.run(command, env=env or {}, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, f"{arguments} gave {run.returncode}: {run.stderr[-3000:]}"
+    return run.stdout
 
 
 @contextmanager

@@ -59,6 +59,8 @@ def run_origin(ca: trustme.CA) -> Iterator[Origin]:
 def _handler_for(origin: Origin) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
+        # Otherwise each answer's body waits 40 ms for its head to be acknowledged.
+        disable_nagle_algorithm = True
 
         def record_and_answer(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

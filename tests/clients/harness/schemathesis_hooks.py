@@ -26,6 +26,10 @@ def before_call(context: HookContext, case: Case[Any], kwargs: dict[str, object]
         case.query.pop("session_id", None)
     if draw % 8 == 0 and case.media_type and case.operation.label in _SEEDED["bodies"]:
         case.body = _SEEDED["bodies"][case.operation.label]
+    # Pruning would delete what is kept.
+    case.query.pop("prune", None)
+    if steer and "/import/" in case.path:
+        case.query = {"integration": "made"}
 
     for name, value in case.path_parameters.items():
         kept, spare = _SEEDED["ids"][case.path.split("/")[2]]

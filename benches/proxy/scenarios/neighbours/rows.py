@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from scenarios.neighbours import cpu, memory, schemas, store
+from scenarios.neighbours import cpu, libraries, memory, schemas, store
 from scenarios.neighbours.neighbour import Neighbour
 
 
@@ -36,4 +36,8 @@ ROWS = {
     "mcp-lists": Row(memory.mcp_lists),
     "control-bodies": Row(memory.control_bodies),
     "large-jobs": Row(store.large_jobs),
+    "libraries": Row(libraries.usual_tools),
+    "large-libraries": Row(libraries.largest_tools),
+    "library-agents": Row(libraries.most_agents),
+    "imports": Row(libraries.imports),
 }

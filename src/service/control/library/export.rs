@@ -66,8 +66,14 @@ pub fn of_tool(definition: &Definition, integration: Option<&str>) -> Fields {
     {
         *value = without_blanks(value);
     }
-    // The schema is the longest, so it goes last.
-    fields.sort_by_key(|name, _| name == "parameters");
+    // A reader wants to know first where a tool goes, and the schema is the longest.
+    fields.sort_by_key(|name, _| match name.as_str() {
+        "name" | "description" | "kind" | "integration" => 0,
+        "url" | "request" => 1,
+        "parameters_dialect" => 3,
+        "parameters" => 4,
+        _ => 2,
+    });
     fields
 }
 

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
+use super::discriminator::tag_of;
 use super::merged::{ALTERNATIVES, Choice, Merged};
 use super::simplify::{DEFS, fit_to_place, or_null, simplify};
 use super::{Argument, Detail, MAX_BYTES, Null, Patterns, Shape, keywords};
@@ -125,17 +126,7 @@ impl<'a, 'b> Converter<'a, 'b> {
 
     /// A mapping cannot join a list in a path or a header, so the model does.
     fn joined(&mut self, list: &Merged<'a>, delimiter: char) -> Result<(Schema, Option<String>), Stop> {
-        let item = Merged::of(self.api, list.all("items"))?;
-        let values = keywords::allowed_values(self.api, &item)?.unwrap_or_default();
-        let values: Vec<_> =
-            values.iter().map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into)).collect();
-        let is_literal =
-            |value: &String| value.chars().all(|symbol| symbol.is_alphanumeric() || "_-=:/".contains(symbol));
-        let one = match values.is_empty() {
-            true => item.is("integer").then(|| "-?[0-9]+".to_owned()),
-            false => values.iter().all(is_literal).then(|| format!("({})", values.join("|"))),
-        };
-        let pattern = one.map(|one| format!("^{one}([{delimiter}]{one})*$"));
+        let pattern = keywords::joined_pattern(self.api, list, delimiter)?;
         let mut schema = Schema::from_iter([("type".into(), json!("string"))]);
         self.add_pattern(&mut schema, pattern.as_deref().filter(|_| self.detail.depth.is_some()))?;
         Ok((schema, Some(format!("One or more values, joined by {delimiter:?}."))))
@@ -158,7 +149,7 @@ impl<'a, 'b> Converter<'a, 'b> {
     /// All but the description.
     fn unannotated(&mut self, merged: Merged<'a>, mut at: At<'b>, may_be_null: bool) -> Result<Schema, Stop> {
         self.count(8)?;
-        let is_nullable = may_be_null && (merged.says("nullable") || merged.says("x-nullable"));
+        let is_nullable = may_be_null && merged.is_nullable;
         at.nesting += if is_nullable { 2 } else { 0 };
         let default = keywords::default_value(&merged).map(|value| ("default".into(), value));
         let deprecated = merged.says("deprecated").then(|| ("deprecated".into(), json!(true)));
@@ -323,7 +314,7 @@ impl<'a, 'b> Converter<'a, 'b> {
         }
         let mut branches = Vec::new();
         for branch in declared {
-            branches.push(match self.tag_of(merged, branch)?.filter(|_| self.detail.depth > Some(at.depth)) {
+            branches.push(match tag_of(self.api, merged, branch)?.filter(|_| self.detail.depth > Some(at.depth)) {
                 Some((property, values)) => {
                     self.count(json::encoded_len(&(&property, &values)))?;
                     let inner = self.subschema(&[branch], At { nesting: at.nesting + 2, ..at })?;
@@ -333,26 +324,6 @@ impl<'a, 'b> Converter<'a, 'b> {
             });
         }
         Ok(Some(branches).filter(|branches| !branches.is_empty()))
-    }
-
-    /// The discriminator's property and the values that its mapping gives this branch, unless the branch names them itself.
-    fn tag_of(&self, merged: &Merged<'a>, branch: Node<'a>) -> Result<Option<(String, Vec<String>)>, Skip> {
-        let discriminator = self.api.object(merged.first("discriminator"))?;
-        let Some(property) = discriminator.text("propertyName") else { return Ok(None) };
-        let Some(reference) = self.api.object(Some(branch))?.text("$ref") else { return Ok(None) };
-        let names_it = |target: &str| target == reference || reference.rsplit('/').next() == Some(target);
-        let mapping = self.api.object(discriminator.get("mapping"))?.0.into_iter();
-        let values: Vec<_> = mapping
-            .filter(|(_, target)| target.as_str().is_some_and(|target| names_it(&target)))
-            .map(|(value, _)| value.into())
-            .collect();
-        let declared =
-            Merged::of(self.api, &[branch])?.properties(self.api)?.swap_remove(&property).unwrap_or_default();
-        let own = Merged::of(self.api, &declared)?;
-        let is_told = own.is_read_only()
-            || own.has("const")
-            || keywords::allowed_values(self.api, &own)?.is_some_and(|own| own.len() <= values.len());
-        Ok((!values.is_empty() && !is_told).then(|| (property.into(), values)))
     }
 
     fn add_pattern(&mut self, schema: &mut Schema, pattern: Option<&str>) -> Result<(), Stop> {

@@ -67,6 +67,19 @@ pub fn allowed_values<'a>(api: &Api<'a>, schema: &Merged<'a>) -> Result<Option<V
     Ok(allowed.filter(|values| !values.is_empty()).map(Vec::from_iter))
 }
 
+/// For the items of `list` as one string, if they are integers or plain words from a set.
+pub fn joined_pattern<'a>(api: &Api<'a>, list: &Merged<'a>, delimiter: char) -> Result<Option<String>, Skip> {
+    let item = Merged::of(api, list.all("items"))?;
+    let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    let values: Vec<_> = allowed_values(api, &item)?.iter().flatten().map(as_text).collect();
+    let is_literal = |value: &String| value.chars().all(|symbol| symbol.is_alphanumeric() || "_-=:/".contains(symbol));
+    let one = match values.is_empty() {
+        true => item.is("integer").then(|| "-?[0-9]+".to_owned()),
+        false => values.iter().all(is_literal).then(|| format!("({})", values.join("|"))),
+    };
+    Ok(one.map(|one| format!("^{one}([{delimiter}]{one})*$")))
+}
+
 pub fn default_value(schema: &Merged) -> Option<Value> {
     let value = schema
         .first("default")

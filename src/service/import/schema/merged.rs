@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::base::json::{Kind, Node};
-use crate::service::import::document::{Api, Skip, text_of};
+use crate::service::import::document::{Api, Object, Skip, text_of};
 
 pub(super) const ALTERNATIVES: [&str; 2] = ["oneOf", "anyOf"];
 const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "array", "object", "null"];
@@ -43,6 +43,8 @@ pub struct Merged<'a> {
     pub(super) types: Option<Vec<&'static str>>,
     /// A part is the schema `false`.
     pub(super) is_impossible: bool,
+    /// It takes null, whatever its types say.
+    pub(super) is_nullable: bool,
 }
 
 /// A `oneOf` or an `anyOf` whose branches only require properties.
@@ -55,7 +57,8 @@ pub struct Choice {
 impl<'a> Merged<'a> {
     pub fn of(api: &Api<'a>, schemas: &[Node<'a>]) -> Result<Self, Skip> {
         let (keywords, parts, identity) = (HashMap::default(), HashSet::new(), Vec::new());
-        let mut merged = Self { keywords, parts, identity, reference: None, types: None, is_impossible: false };
+        let mut merged =
+            Self { keywords, parts, identity, reference: None, types: None, is_impossible: false, is_nullable: false };
         let mut unread: Vec<_> = schemas.iter().rev().copied().collect();
         api.charge(unread.len())?;
         while let Some(part) = unread.pop() {
@@ -63,7 +66,12 @@ impl<'a> Merged<'a> {
                 continue;
             }
             merged.is_impossible |= part.text() == "false";
-            let object = api.object(Some(part))?;
+            let mut object = api.object(Some(part))?;
+            if let Some(only) = take_only_branch_but_null(api, &mut object)? {
+                merged.is_nullable = true;
+                unread.push(only);
+            }
+            merged.is_nullable |= ["nullable", "x-nullable"].iter().any(|keyword| object.flag(keyword) == Some(true));
             unread.extend(api.list(object.get("allOf"))?.into_iter().rev());
             if let Some(reference) = object.get("$ref").and_then(Node::as_str) {
                 let target = api.target(&reference)?;
@@ -235,4 +243,19 @@ impl<'a> Merged<'a> {
         }
         Ok(common.filter(|types| !types.is_empty()))
     }
+}
+
+/// Generators write an optional value as "this or null", which is read here as this one schema.
+fn take_only_branch_but_null<'a>(api: &Api<'a>, schema: &mut Object<'a>) -> Result<Option<Node<'a>>, Skip> {
+    let is_null = |branch| api.object(Some(branch)).map(|branch| branch.word("type") == "null");
+    for keyword in ALTERNATIVES {
+        let only = match api.list(schema.get(keyword))?[..] {
+            [only, other] if is_null(other)? => only,
+            [other, only] if is_null(other)? => only,
+            _ => continue,
+        };
+        schema.0.swap_remove(keyword);
+        return Ok(Some(only));
+    }
+    Ok(None)
 }

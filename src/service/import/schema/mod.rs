@@ -4,6 +4,7 @@
 //! so its cost does not depend on how far the document's references could expand.
 
 mod convert;
+mod discriminator;
 mod keywords;
 mod merged;
 mod patterns;
