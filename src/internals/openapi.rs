@@ -37,7 +37,7 @@ fn check_tools(imported: &Imported) {
         let fields: ToolFields = json::decode(json::to_string(tool).as_bytes()).expect("it has a create's fields");
         assert_eq!(fields.faults_as_create().count(), 0);
         assert!(names.insert(tool["name"].text()), "names are unique");
-        assert!(fields.headers.iter().flatten().flatten().all(|(_, value)| !value.contains('$')));
+        assert!(fields.headers.is_none() && fields.auth.is_none(), "it has no place for a variable");
         let blank = FlatDefinition::blank(KindName::Webhook);
         let (schema, dialect) = fields.changed_schema(&blank).expect("it has a schema");
         assert!(schema.text().len() <= 16 << 10);

@@ -1,6 +1,6 @@
 """Real APIs' documents import, apply, and give requests that openapi-core accepts.
 
-`.ci/run` calls every fifth tool. `.ci/extended every_operation` calls them all, and prints the shares.
+`.ci/run` calls every fifth tool. `.ci/extended every_operation` calls them all.
 """
 
 import json
@@ -93,9 +93,8 @@ def test_a_document_becomes_tools_whose_requests_it_accepts(name, gateway, origi
     explained = {tool for names in NOT_ACCEPTED[name].values() for tool in names.split()}
     assert {tool: found for tool, found in faults.items() if tool not in explained} == {}
     assert set(faults) == explained & {tool["name"] for _, tool in called}
-    print(
-        f"\n{name}: {len(tools)} of {len(operations)} imported, {len(called) - len(faults)} of {len(called)} accepted"
-    )
+    print(f"{name}: {len(tools)} of {len(operations)} operations imported,")
+    print(f"and {len(called) - len(faults)} of {len(called)} tools accepted")
 
 
 def apply_at(origin, gateway, library, folder):

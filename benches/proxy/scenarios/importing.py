@@ -28,7 +28,8 @@ def run(rig: Rig, _starters: Sequence[Starter], _seconds: float) -> Iterator[Tab
         raise BenchError(f"this needs documents in {folder}, and `.ci/run lint_python` run once")
     rows = []
     for document in documents:
-        ours = [find_binary(), "import", "openapi", document, "--integration", "api", "--json"]
+        ours: list[str | Path] = [find_binary(), "import", "openapi", document]
+        ours += ["--integration", "api", "--json"]
         pairs = zip(_measure(rig, ours), _measure(rig, [_PYTHON, _PEER, document]), strict=True)
         rows.append([document.stem, *(f"{own} / {peer}" for own, peer in pairs)])
     yield Table(

@@ -5,7 +5,7 @@
 mod read;
 mod write;
 
-pub use read::{ReadError, to_json};
+pub use read::{ReadError, to_json, to_json_lossy};
 pub use write::from_json;
 
 #[cfg(test)]
@@ -46,6 +46,7 @@ mod tests {
         assert!(fault("? [a]\n: b").contains("key"));
         assert!(fault(&"- ".repeat(200)).contains("nested"));
         assert_eq!(to_json(b"a: 1\nb: \xff").unwrap_err().to_string(), "line 2: it is not UTF-8 text");
+        assert_eq!(to_json_lossy(b"a: it\xc2\x92s \xff").unwrap(), "{\"a\":\"it s \u{fffd}\"}");
         let bomb = (0..40).map(|level| format!("a{0}: &a{0} [*a{level}, *a{level}]\n", level + 1));
         assert!(fault(&format!("a0: &a0 x\n{}", String::from_iter(bomb))).contains("aliases expand"));
     }

@@ -45,14 +45,30 @@ struct Collection {
 
 /// Reads a YAML or JSON file. [`Document::index`] can take the result.
 pub fn to_json(bytes: &[u8]) -> Result<Cow<'_, str>, ReadError> {
+    match decode(bytes)? {
+        (text, true) => Err(ReadError::NotText(text.split('\u{fffd}').next().unwrap_or_default().split('\n').count())),
+        (text, false) => text_to_json(text),
+    }
+}
+
+/// The same for somebody else's file, whose prose may hold bytes that are not UTF-8 or characters that YAML forbids.
+/// Those are replaced.
+pub fn to_json_lossy(bytes: &[u8]) -> Result<Cow<'_, str>, ReadError> {
+    let is_forbidden = |symbol: char| symbol.is_control() && !matches!(symbol, '\t' | '\n' | '\r');
+    let (text, _) = decode(bytes)?;
+    text_to_json(if text.contains(is_forbidden) { text.replace(is_forbidden, " ").into() } else { text })
+}
+
+/// Gives whether anything was replaced, too. It reads UTF-16 after a byte order mark, as PowerShell's `>` writes it.
+fn decode(bytes: &[u8]) -> Result<(Cow<'_, str>, bool), ReadError> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(ReadError::TooLarge);
     }
-    // This also reads UTF-16 after its byte order mark, which is what PowerShell's `>` writes.
     let (text, _, is_garbled) = encoding_rs::UTF_8.decode(bytes);
-    if is_garbled {
-        return Err(ReadError::NotText(text.split('\u{fffd}').next().unwrap_or_default().split('\n').count()));
-    }
+    Ok((text, is_garbled))
+}
+
+fn text_to_json(text: Cow<'_, str>) -> Result<Cow<'_, str>, ReadError> {
     let json = if json::is_file(&text) { text } else { transcode(&text)?.into() };
     if json::most_values(json.as_bytes()) > MAX_FILE_VALUES {
         return Err(ReadError::TooManyValues);

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::placeholders::{self, Fault, Use};
 use super::{Answer, Gateway, items_at, refused, text_at};
 use crate::base::json::{Document, Kind, Node, Raw};
-use crate::base::yaml;
+use crate::base::yaml::{self, ReadError};
 use crate::cli::CommandError;
 use crate::cli::terminal::{self, counted, one_line};
 use crate::infra::egress::ToolUrl;
@@ -40,7 +40,19 @@ pub struct Options {
 
 pub async fn run(Options { file, dry_run, prune, force, json: as_json }: Options) -> Result<(), CommandError> {
     let (bytes, name) = (terminal::read_file(&file)?, file.display());
-    let text = yaml::to_json(&bytes).map_err(|error| StartError(format!("{name} cannot be read: {error}")))?;
+    let text = yaml::to_json(&bytes).map_err(|error| {
+        let is_of_a_variable =
+            |line: Option<&[u8]>| line.is_some_and(|line| line.array_windows().any(|pair| pair == b"${"));
+        let hint = match &error {
+            ReadError::Malformed { at, .. }
+                if is_of_a_variable(bytes.split(|byte| *byte == b'\n').nth(at.line().saturating_sub(1))) =>
+            {
+                "; between braces, a ${NAME} needs quotes"
+            }
+            _ => "",
+        };
+        StartError(format!("{name} cannot be read: {error}{hint}"))
+    })?;
     let document = Document::index(&text);
     let root = document.root();
     if root.kind() != Kind::Object || root.get("openapi").or(root.get("swagger")).is_some() {
@@ -48,6 +60,7 @@ pub async fn run(Options { file, dry_run, prune, force, json: as_json }: Options
         return Err(StartError(format!("{name} is not a library file, which has {parts}")).into());
     }
     let (gateway, filled) = (Gateway::from_environment()?, placeholders::fill(&text, root));
+    filled.warnings.iter().for_each(|warning| eprintln!("{}", one_line(warning)));
     let path = |dry_run: bool| format!("/v1/library?dry_run={dry_run}&prune={prune}&force={force}");
     if !filled.faults.is_empty() {
         // No variable's value is sent, but the gateway can still find the file's other faults.
@@ -74,7 +87,7 @@ async fn destinations(gateway: &Gateway, file: Node<'_>, uses: &[Use<'_>]) -> Re
     let in_file =
         items_at(file, "integrations").map(|item| (as_meant(&text_at(item, "name")), url_at(item, "base_url")));
     let (mut base_urls, mut lines) = (HashMap::<_, _>::from_iter(in_file), IndexSet::new());
-    for Use { variable, item, token_url } in uses {
+    for Use { variable, item, url } in uses {
         let joined = as_meant(&text_at(*item, "integration"));
         if !joined.is_empty() && !base_urls.contains_key(&joined) {
             let path = format!("/v1/integrations/{}", utf8_percent_encode(&joined, NON_ALPHANUMERIC));
@@ -84,8 +97,8 @@ async fn destinations(gateway: &Gateway, file: Node<'_>, uses: &[Use<'_>]) -> Re
             let moved = base_urls.get(&text_at(saved.root(), "name")).cloned();
             base_urls.insert(joined.clone(), moved.unwrap_or_else(|| url_at(saved.root(), "base_url")));
         }
-        let url = match token_url {
-            Some(url) => url.as_str().unwrap_or_default().into_owned(),
+        let url = match url {
+            Some(url) => url.clone(),
             None if joined.is_empty() => url_at(*item, if item.get("base_url").is_some() { "base_url" } else { "url" }),
             None => base_urls[&joined].clone(),
         };
@@ -112,7 +125,7 @@ fn faults_of(refusal: &Raw) -> Vec<Fault> {
         .collect()
 }
 
-/// `own` were found here. With any, the gateway saw placeholders for secrets, so its faults in `auth` mean nothing.
+/// `own` were found here. With any, the gateway saw placeholders for secrets, so what it says of a key in PEM means nothing.
 fn list_faults(mut own: Vec<Fault>, refusal: Option<&Raw>, as_json: bool) -> Result<StartError, StartError> {
     let saw_placeholders = !own.is_empty();
     let is_of_a_secret =
@@ -142,8 +155,8 @@ fn describe(changes: Node, file: Node, dry_run: bool) -> String {
         }
     }
     // An existing API verifies no signature, so its tools' secrets would only fill a build's log.
-    let mapped = items_at(file, "tools")
-        .filter(|tool| tool.get("request").is_some_and(|request| request.kind() == Kind::Object));
+    let is_set = |tool: Node, field| tool.get(field).is_some_and(|value| value.kind() != Kind::Null);
+    let mapped = items_at(file, "tools").filter(|tool| is_set(*tool, "request") && !is_set(*tool, "signature_scheme"));
     let mapped: HashSet<_> = mapped.map(|tool| text_at(tool, "name")).collect();
     for (name, secret) in
         changes.get("secrets").into_iter().flat_map(Node::entries).filter(|(name, _)| !mapped.contains(&**name))

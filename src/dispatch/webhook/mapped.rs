@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName};
 use percent_encoding::utf8_percent_encode;
@@ -51,6 +52,9 @@ pub fn fill(template: &Template, invocation: &Invocation, headers: &mut HeaderMa
     };
     if body.as_ref().is_some_and(|body| body.len() > max_bytes) {
         return Err(body::too_long(max_bytes));
+    }
+    if let Some(content_type) = template.content_type.as_ref().filter(|_| body.is_some()) {
+        headers.insert(CONTENT_TYPE, content_type.clone());
     }
     fill_headers(template, &values, invocation, headers)?;
     let method = map.method.name().parse().expect("one of five methods");

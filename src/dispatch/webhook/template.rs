@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use http::HeaderName;
+use http::{HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 
 use super::base_url::BaseUrl;
@@ -11,7 +11,7 @@ use super::taken_names::TakenNames;
 use crate::base::json::{FieldError, quoted};
 use crate::infra::egress::ToolUrl;
 use crate::model::tool::headers::{self, Sending};
-use crate::model::tool::request_map::RequestMap;
+use crate::model::tool::request_map::{Encoding, RequestMap};
 use crate::model::tool::source::{Source, SourceKind};
 
 pub const CALLER_NUMBER: &str = "caller_number";
@@ -23,6 +23,7 @@ pub struct Template {
     /// The URL's own query, kept byte for byte.
     pub(super) query: String,
     pub(super) headers: Vec<(HeaderName, Source)>,
+    pub(super) content_type: Option<HeaderValue>,
     pub(super) placed_arguments: HashSet<String>,
     placed_variables: HashSet<String>,
     taken_names: TakenNames,
@@ -74,6 +75,7 @@ impl Template {
             query: query.to_owned(),
             fan_out,
             headers: header_sources(map)?,
+            content_type: content_type(map)?,
             placed_arguments,
             placed_variables,
             taken_names: TakenNames::new(names.chain(&in_url)),
@@ -154,6 +156,16 @@ fn path_parts(map: &RequestMap, path: &str, written: &str) -> Result<Vec<PathPar
         }
         None => Ok(parts),
     }
+}
+
+fn content_type(map: &RequestMap) -> Result<Option<HeaderValue>, FieldError> {
+    let Some(given) = map.content_type.as_deref().map(str::trim) else { return Ok(None) };
+    let problem = match headers::parse_value(given).filter(|_| given.parse::<mime::Mime>().is_ok()) {
+        _ if map.encoding == Encoding::Multipart => "cannot be set for multipart, whose type names its boundary",
+        None => "must be a media type, such as application/merge-patch+json",
+        value => return Ok(value),
+    };
+    Err(FieldError::new("content_type", problem))
 }
 
 fn header_sources(map: &RequestMap) -> Result<Vec<(HeaderName, Source)>, FieldError> {

@@ -14,6 +14,9 @@ pub struct RequestMap {
     pub method: Method,
     #[serde(default)]
     pub encoding: Encoding,
+    /// The body's media type, if it is not the encoding's own. It is shown, unlike a saved header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
     /// Fills each `{name}` in the URL's path.
     #[serde(default)]
     #[schema(value_type = std::collections::HashMap<String, Source>)]
@@ -63,6 +66,7 @@ impl RequestMap {
         Self {
             method,
             encoding: Encoding::Json,
+            content_type: None,
             path: empty(),
             query: empty(),
             body: empty(),

@@ -89,6 +89,7 @@ fn is_newer_mapping(map: &RequestMap) -> bool {
         !is_first_kind || *optional || style.is_some()
     };
     map.whole_body.is_some()
+        || map.content_type.is_some()
         || !map.sends_caller_headers()
         || !matches!(map.encoding, Encoding::Json | Encoding::Form)
         || map.sources().any(|(_, source)| is_newer(source))

@@ -111,7 +111,7 @@ impl<'a> Mapping<'a> {
             Writing::Styled(style) if style != Style::Repeat && (may_be_list || schema.may_be("object")) => {
                 source.style = Some(style);
             }
-            // A list would repeat its name, but a list within a list is written as JSON.
+            // No style writes a list as JSON, but the default one does so with each item. So the list is made the only item.
             Writing::Json if may_be_list => source = SourceKind::Array(vec![source]).into(),
             _ => {}
         }
@@ -130,8 +130,10 @@ impl<'a> Mapping<'a> {
     }
 }
 
-/// Drops the mappings that say only what would happen anyway, which keeps the file short and the mapping within its limit.
-/// An argument stays mapped if the gateway would otherwise take it for one of the `taken` names, and leave it out.
+/// An argument without a mapping is loose: it goes under its own name to the query or the body, by the method. Leaving
+/// loose all that can be keeps the file short and the mapping within its limit.
+///
+/// But the gateway drops a loose argument whose name resembles a mapped one, or one of `taken`. Such an argument stays mapped.
 fn leave_loose(api: &Api, map: &mut RequestMap, mut taken: Vec<String>) -> Result<(), Skip> {
     let loose_place = if map.has_loose_arguments_in_query() { "query" } else { "body" };
     let is_plain = |name: &String, source: &Source| {
@@ -145,6 +147,7 @@ fn leave_loose(api: &Api, map: &mut RequestMap, mut taken: Vec<String>) -> Resul
         }
     }
     taken.extend(map.whole_body_members().map(|(name, _)| name.clone()));
+    // Each name that stays mapped is then taken too.
     while !taken.is_empty() {
         api.charge(loose.len())?;
         let names = TakenNames::new(&taken);

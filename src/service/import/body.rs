@@ -28,9 +28,9 @@ pub struct Body<'a> {
 pub fn read<'a>(api: &Api<'a>, operation: &Object<'a>, declared: Vec<Input<'a>>) -> Result<Option<Body<'a>>, Skip> {
     let consumes = api.texts(operation.get("consumes").or(api.top.get("consumes")))?;
     if let Some(whole) = declared.iter().find(|input| input.is_whole_body) {
-        // Many documents list forms for every operation, and mean JSON for those with a schema.
-        let media = consumes.iter().map(|media| &**media).filter(|media| !media.contains("form"));
-        let media: Vec<_> = media.collect();
+        // Many documents list forms at their top, and mean JSON for the operations that have a schema.
+        let is_meant = |media: &&str| operation.get("consumes").is_some() || !media.contains("form");
+        let media: Vec<_> = consumes.iter().map(|media| &**media).filter(is_meant).collect();
         let best = best_of(if media.is_empty() { vec!["application/json"] } else { media })?;
         return of_schema(api, whole.clone(), best, &Object::default()).map(Some);
     }
@@ -67,10 +67,11 @@ fn best_of(declared: Vec<&str>) -> Result<MediaType<'_>, Skip> {
 }
 
 impl<'a> MediaType<'a> {
-    /// It goes into a tool's `headers`, where `apply` would read a `${NAME}` from the environment.
     fn parse(declared: &'a str) -> Option<Self> {
-        let is_inert = declared.len() <= MAX_MEDIA_TYPE_BYTES && !declared.contains('$');
-        let mime: Mime = Some(declared.trim()).filter(|_| is_inert)?.parse().ok()?;
+        let is_short = declared.len() <= MAX_MEDIA_TYPE_BYTES;
+        // Some documents write a parameter that is none, as in `text/plain; utf-8`.
+        let essence_alone = || declared.split(';').next()?.trim().parse().ok();
+        let mime: Mime = Some(declared.trim()).filter(|_| is_short)?.parse().ok().or_else(essence_alone)?;
         let (essence, own) = (mime.essence_str(), Some(mime.to_string()));
         let has_version = mime.params().any(|(name, _)| name != mime::CHARSET);
         let is_text =
@@ -115,11 +116,12 @@ fn of_schema<'a>(api: &Api<'a>, mut whole: Input<'a>, media: MediaType, styles: 
         }
     }
     let (properties, choice) = (all_properties(api, &schema)?, schema.choice(api)?);
-    let lists_its_properties = schema.may_be("object") && (!properties.is_empty() || schema.is_closed());
+    let lists_its_properties =
+        schema.may_be("object") && !schema.is_base_type && (!properties.is_empty() || schema.is_closed());
     if lists_its_properties && properties.len() <= MAX_INPUTS && (choice.is_some() || !schema.has_alternatives()) {
         let (mut inputs, required) = (Vec::new(), schema.required(api)?);
         for (name, schemas) in properties {
-            if !Merged::of(api, &schemas)?.is_read_only() {
+            if !Merged::of(api, &schemas)?.is_forbidden() {
                 let input = Input::new(Place::Body, &name, required.contains(&name), schemas)?;
                 inputs.push(if is_form {
                     Input { writing: writing(&name)?, is_in_form: true, ..input }

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
@@ -25,7 +26,7 @@ const MAX_CHAIN: usize = 100;
 pub struct Api<'a> {
     root: Node<'a>,
     pub top: Object<'a>,
-    /// The members of each object or list that a reference has passed through, by its position.
+    /// The members of each object that a reference has passed through, by its position.
     indexes: RefCell<HashMap<usize, Object<'a>>>,
     steps: Cell<usize>,
     /// The count at which the current operation has taken too many.
@@ -127,17 +128,13 @@ impl<'a> Api<'a> {
 
     fn member(&self, container: Node<'a>, key: &str) -> Result<Option<Node<'a>>, Skip> {
         if container.kind() == Kind::Array {
-            return Ok(key
-                .parse()
-                .ok()
-                .zip(Some(self.list(Some(container))?))
-                .and_then(|(at, list): (usize, _)| list.get(at).copied()));
+            let items = self.list(Some(container))?;
+            return Ok(key.parse().ok().and_then(|index: usize| items.get(index).copied()));
         }
-        let mut indexes = self.indexes.borrow_mut();
-        if !indexes.contains_key(&container.position()) {
-            indexes.insert(container.position(), self.object(Some(container))?);
-        }
-        Ok(indexes[&container.position()].get(key))
+        Ok(match self.indexes.borrow_mut().entry(container.position()) {
+            Entry::Occupied(known) => known.get().get(key),
+            Entry::Vacant(unknown) => unknown.insert(self.object(Some(container))?).get(key),
+        })
     }
 
     fn charge_for_inside(&self, container: Option<Node>) -> Result<(), Skip> {

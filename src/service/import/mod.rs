@@ -63,7 +63,7 @@ pub type Progress<'a> = &'a mut dyn FnMut(usize, usize) -> Result<(), Refusal>;
 
 pub fn import(file: &[u8], options: &ImportOptions, progress: Progress) -> Result<Imported, Refusal> {
     let options = options.checked()?;
-    let text = yaml::to_json(file).map_err(unreadable)?;
+    let text = yaml::to_json_lossy(file).map_err(unreadable)?;
     let document = Document::index(&text);
     progress(0, 0)?;
     let api = Api::new(document.root())?;

@@ -22,7 +22,7 @@ impl ToolNames {
         }
         let mut name = stem.clone();
         while name.len() > MAX_LEN || self.0.contains(&name) {
-            // The count tells apart routes that are alike as far as they are read.
+            // Long routes are cut, so many can be alike. A count in any later try keeps them from all trying the same names.
             let count = if name == stem { 0 } else { self.0.len() };
             let hash = hex::encode(&Sha256::digest(format!("{route} {name} {count}"))[..3]);
             name = format!("{}_{hash}", stem[..stem.len().min(MAX_LEN - 1 - hash.len())].trim_end_matches('_'));

@@ -53,7 +53,8 @@ pub fn list<'a>(api: &Api<'a>, options: &Options, skipped: &mut Vec<Skipped>) ->
     let servers = [server_of(api, &[]).unwrap_or_default().into()].into();
     let (names, matched_tags) = (ToolNames::default(), HashSet::new());
     let mut lister = Lister { api, options, names, servers, chosen: Vec::new(), count: 0, matched_tags };
-    for (key, item) in paths.into_iter().flat_map(Node::members) {
+    // Azure lists apart the paths that have a query.
+    for (key, item) in paths.into_iter().chain(api.top.get("x-ms-paths")).flat_map(Node::members) {
         let path = shortened(&key.as_str().unwrap_or_default(), MAX_LABEL_CHARS);
         if path.starts_with("x-") {
             continue;

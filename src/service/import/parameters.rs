@@ -10,6 +10,7 @@ use crate::model::tool::source::Style;
 
 /// More could not fit in a schema.
 pub const MAX_INPUTS: usize = 2000;
+pub const IS_A_FILE: &str = "is a file";
 const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -26,6 +27,8 @@ pub enum Place {
 pub struct Input<'a> {
     pub place: Place,
     pub name: String,
+    /// The parameter that it stands for or is a part of, if that has another name.
+    pub made_from: Option<String>,
     pub required: bool,
     /// The schemas that it must all fit.
     pub schemas: Vec<Node<'a>>,
@@ -50,6 +53,14 @@ pub enum Writing {
     Label,
     /// In a path, after `;name=`.
     Matrix,
+}
+
+/// What a mapping can send for an input.
+pub enum Sendable<'a> {
+    /// The input itself, the same as a string, or its members.
+    As(Vec<Input<'a>>),
+    /// Nothing, with a clause on why.
+    Not(&'static str),
 }
 
 impl Place {
@@ -78,6 +89,7 @@ impl<'a> Input<'a> {
         Ok(Self {
             place,
             name: name.to_owned(),
+            made_from: None,
             required,
             schemas,
             description: None,
@@ -89,6 +101,10 @@ impl<'a> Input<'a> {
         })
     }
 
+    pub fn renamed(self, name: &str) -> Self {
+        Self { made_from: Some(self.name).filter(|own| own != name), name: name.to_owned(), ..self }
+    }
+
     /// How a message names it.
     pub fn label(&self) -> String {
         format!(
@@ -98,16 +114,15 @@ impl<'a> Input<'a> {
         )
     }
 
-    /// What a mapping can send in its place: itself, itself as a string, or its members. The error is a clause on why
-    /// there is nothing.
-    pub fn sendable(mut self, api: &Api<'a>) -> Result<Result<Vec<Self>, &'static str>, Skip> {
+    pub fn sendable(mut self, api: &Api<'a>) -> Result<Sendable<'a>, Skip> {
         let schema = Merged::of(api, &self.schemas)?;
         let (is_list, is_object) = (schema.is("array"), schema.is("object"));
         match (self.place, self.writing) {
-            (Place::Cookie, _) => return Ok(Err("is a cookie")),
-            (Place::Body, _) if self.is_in_form && schema.is_file(api)? => return Ok(Err("is a file")),
+            (Place::Cookie, _) => return Ok(Sendable::Not("is a cookie")),
+            (Place::Body, _) if self.is_in_form && schema.is_file(api)? => return Ok(Sendable::Not(IS_A_FILE)),
             (Place::Path | Place::Header, Writing::Json) => self.shape = Shape::Text("Write it as JSON."),
-            (Place::Path | Place::Header, _) if is_object => return Ok(Err("is an object")),
+            (_, Writing::Json) if schema.is("string") => self.shape = Shape::Text("Write it as JSON, with its quotes."),
+            (Place::Path | Place::Header, _) if is_object => return Ok(Sendable::Not("is an object")),
             (Place::Path | Place::Header, Writing::Styled(Style::Space)) if is_list => self.shape = Shape::Joined(' '),
             (Place::Path | Place::Header, Writing::Styled(Style::Pipe)) if is_list => self.shape = Shape::Joined('|'),
             (_, Writing::Tabs) if is_list => self.shape = Shape::Joined('\t'),
@@ -115,16 +130,22 @@ impl<'a> Input<'a> {
             (Place::Query, Writing::Exploded) if is_object => return self.members(api, &schema),
             _ => {}
         }
-        Ok(Ok(vec![self]))
+        Ok(Sendable::As(vec![self]))
     }
 
-    fn members(&self, api: &Api<'a>, schema: &Merged<'a>) -> Result<Result<Vec<Self>, &'static str>, Skip> {
+    fn members(&self, api: &Api<'a>, schema: &Merged<'a>) -> Result<Sendable<'a>, Skip> {
         let (mut members, required) = (Vec::new(), schema.required(api)?);
         for (name, schemas) in schema.properties(api)? {
             let member = Self::new(self.place, &name, self.required && required.contains(&name), schemas)?;
-            members.push(Self { is_parameter: true, ..member });
+            if !Merged::of(api, &member.schemas)?.is_forbidden() {
+                members.push(Self { is_parameter: true, made_from: Some(self.name.clone()), ..member });
+            }
         }
-        Ok(if members.is_empty() { Err("stands for names that the document does not list") } else { Ok(members) })
+        Ok(if members.is_empty() {
+            Sendable::Not("stands for names that the document does not list")
+        } else {
+            Sendable::As(members)
+        })
     }
 }
 
@@ -136,7 +157,7 @@ pub fn declared<'a>(api: &Api<'a>, operation: &Operation<'a>, fields: &Object<'a
             return Err(Skip(format!("Its parameters are {}, and not a list.", list.kind().with_article())));
         }
         for node in api.list(list)? {
-            let input = read(api, node)?;
+            let Some(input) = read(api, node)? else { continue };
             let name = if input.place == Place::Header { input.name.to_ascii_lowercase() } else { input.name.clone() };
             inputs.insert((input.place, name), input);
             if inputs.len() > MAX_INPUTS {
@@ -147,7 +168,8 @@ pub fn declared<'a>(api: &Api<'a>, operation: &Operation<'a>, fields: &Object<'a
     Ok(inputs.into_values().collect())
 }
 
-fn read<'a>(api: &Api<'a>, node: Node<'a>) -> Result<Input<'a>, Skip> {
+/// `None` for the blank row that some tools export.
+fn read<'a>(api: &Api<'a>, node: Node<'a>) -> Result<Option<Input<'a>>, Skip> {
     let parameter = api.resolved(Some(node))?;
     let (name, location) = (parameter.text("name").unwrap_or_default(), parameter.word("in"));
     let Some(place) = Place::named(if location == "formdata" { "body" } else { &location }) else {
@@ -157,6 +179,9 @@ fn read<'a>(api: &Api<'a>, node: Node<'a>) -> Result<Input<'a>, Skip> {
             quoted(&location)
         )));
     };
+    if name.trim().is_empty() && location != "body" && parameter.flag("required") != Some(true) {
+        return Ok(None);
+    }
     let content = api.object(parameter.get("content"))?.0.into_iter().next();
     let in_content = api.object(content.as_ref().map(|(_, media)| *media))?.get("schema");
     // A Swagger parameter has its type and limits in itself.
@@ -173,14 +198,14 @@ fn read<'a>(api: &Api<'a>, node: Node<'a>) -> Result<Input<'a>, Skip> {
         _ => writing_of(&parameter),
     };
     let required = place == Place::Path || parameter.flag("required") == Some(true);
-    Ok(Input {
+    Ok(Some(Input {
         description: parameter.text("description").map(Into::into),
         writing,
         is_parameter: true,
         is_in_form: location == "formdata",
         is_whole_body: location == "body",
         ..Input::new(place, if location == "body" { "body" } else { &name }, required, schemas)?
-    })
+    }))
 }
 
 /// For a parameter, or for a form field's entry in `encoding`.

@@ -1,5 +1,7 @@
 //! A document's security schemes, and the `auth` that each becomes.
 
+use std::rc::Rc;
+
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
@@ -18,7 +20,7 @@ const TOKEN_NAMES: [&str; 5] = ["authorization", "token", "accesstoken", "authto
 const KEY_NAME: &str = "apikey";
 
 #[derive(Clone, Default)]
-pub struct Schemes(pub IndexMap<String, Scheme>);
+pub struct Schemes(pub Rc<IndexMap<String, Scheme>>);
 
 #[derive(Clone, PartialEq)]
 pub enum Scheme {
@@ -48,21 +50,24 @@ impl Schemes {
         let in_components = api.object(api.top.get("components")).ok().and_then(|all| all.get("securitySchemes"));
         let declared = api.object(in_components.or(api.top.get("securityDefinitions"))).unwrap_or_default();
         let read = |(name, node): (_, _)| Some((String::from(name), Scheme::read(api, node).ok()??));
-        Self(declared.0.into_iter().take(MAX_SCHEMES).filter_map(read).collect())
+        Self(Rc::new(declared.0.into_iter().take(MAX_SCHEMES).filter_map(read).collect()))
     }
 
     pub fn is_credential(&self, input: &Input) -> bool {
-        let is_declared = |scheme: &Scheme| matches!(scheme, Scheme::Key(key) if key.is(input));
         let is_named_like_one = match (input.place, plain_name(&input.name).as_str()) {
             (Place::Path | Place::Cookie, _) => false,
-            (Place::Body, _) if !input.is_parameter => false,
+            (Place::Body, _) if !input.is_in_form => false,
             // In a query or a form, it is as often the token of a page or of an invitation.
             (Place::Query | Place::Body, "token") => {
                 input.description.as_ref().is_some_and(|text| text.to_lowercase().starts_with("auth"))
             }
             (_, name) => name == KEY_NAME || TOKEN_NAMES.contains(&name),
         };
-        is_named_like_one || self.0.values().any(is_declared)
+        is_named_like_one || self.declares(input)
+    }
+
+    pub fn declares(&self, input: &Input) -> bool {
+        self.0.values().any(|scheme| matches!(scheme, Scheme::Key(key) if key.is(input)))
     }
 }
 
@@ -105,6 +110,14 @@ impl Scheme {
                 _ => Self::Bearer,
             },
         )
+    }
+
+    pub fn sends_authorization(&self) -> bool {
+        match self {
+            Self::Bearer | Self::Basic | Self::ClientCredentials { .. } | Self::User { .. } => true,
+            Self::Key(key) => key.is_authorization(),
+            Self::Mtls => false,
+        }
     }
 
     /// Among schemes that serve equally many operations, the lowest is the least work to set up and the safest to send.

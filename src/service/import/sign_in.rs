@@ -1,5 +1,7 @@
 //! How an integration signs in, chosen from the security schemes that its operations ask for.
 
+use std::cmp::Reverse;
+
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
@@ -24,6 +26,8 @@ pub struct Needs {
     requirements: IndexMap<Vec<usize>, Demand>,
     /// The credentials that are declared as parameters, and whether any operation requires them.
     parameters: IndexMap<Key, bool>,
+    /// The quoted names of those among them that no scheme declares.
+    guessed: IndexSet<String>,
 }
 
 #[derive(Default)]
@@ -81,9 +85,11 @@ impl Needs {
         }
         api.charge(inputs.len() * schemes.0.len())?;
         for input in inputs.iter().filter(|input| schemes.is_credential(input)) {
-            if let Some(key) = Key::new(input.place, &input.name).filter(|_| self.parameters.len() < MAX_REQUIREMENTS) {
-                *self.parameters.entry(key).or_default() |= input.required;
-            }
+            // A key cannot be sent in a form, but servers that take it there take it in the query too.
+            let key = Key::new(if input.place == Place::Body { Place::Query } else { input.place }, &input.name);
+            let Some(key) = key.filter(|_| self.parameters.len() < MAX_REQUIREMENTS) else { continue };
+            self.guessed.extend((!schemes.declares(input)).then(|| quoted(&key.name)));
+            *self.parameters.entry(key).or_default() |= input.required;
         }
         Ok(())
     }
@@ -92,7 +98,7 @@ impl Needs {
     pub fn sign_in(&self, schemes: &Schemes, variables: &str, base_url: &str) -> SignIn {
         let worst_rank = |positions: &[usize]| positions.iter().map(|at| schemes.0[*at].rank()).max();
         let order = |(positions, demand): &(&Vec<usize>, &Demand)| {
-            (usize::MAX - demand.operations, positions.len(), worst_rank(positions))
+            (Reverse(demand.operations), positions.len(), worst_rank(positions))
         };
         let chosen = self.requirements.iter().min_by_key(order);
         let mut needed: Vec<_> =
@@ -100,8 +106,8 @@ impl Needs {
         // Only a key can go beside `auth`, so any other scheme has to be `auth` itself.
         needed.sort_by_key(|scheme| matches!(scheme, Scheme::Key(_)));
         for (key, is_required) in &self.parameters {
-            let has_token = needed.iter().any(|scheme| !matches!(scheme, Scheme::Key(key) if !key.is_authorization()));
-            let is_that_token = has_token && key.is_named_like_a_token();
+            // Some documents declare as a parameter the very token that `auth` sends.
+            let is_that_token = key.is_named_like_a_token() && needed.iter().any(Scheme::sends_authorization);
             if needed.is_empty() || (*is_required && !is_that_token && needed.len() < MAX_KEYS) {
                 needed.push(Scheme::Key(key.clone()));
             }
@@ -111,6 +117,12 @@ impl Needs {
         let scopes = chosen.iter().flat_map(|(_, demand)| &demand.scopes).map(String::as_str);
         let scope = Vec::from_iter(scopes).join(" ");
         needed.into_iter().for_each(|scheme| sign_in.add(scheme, variables, &scope, base_url));
+        if !self.guessed.is_empty() {
+            let names = Vec::from_iter(self.guessed.iter().map(String::as_str)).join(" and ");
+            sign_in
+                .notes
+                .push(format!("the parameter {names} is taken for a credential by its name, and is not the model's."));
+        }
         if let unserved @ 1.. = self.secured - chosen.map_or(0, |(_, demand)| demand.secured) {
             sign_in.notes.push(format!(
                 "auth is not what every operation asks for, and {unserved} may be refused. Give those an integration of their own."
@@ -157,9 +169,8 @@ impl SignIn {
 
     fn auth_header(&self) -> Option<String> {
         match &self.auth.as_ref()?.0 {
-            Scheme::Key(Key { place: Place::Query, .. }) | Scheme::Mtls => None,
-            Scheme::Key(key) => Some(key.sent_as(String::new()).1),
-            _ => Some("Authorization".to_owned()),
+            Scheme::Key(key) if key.place != Place::Query => Some(key.sent_as(String::new()).1),
+            scheme => scheme.sends_authorization().then(|| "Authorization".to_owned()),
         }
     }
 

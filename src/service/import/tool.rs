@@ -1,21 +1,19 @@
 //! Makes a tool of one operation, and checks it as a save would.
 
-use indexmap::IndexMap;
-
 use super::arguments::{self, Mapping};
 use super::body::{self, Body};
 use super::document::{Api, Object, Skip, shortened};
 use super::hosts::Integration;
 use super::operations::Operation;
 use super::options::Options;
-use super::parameters::{self, Input, MAX_INPUTS, Place};
+use super::parameters::{self, IS_A_FILE, Input, MAX_INPUTS, Place, Sendable};
 use super::schema::{self, Patterns};
 use super::url::Url;
-use crate::base::json::Raw;
+use crate::base::json::{self, Raw, quoted};
 use crate::model::schema::Dialect;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::headers::{self, MAX_HEADERS, Sending};
-use crate::model::tool::request_map::Method;
+use crate::model::tool::request_map::{Method, RequestMap};
 use crate::model::tool::{Delivery, KindName, Overflow};
 use crate::service::control::ToolFields;
 use crate::service::control::library::{Fields, exported_tool};
@@ -34,7 +32,7 @@ pub struct Made {
     pub fields: Fields,
     /// Those of the options that it uses.
     pub variables: Vec<String>,
-    /// Says what was left out of it.
+    /// Says what a person would not expect of it.
     pub note: Option<String>,
 }
 
@@ -47,11 +45,18 @@ impl<'a> Maker<'a, '_> {
         let declared = parameters::declared(self.api, operation, &fields)?;
         let (in_body, mut declared): (Vec<_>, Vec<_>) =
             declared.into_iter().partition(|input| input.place == Place::Body);
-        let body = self.body(method, &fields, in_body)?;
-        let url = Url::of(operation, &mut declared)?;
-        let mut left_out = Vec::new();
-        let parameters = self.sendable(declared, &url, &mut left_out)?;
-        let (mapping, schema) = self.arguments(method, &url, parameters, body.as_ref(), &mut left_out)?;
+        let mut remarks = Vec::new();
+        let body = self.body(method, &fields, in_body, &mut remarks)?;
+        let url = Url::of(self.api, operation, &mut declared, &mut remarks)?;
+        let parameters = self.sendable(declared, &url, &mut remarks)?;
+        let (mapping, schema) = self.arguments(method, &url, parameters, body.as_ref(), &mut remarks)?;
+        // No mapping reaches into an argument, so a property of a variable's name there is still the model's.
+        let lower_schema = schema.text().to_lowercase();
+        for name in &self.options.variables {
+            if lower_schema.contains(&format!("{}:{{", json::to_string(&name.to_lowercase()))) {
+                remarks.push(format!("still lets the model set {} within another argument", quoted(name)));
+            }
+        }
 
         let is_read = method == Method::Get;
         let tool = FlatDefinition {
@@ -66,48 +71,42 @@ impl<'a> Maker<'a, '_> {
             result_overflow: Overflow::Shrink,
             ..FlatDefinition::blank(KindName::Webhook)
         };
-        let headers =
-            body.and_then(|body| body.content_type).map(|media| IndexMap::from([("Content-Type".to_owned(), media)]));
-        let given = ToolFields {
-            request: Some(Some(Box::new(mapping.map))),
-            headers: Some(headers.clone()),
-            ..Default::default()
-        };
+        let map = RequestMap { content_type: body.and_then(|body| body.content_type), ..mapping.map };
+        let given = ToolFields { request: Some(Some(Box::new(map))), ..Default::default() };
         let checked = given.apply(tool, Some(&self.integration.record), None);
         let (definition, _) = checked.map_err(|refusal| Skip(format!("As a tool, its {}", refusal.message)))?;
-        let mut fields = exported_tool(&definition, Some(&self.integration.record.definition.name));
-        if let Some(headers) = headers {
-            fields.shift_insert(fields.len() - 2, "headers".to_owned(), Raw::of(&headers));
-        }
-        let note =
-            (!left_out.is_empty()).then(|| format!("The tool {} leaves out {}.", operation.name, left_out.join("; ")));
+        let fields = exported_tool(&definition, Some(&self.integration.record.definition.name));
+        let note = (!remarks.is_empty()).then(|| format!("The tool {} {}.", operation.name, remarks.join("; ")));
         Ok(Made { fields, variables: mapping.variables, note: note.map(|note| shortened(&note, 500)) })
     }
 
     /// Some documents give every GET an empty body.
-    fn body(&self, method: Method, fields: &Object<'a>, declared: Vec<Input<'a>>) -> Result<Option<Body<'a>>, Skip> {
-        let body = body::read(self.api, fields, declared);
-        if method != Method::Get {
-            return body;
-        }
-        let is_needed = |body: Body| match (body.whole, body.properties) {
-            (Some(whole), properties) => whole.required && properties.is_none_or(|properties| !properties.is_empty()),
-            (None, properties) => properties.into_iter().flatten().any(|input| input.required),
+    fn body(
+        &self,
+        method: Method,
+        fields: &Object<'a>,
+        declared: Vec<Input<'a>>,
+        remarks: &mut Vec<String>,
+    ) -> Result<Option<Body<'a>>, Skip> {
+        let body = match body::read(self.api, fields, declared)? {
+            Some(body) if method == Method::Get => body,
+            body => return Ok(body),
         };
-        match body?.is_some_and(is_needed) {
-            true => Err(Skip("It needs a body, and a GET has none.".into())),
-            false => Ok(None),
+        let is_required = match &body.whole {
+            Some(whole) => whole.required,
+            None => body.properties.iter().flatten().any(|input| input.required),
+        };
+        match body.properties.is_some_and(|properties| properties.is_empty()) {
+            true => {}
+            false if is_required => return Err(Skip("It needs a body, and a GET has none.".into())),
+            false => remarks.push("leaves out its body, since a GET has none".into()),
         }
+        Ok(None)
     }
 
-    /// Without credentials, and without what the gateway sends itself. What cannot be sent is added to `left_out`, or
+    /// Without credentials, and without what the gateway sends itself. What cannot be sent gets a remark, or
     /// skips the operation if it is required.
-    fn sendable(
-        &self,
-        declared: Vec<Input<'a>>,
-        url: &Url,
-        left_out: &mut Vec<String>,
-    ) -> Result<Vec<Input<'a>>, Skip> {
+    fn sendable(&self, declared: Vec<Input<'a>>, url: &Url, remarks: &mut Vec<String>) -> Result<Vec<Input<'a>>, Skip> {
         let is_ours = |input: &Input| match input.place {
             _ if self.integration.sign_in.is_credential(input) => self.options.variable_for(&input.name).is_none(),
             Place::Header => {
@@ -118,12 +117,18 @@ impl<'a> Maker<'a, '_> {
             _ => false,
         };
         let mut inputs = Vec::new();
-        for input in declared.into_iter().filter(|input| !is_ours(input)) {
+        for input in declared {
             let (label, required) = (input.label(), input.required);
+            if is_ours(&input) {
+                remarks.extend((!input.is_parameter).then(|| format!("leaves out its {label}, which is a credential")));
+                continue;
+            }
             match input.sendable(self.api)? {
-                Ok(sendable) => inputs.extend(sendable.into_iter().filter(|input| !is_ours(input))),
-                Err(why) if required => return Err(Skip(format!("Its required {label} {why}, which cannot be sent."))),
-                Err(why) => left_out.push(format!("its {label}, which {why}")),
+                Sendable::As(sendable) => inputs.extend(sendable.into_iter().filter(|input| !is_ours(input))),
+                Sendable::Not(why) if required => {
+                    return Err(Skip(format!("Its required {label} {why}, which cannot be sent.")));
+                }
+                Sendable::Not(why) => remarks.push(format!("leaves out its {label}, which {why}")),
             }
             if inputs.len() > MAX_INPUTS {
                 return Err(Skip(format!("It has over {MAX_INPUTS} parameters.")));
@@ -133,8 +138,20 @@ impl<'a> Maker<'a, '_> {
             let Some(last) = inputs.iter().rposition(|input| input.place == Place::Header && !input.required) else {
                 break;
             };
-            left_out
-                .push(format!("its {}, since a tool maps at most {MAX_HEADERS} headers", inputs.remove(last).label()));
+            remarks.push(format!(
+                "leaves out its {}, since a tool maps at most {MAX_HEADERS} headers",
+                inputs.remove(last).label()
+            ));
+        }
+        if let Some(whole) = inputs
+            .iter()
+            .filter_map(|input| input.made_from.as_ref())
+            .find(|name| self.options.variable_for(name).is_some())
+        {
+            return Err(Skip(format!(
+                "Its parameter {} is sent under other names, so only those can be variables.",
+                quoted(whole)
+            )));
         }
         inputs.sort_by_key(|input| input.place);
         Ok(inputs)
@@ -147,7 +164,7 @@ impl<'a> Maker<'a, '_> {
         url: &Url,
         parameters: Vec<Input<'a>>,
         body: Option<&Body<'a>>,
-        left_out: &mut Vec<String>,
+        remarks: &mut Vec<String>,
     ) -> Result<(Mapping<'a>, Raw), Skip> {
         let attempt = |in_body: &[Input<'a>], choice| {
             let (inputs, sent) = ([&parameters, in_body].concat(), (method, body.map(|body| body.encoding)));
@@ -160,9 +177,9 @@ impl<'a> Maker<'a, '_> {
                 .map(|schema| (mapping, schema)))
         };
         if let Some(properties) = body.and_then(|body| body.properties.clone()) {
-            let noted = left_out.len();
-            let properties = self.sendable(properties, url, left_out)?;
-            if properties.is_empty() && left_out.len() > noted {
+            let noted = remarks.len();
+            let properties = self.sendable(properties, url, remarks)?;
+            if properties.is_empty() && remarks[noted..].iter().any(|remark| remark.ends_with(IS_A_FILE)) {
                 return Err(Skip("Its body is a file, which cannot be sent.".into()));
             }
             if let Some(made) = attempt(&properties, body.and_then(|body| body.choice.as_ref()))? {

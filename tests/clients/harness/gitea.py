@@ -48,9 +48,8 @@ def run_gitea(folder: Path) -> Iterator[Gitea]:
         return subprocess.check_output([*command, *words.split()], env=env, text=True)
 
     administer("migrate")
-    administer(
-        f"admin user create --username {USER} --email {USER}@forge.test --random-password --must-change-password=false"
-    )
+    user = f"--username {USER} --email {USER}@forge.test"
+    administer(f"admin user create {user} --random-password --must-change-password=false")
     token = administer(f"admin user generate-access-token --username {USER} --scopes all --raw")
     with subprocess.Popen([*command, "web"], env=env) as process:
         try:

@@ -68,16 +68,13 @@ class _Request:
 class _Loader(yaml.CSafeLoader):
     """Reads dates, and words such as `on`, as text. That is what OpenAPI asks for."""
 
-    yaml_implicit_resolvers = (
-        {  # noqa: RUF012
-            first: [
-                (tag, form) for tag, form in resolvers if not tag.endswith(("timestamp", "value"))
-            ]
-            for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
-            if first not in set("yYoO")
-        }
-        | {first: yaml.CSafeLoader.yaml_implicit_resolvers[first][1:] for first in "nN"}
-    )
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:bool",
+    lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value),
+)
 
 
 class SourceDocument:
@@ -138,8 +135,8 @@ class SourceDocument:
     def _take_bracketed(self, declared: Any, query: str, body: bytes) -> Iterator[Exception]:
         """Judges what is in the style `deepObject`, and takes it out of `declared`.
 
-        openapi-core reads that style only for flat objects. So a port of Express's parser decodes it,
-        and openapi-core's own schema validator judges the result.
+        openapi-core reads that style only for flat objects. So a port of Express's parser
+        decodes it, and openapi-core's own schema validator judges the result.
         """
         parameters = declared.get("parameters", [])
         bracketed = [each for each in parameters if each.get("style") == "deepObject"]

@@ -57,3 +57,19 @@ async fn no_value_or_name_makes_a_part_of_its_own() {
         send(json!({name: 1})).await.failure("invalid_arguments", false);
     }
 }
+
+#[tokio::test]
+async fn a_content_type_replaces_the_encodings_own_and_must_be_one() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let request = json!({"method": "PATCH", "content_type": " application/merge-patch+json "});
+    let tool = mapped_tool(&gateway, &origin, "", request, &["a"]).await;
+    call(&tool, json!({"a": 1})).await.outcome("ok");
+    assert_eq!(origin.last_request().header("content-type"), Some("application/merge-patch+json"));
+    for (encoding, content_type) in [("json", "json"), ("json", "a/b\r\nX: y"), ("multipart", "a/b")] {
+        let patch = json!({"request": {"method": "POST", "encoding": encoding, "content_type": content_type}});
+        assert_eq!(
+            gateway.patch(&tool.path(), patch).await.refusal(422, "validation")["field"],
+            "request.content_type"
+        );
+    }
+}

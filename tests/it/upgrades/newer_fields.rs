@@ -23,6 +23,7 @@ pub fn newer_tools() -> Vec<(&'static str, Value)> {
         ("send_variables", json!({"send_variables": []})),
         ("auth.type", json!({"auth": {"type": "bearer", "token": "a"}})),
         request("caller_headers", json!(false)),
+        request("content_type", json!("application/merge-patch+json")),
         request("encoding", json!("multipart")),
         request("whole_body", json!({"constant": 1})),
         request("body", json!({"a": {"call": "call_id"}})),

@@ -121,7 +121,7 @@ async fn a_definition_holds_only_what_format_1_knows_or_is_kept_from() {
         request result_fields result_max_bytes result_overflow scope secret_hint shrink signature_scheme standard \
         standard_webhooks timeout_ms token_url tool type url variable webhook";
     let newer = "agent_id annotations api_key array audience authorize_params authorize_url basic_raw bearer brackets \
-        call call_id caller_headers claims client_auth comma confirm_prompt destructiveHint end_user_id error_fields header \
+        call call_id caller_headers claims client_auth comma confirm_prompt content_type destructiveHint end_user_id error_fields header \
         idempotentHint in integration issuer key_id multipart oauth2_jwt_bearer oauth2_user object openWorldHint optional \
         over params pipe readOnlyHint redirect_uris repeat repeat_window_secs result_headers result_variables \
         send_variables session_id shared_grant space style subject text title user_token username whole_body";

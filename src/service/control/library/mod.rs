@@ -10,6 +10,7 @@ mod faults;
 mod file;
 mod integrations;
 mod plan;
+mod planner;
 mod tools;
 
 use std::sync::Arc;
@@ -20,7 +21,8 @@ pub use self::changes::Changes;
 use self::changes::Part;
 pub use self::export::{Exported, Fields, of_tool as exported_tool};
 use self::file::LibraryFile;
-use self::plan::{Plan, Planner};
+use self::plan::Plan;
+use self::planner::Planner;
 use super::integrations::check_may_end_grants;
 use super::tools::needs_newer_release;
 use crate::infra::config::Limits;

@@ -3,7 +3,8 @@
 //! Whatever was reached through a reference becomes an entry of `$defs`, and is converted once. That ends cycles, and
 //! [`simplify`] then puts back in place what is small or used once.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
@@ -34,6 +35,9 @@ const NOT_CONVERTED: [&str; 11] = [
     "$recursiveRef",
 ];
 
+/// These are left out where depth runs out.
+const STRUCTURE: [&str; 5] = ["properties", "required", "additionalProperties", "items", "prefixItems"];
+
 type Schema = Map<String, Value>;
 
 pub enum Stop {
@@ -46,12 +50,20 @@ struct Converter<'a, 'b> {
     patterns: &'b Patterns,
     detail: Detail,
     /// The name in `$defs` of each schema that has one.
-    names: HashMap<(Vec<usize>, bool, bool), String>,
+    names: HashMap<DefinitionKey, String>,
     unconverted: IndexMap<String, (Merged<'a>, At<'b>)>,
     /// About the size of what has been written.
     bytes: usize,
     /// Something was left out or widened.
     is_loosened: bool,
+}
+
+/// Schemas that agree in these are converted alike, apart from their depth.
+#[derive(PartialEq, Eq, Hash)]
+struct DefinitionKey {
+    parts: Vec<usize>,
+    is_branch: bool,
+    hides_any: bool,
 }
 
 /// Where in a tool's schema a subschema stands.
@@ -160,7 +172,8 @@ impl<'a, 'b> Converter<'a, 'b> {
     }
 
     fn reference_to(&mut self, merged: Merged<'a>, at: At<'b>) -> Schema {
-        let key = (merged.identity.clone(), at.is_branch, at.hidden.is_empty());
+        let key =
+            DefinitionKey { parts: merged.identity.clone(), is_branch: at.is_branch, hides_any: !at.hidden.is_empty() };
         let name = self.names.get(&key).cloned().unwrap_or_else(|| {
             let last = merged.reference.as_deref().and_then(|reference| reference.rsplit(['/', '.']).next());
             let stem: String = last
@@ -209,17 +222,21 @@ impl<'a, 'b> Converter<'a, 'b> {
         self.is_loosened |= values.is_none() && (merged.has("enum") || merged.has("const"));
         schema.extend(values.map(|values| ("enum".into(), values.into())));
         self.count(json::encoded_len(&schema))?;
-        self.add_pattern(&mut schema, merged.first("pattern").and_then(Node::as_str).as_deref())?;
+        self.add_pattern(&mut schema, merged.pattern().as_deref())?;
         self.is_loosened |= merged.all("pattern").len() > 1 || NOT_CONVERTED.iter().any(|keyword| merged.has(keyword));
 
+        let forbidden = merged.forbidden_names(self.api)?;
+        self.count(forbidden.iter().map(|name| name.len() + 3).sum())?;
+        self.is_loosened |= !forbidden.is_empty() || !at.hidden.is_empty();
         if is_cut {
-            self.is_loosened |= ["properties", "required", "additionalProperties", "items", "prefixItems"]
-                .iter()
-                .any(|keyword| merged.has(keyword));
+            self.is_loosened |= STRUCTURE.iter().any(|keyword| merged.has(keyword));
         } else {
             let inner = At { depth: at.depth + 1, nesting: at.nesting + 2, is_branch: false, hidden: &[] };
             self.add_properties(&mut schema, merged, at, inner)?;
             self.add_items(&mut schema, merged, inner)?;
+        }
+        if !forbidden.is_empty() && schema.get("additionalProperties") != Some(&json!(false)) {
+            schema.insert("propertyNames".into(), json!({"not": {"enum": forbidden}}));
         }
         self.add_alternatives(&mut schema, merged, At { nesting: at.nesting + 2, is_branch: true, ..at })?;
         Ok(schema)
@@ -232,34 +249,39 @@ impl<'a, 'b> Converter<'a, 'b> {
         at: At<'b>,
         inner: At<'b>,
     ) -> Result<(), Stop> {
-        let (mut properties, mut withheld, mut required) = (Schema::new(), Vec::new(), merged.required(self.api)?);
+        let (mut properties, mut required, mut has_read_only) = (Schema::new(), merged.required(self.api)?, false);
+        let mut withheld: HashSet<_> = at.hidden.iter().map(|name| Cow::from(name.as_str())).collect();
         for (name, schemas) in merged.properties(self.api)? {
-            self.count(name.len())?;
             let property = Merged::of(self.api, &schemas)?;
-            match property.is_read_only() || at.hidden.iter().any(|hidden| *hidden == name) {
-                true => withheld.push(name),
-                false => drop(properties.insert(name.into(), self.annotated(property, inner)?)),
+            has_read_only |= property.is_forbidden();
+            if property.is_forbidden() || withheld.contains(&name) {
+                withheld.insert(name);
+            } else {
+                self.count(name.len())?;
+                properties.insert(name.into(), self.annotated(property, inner)?);
             }
         }
-        required.retain(|name| !withheld.contains(name) && !at.hidden.iter().any(|hidden| hidden == name));
+        required.retain(|name| !withheld.contains(name));
         self.count(required.iter().map(|name| name.len() + 3).sum())?;
-        self.is_loosened |= !withheld.is_empty();
-        let declares_all = !properties.is_empty() && required.iter().all(|name| properties.contains_key(&**name));
+        // Refusing all other names keeps out the read-only ones in any spelling, and without showing them to the model.
+        // That is right only if no other schema, and no subtype, can add a name.
+        let names_all = !properties.is_empty()
+            && required.iter().all(|name| properties.contains_key(&**name))
+            && !(at.is_branch
+                || merged.has_alternatives()
+                || merged.is_base_type
+                || merged.has("additionalProperties"));
         schema.extend((!properties.is_empty()).then(|| ("properties".into(), properties.into())));
         schema.extend((!required.is_empty()).then(|| ("required".into(), json!(required))));
 
-        // Without `patternProperties`, this would apply to the names that it covers.
-        let others = if merged.has("patternProperties") { &[] } else { merged.all("additionalProperties") };
-        let may_close = declares_all && !merged.has("additionalProperties") && !merged.has("patternProperties");
-        let may_close = may_close && !at.is_branch && !merged.has_alternatives();
-        if (merged.is_closed() && !others.is_empty()) || (may_close && !withheld.is_empty()) {
+        let others = merged.all("additionalProperties");
+        if merged.has("patternProperties") {
+            // That is left out, and `additionalProperties` would then apply to the names that it covers.
+        } else if merged.is_closed() || (has_read_only && names_all) {
             schema.insert("additionalProperties".into(), json!(false));
-            return Ok(());
-        }
-        if others.iter().any(|other| other.members().next().is_some()) {
+        } else if others.iter().any(|other| other.members().next().is_some()) {
             schema.insert("additionalProperties".into(), self.subschema(others, inner)?);
         }
-        schema.extend((!withheld.is_empty()).then(|| ("propertyNames".into(), json!({"not": {"enum": withheld}}))));
         Ok(())
     }
 
@@ -290,7 +312,9 @@ impl<'a, 'b> Converter<'a, 'b> {
                 continue;
             };
             // A discriminator, and not the branches' forms, tells which one is meant.
-            let keyword = if merged.has("discriminator") { "anyOf" } else { keyword };
+            let is_exclusive =
+                keyword == "oneOf" && !merged.has("discriminator") && Merged::are_told_apart(self.api, list)?;
+            let keyword = if is_exclusive { keyword } else { "anyOf" };
             match is_first {
                 true => drop(schema.insert(keyword.into(), branches.into())),
                 false => further.push(json!({keyword: branches})),

@@ -18,7 +18,7 @@ pub fn tag_of<'a>(api: &Api<'a>, merged: &Merged<'a>, branch: Node<'a>) -> Resul
         .collect();
     let declared = Merged::of(api, &[branch])?.properties(api)?.swap_remove(&property).unwrap_or_default();
     let own = Merged::of(api, &declared)?;
-    let is_told = own.is_read_only()
+    let is_told = own.is_forbidden()
         || own.has("const")
         || keywords::allowed_values(api, &own)?.is_some_and(|own| own.len() <= values.len());
     Ok((!values.is_empty() && !is_told).then(|| (property.into(), values)))

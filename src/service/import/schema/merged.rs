@@ -45,6 +45,8 @@ pub struct Merged<'a> {
     pub(super) is_impossible: bool,
     /// It takes null, whatever its types say.
     pub(super) is_nullable: bool,
+    /// It has a discriminator of its own but lists no alternatives, so its subtypes add properties that it does not name.
+    pub is_base_type: bool,
 }
 
 /// A `oneOf` or an `anyOf` whose branches only require properties.
@@ -57,22 +59,34 @@ pub struct Choice {
 impl<'a> Merged<'a> {
     pub fn of(api: &Api<'a>, schemas: &[Node<'a>]) -> Result<Self, Skip> {
         let (keywords, parts, identity) = (HashMap::default(), HashSet::new(), Vec::new());
-        let mut merged =
-            Self { keywords, parts, identity, reference: None, types: None, is_impossible: false, is_nullable: false };
+        let mut merged = Self {
+            keywords,
+            parts,
+            identity,
+            reference: None,
+            types: None,
+            is_impossible: false,
+            is_nullable: false,
+            is_base_type: false,
+        };
         let mut unread: Vec<_> = schemas.iter().rev().copied().collect();
         api.charge(unread.len())?;
+        let mut is_extension = false;
         while let Some(part) = unread.pop() {
             if !merged.parts.insert(part.position()) {
                 continue;
             }
             merged.is_impossible |= part.text() == "false";
             let mut object = api.object(Some(part))?;
-            if let Some(only) = take_only_branch_but_null(api, &mut object)? {
+            if let Some(only) = take_nullable_schema(api, &mut object)? {
                 merged.is_nullable = true;
                 unread.push(only);
             }
             merged.is_nullable |= ["nullable", "x-nullable"].iter().any(|keyword| object.flag(keyword) == Some(true));
-            unread.extend(api.list(object.get("allOf"))?.into_iter().rev());
+            let included = api.list(object.get("allOf"))?;
+            merged.is_base_type |= !is_extension && object.get("discriminator").is_some();
+            is_extension |= included.len() > 1 || object.get("properties").is_some();
+            unread.extend(included.into_iter().rev());
             if let Some(reference) = object.get("$ref").and_then(Node::as_str) {
                 let target = api.target(&reference)?;
                 if merged.parts.contains(&target.position()) {
@@ -87,6 +101,7 @@ impl<'a> Merged<'a> {
             }
             object.0.into_iter().for_each(|(key, value)| merged.keywords.entry(key).or_default().push(value));
         }
+        merged.is_base_type &= !merged.has_alternatives();
         merged.types = merged.common_types(api)?;
         Ok(merged)
     }
@@ -125,11 +140,43 @@ impl<'a> Merged<'a> {
         ALTERNATIVES.iter().any(|keyword| self.has(keyword))
     }
 
+    pub fn pattern(&self) -> Option<Cow<'a, str>> {
+        self.first("pattern")?.as_str()
+    }
+
+    /// The names that a request must not have: its `readOnly` properties, and those that no branch allows if one forbids them.
+    pub(super) fn forbidden_names(&self, api: &Api<'a>) -> Result<IndexSet<Cow<'a, str>>, Skip> {
+        let (mut forbidden, mut allowed) = (IndexSet::new(), HashSet::new());
+        for schema in self.branches(api)?.iter().chain([self]) {
+            for (name, schemas) in schema.properties(api)? {
+                let _ =
+                    if Self::of(api, &schemas)?.is_forbidden() { forbidden.insert(name) } else { allowed.insert(name) };
+            }
+        }
+        forbidden.retain(|name| !allowed.contains(name));
+        Ok(forbidden)
+    }
+
+    /// Whether `oneOf` can tell these branches apart by what they require. Many documents write it for branches that a value
+    /// cannot help fitting several of, and `anyOf` says the same wherever types or constants keep them apart.
+    pub(super) fn are_told_apart(api: &Api<'a>, branches: Node<'a>) -> Result<bool, Skip> {
+        let required = api.list(Some(branches))?.into_iter().map(|branch| Self::of(api, &[branch])?.required(api));
+        let required = required.collect::<Result<Vec<_>, _>>()?;
+        for (index, own) in required.iter().enumerate() {
+            api.charge(required.len() * (1 + own.len()) / 8)?;
+            if required.iter().enumerate().any(|(other, names)| other != index && own.is_subset(names)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub fn is_closed(&self) -> bool {
         self.all("additionalProperties").iter().any(|value| value.text() == "false")
     }
 
-    pub fn is_read_only(&self) -> bool {
+    /// Whether a request must not have it.
+    pub fn is_forbidden(&self) -> bool {
         self.says("readOnly") || self.is_impossible
     }
 
@@ -138,7 +185,9 @@ impl<'a> Merged<'a> {
         let is_binary = |schema: &Self| {
             let is =
                 |keyword, wanted| schema.first(keyword).and_then(Node::as_str).is_some_and(|found| found == wanted);
-            let is_raw = schema.has("contentMediaType") && !schema.has("contentEncoding");
+            let media = schema.first("contentMediaType").and_then(Node::as_str);
+            let is_raw = media.is_some_and(|media| !media.contains("json") && !media.starts_with("text/"))
+                && !schema.has("contentEncoding");
             is("type", "file") || is("format", "binary") || is("contentEncoding", "binary") || is_raw
         };
         let is_one_or_many = |schema: &Self| Ok(is_binary(schema) || is_binary(&Self::of(api, schema.all("items"))?));
@@ -189,7 +238,8 @@ impl<'a> Merged<'a> {
     pub fn choice(&self, api: &Api<'a>) -> Result<Option<Choice>, Skip> {
         let mut lists = ALTERNATIVES.into_iter().flat_map(|keyword| self.all(keyword).iter().map(move |_| keyword));
         let (Some(keyword), None) = (lists.next(), lists.next()) else { return Ok(None) };
-        let mut branches = Vec::new();
+        let is_exclusive = keyword == "oneOf" && Self::are_told_apart(api, self.all(keyword)[0])?;
+        let (keyword, mut branches) = (if is_exclusive { keyword } else { "anyOf" }, Vec::new());
         for branch in self.branches(api)? {
             let only_requires = |key: &Cow<str>| ANNOTATIONS.contains(&&**key) || matches!(&**key, "required" | "type");
             if !branch.keywords.keys().all(only_requires) || !branch.may_be("object") {
@@ -246,7 +296,7 @@ impl<'a> Merged<'a> {
 }
 
 /// Generators write an optional value as "this or null", which is read here as this one schema.
-fn take_only_branch_but_null<'a>(api: &Api<'a>, schema: &mut Object<'a>) -> Result<Option<Node<'a>>, Skip> {
+fn take_nullable_schema<'a>(api: &Api<'a>, schema: &mut Object<'a>) -> Result<Option<Node<'a>>, Skip> {
     let is_null = |branch| api.object(Some(branch)).map(|branch| branch.word("type") == "null");
     for keyword in ALTERNATIVES {
         let only = match api.list(schema.get(keyword))?[..] {

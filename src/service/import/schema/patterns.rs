@@ -22,7 +22,8 @@ pub struct Patterns(RefCell<HashMap<String, bool>>);
 impl Patterns {
     pub(super) fn is_usable(&self, api: &Api, pattern: &str) -> bool {
         // One that was copied with the slashes of a literal would match nothing.
-        if pattern.len() > MAX_PATTERN_BYTES || pattern.starts_with("/^") {
+        let is_literal = pattern.starts_with('/') && pattern.trim_end_matches(['g', 'i', 'm', 's', 'u']).ends_with('/');
+        if pattern.len() > MAX_PATTERN_BYTES || is_literal {
             return false;
         }
         let schema = || json!({"type": "object", "properties": {"text": {"pattern": pattern}}});
