@@ -25,6 +25,7 @@ STRIDE = 1 if os.environ.get("EVERY_OPERATION") else 5
 LOST_DEPTH = "its schema lost depth to fit, so generated arguments can break the document's"
 EMPTY_OBJECT = "an object is required, may be empty, and an empty one cannot be written in a form"
 EMPTY_ENUM = "the document has an empty enum, which no value fits"
+OVERLAP = "the value fits several branches of a oneOf, which the tool takes as anyOf"
 VALIDATOR = "openapi-core cannot read what the document asks for"
 # The tools whose requests are not accepted, and why.
 NOT_ACCEPTED = {
@@ -33,15 +34,19 @@ NOT_ACCEPTED = {
     "slack.json": {},
     "twilio.json": {},
     "kubernetes-apps.json": {},
-    "box.json": {VALIDATOR: "get_search post_oauth2_revoke"},
+    "box.json": {
+        OVERLAP: "put_files_id_metadata_id_id put_folders_id_metadata_id_id",
+        VALIDATOR: "get_search post_oauth2_revoke",
+    },
     "discord.json": {
         LOST_DEPTH: """create_message create_lobby_message update_original_webhook_message
-            update_webhook_message""",
+            update_webhook_message execute_webhook""",
         EMPTY_ENUM: "action_guild_join_request get_guild_join_requests",
     },
     "openai.yaml": {
         LOST_DEPTH: """create_response getinputtokencounts compactconversation beta_create_response
             beta_getinputtokencounts""",
+        OVERLAP: "create_eval",
         VALIDATOR: "create_realtime_call",
     },
     "stripe.yaml": {

@@ -86,6 +86,10 @@ fn transcode(yaml: &str) -> Result<String, ReadError> {
             return Err(ReadError::TooManyValues);
         }
         transcoder.take(event).map_err(|problem| ReadError::Malformed { at: span.start, problem })?;
+        // An escape can be three times as long in JSON.
+        if transcoder.json.len() > 2 * MAX_FILE_BYTES {
+            return Err(ReadError::TooLarge);
+        }
     }
     Ok(if transcoder.json.is_empty() { "null".to_owned() } else { transcoder.json })
 }

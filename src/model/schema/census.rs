@@ -51,6 +51,12 @@ impl<'a> Census<'a> {
         distinct.into_iter().chain(self.key_patterns.iter().map(|pattern| pattern.to_string()))
     }
 
+    /// It stops counting soon after the limit.
+    pub fn pattern_steps(&self) -> usize {
+        let patterns = self.compiled_patterns().map(|pattern| lookaround::as_groups(&pattern).0);
+        pattern_cost::steps_to_compile(patterns, MAX_PATTERN_STEPS)
+    }
+
     /// Refuses a schema whose compiling would cost far more than its size.
     pub fn check_cost(&self) -> Result<(), FieldError> {
         let too_costly = |why: String| Err(FieldError::new("", format!("is too costly to compile: {why}")));
@@ -67,8 +73,7 @@ impl<'a> Census<'a> {
                  and a reference, and fewer unevaluatedProperties or unevaluatedItems beside $ref, allOf and the like"
             ));
         }
-        let patterns = self.compiled_patterns().map(|pattern| lookaround::as_groups(&pattern).0);
-        if pattern_cost::steps_to_compile(patterns, MAX_PATTERN_STEPS) > MAX_PATTERN_STEPS {
+        if self.pattern_steps() > MAX_PATTERN_STEPS {
             let problem = format!("has patterns that take over {MAX_PATTERN_STEPS} steps to compile");
             return Err(FieldError::new("", problem + r"; use fewer classes such as \p{L}, above all under (?i)"));
         }

@@ -78,6 +78,11 @@ pub fn argument_names(schema: &Raw) -> HashSet<String> {
     top.properties.into_keys().map(Into::into).collect()
 }
 
+/// What compiling the patterns of a schema of the `json_schema` dialect would cost.
+pub fn pattern_steps(schema: &Raw) -> usize {
+    Census::of(schema.document().root()).map_or(0, |census| census.pattern_steps())
+}
+
 /// Whether the first release can compile this schema of the `json_schema` dialect.
 pub fn first_release_takes(schema: &Raw) -> bool {
     let document = schema.document();

@@ -82,7 +82,7 @@ impl<'a> MediaType<'a> {
             "*/*" | "application/*" | "application/*+json" => (2, Encoding::Json, None),
             _ if essence.ends_with("+json") || essence == "text/json" => (1, Encoding::Json, own),
             "application/x-www-form-urlencoded" => (4, Encoding::Form, None),
-            "multipart/form-data" => (5, Encoding::Multipart, None),
+            "multipart/form-data" | "application/form-data" => (5, Encoding::Multipart, None),
             "text/plain" | "text/*" => (6, Encoding::Text, None),
             "application/octet-stream" => (8, Encoding::Text, own),
             _ if is_text && !essence.contains("openxml") => (7, Encoding::Text, own),

@@ -73,6 +73,7 @@ pub fn import(file: &[u8], options: &ImportOptions, progress: Progress) -> Resul
     // An integration's credential depends on all its operations, and each tool is then checked against it.
     let (mut hosts, mut placed) = (Hosts::new(&api, &options), Vec::new());
     for operation in &operations {
+        progress(0, operations.len())?;
         let host = attempt(&api, operation, &mut imported.skipped, || hosts.add(operation))?;
         placed.extend(host.map(|host| (operation, host)));
     }

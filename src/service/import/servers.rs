@@ -3,13 +3,17 @@
 use super::document::{Api, Object, Skip};
 use crate::infra::egress::MAX_URL_CHARS;
 
+/// Of one list, in which the first that is HTTPS is looked for.
+const MAX_SERVERS: usize = 20;
 const MAX_VARIABLE_BYTES: usize = 256;
 
 /// The first of `levels` that names servers decides, and else the document. The URL may be relative, or empty.
 pub fn server_of<'a>(api: &Api<'a>, levels: &[&Object<'a>]) -> Result<String, Skip> {
     for level in levels.iter().copied().chain([&api.top]) {
-        let urls = api.list(level.get("servers"))?.into_iter().map(|server| filled_in(api, &api.object(Some(server))?));
-        let urls: Vec<_> = urls.filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        let mut urls = Vec::new();
+        for server in api.list(level.get("servers"))?.into_iter().take(MAX_SERVERS) {
+            urls.extend(filled_in(api, &api.object(Some(server))?)?);
+        }
         if let Some(url) = urls.iter().find(|url| url.starts_with("https://")).or(urls.first()) {
             return Ok(tidied(url));
         }
@@ -45,6 +49,7 @@ fn filled_in<'a>(api: &Api<'a>, server: &Object<'a>) -> Result<Option<String>, S
             url = url.replace(&format!("{{{name}}}"), &value);
         }
     }
+    api.charge(url.len() / 8)?;
     Ok(Some(if url.starts_with("//") { format!("https:{url}") } else { url }))
 }
 

@@ -34,7 +34,7 @@ def _is_written_as(name: str) -> Callable[[object, object], bool]:
     return lambda _, value: isinstance(value, str) and bool(re.fullmatch(_WRITTEN[name], value))
 
 
-_FormValidator = extend(
+_FormValidator = extend(  # type: ignore[no-untyped-call]
     OAS30Validator,
     # These would compare text with numbers.
     validators=dict.fromkeys(("minimum", "maximum"), lambda *_: ()),

@@ -74,6 +74,7 @@ pub fn of_tool(definition: &Definition, integration: Option<&str>) -> Fields {
         "parameters" => 4,
         _ => 2,
     });
+    fields.shrink_to_fit();
     fields
 }
 

@@ -17,6 +17,8 @@ const COUNTS: [(&str, Bound); 6] = [
 ];
 const RANGES: [(&str, &str, Bound); 2] =
     [("minimum", "exclusiveMinimum", Bound::Lower), ("maximum", "exclusiveMaximum", Bound::Upper)];
+/// More could not fit in a schema.
+const MAX_ENUM_VALUES: usize = 4000;
 const MAX_FORMAT_BYTES: usize = 32;
 const MAX_DEFAULT_BYTES: usize = 200;
 
@@ -52,7 +54,7 @@ pub fn add_limits(out: &mut Map<String, Value>, schema: &Merged) {
     out.extend(schema.says("uniqueItems").then(|| ("uniqueItems".into(), json!(true))));
 }
 
-/// The values that `enum` and `const` allow. `None` if they allow any, or make no sense.
+/// The values that `enum` and `const` allow. `None` if they allow any, are too many, or make no sense.
 pub fn allowed_values<'a>(api: &Api<'a>, schema: &Merged<'a>) -> Result<Option<Vec<Value>>, Skip> {
     let mut lists: Vec<_> = schema.all("const").iter().map(|value| vec![*value]).collect();
     for list in schema.all("enum").iter().filter(|list| list.kind() == Kind::Array) {
@@ -60,7 +62,9 @@ pub fn allowed_values<'a>(api: &Api<'a>, schema: &Merged<'a>) -> Result<Option<V
     }
     let mut allowed: Option<IndexSet<Value>> = None;
     // A value that is an object could be taken for a schema, with a reference of its own.
-    for list in lists.iter().filter(|list| list.iter().all(|value| is_scalar(*value))) {
+    for list in lists.iter().filter(|list| list.len() <= MAX_ENUM_VALUES && list.iter().all(|value| is_scalar(*value)))
+    {
+        api.charge(list.len())?;
         let own: IndexSet<_> = list.iter().filter_map(|value| of_its_type(*value, schema)).collect();
         allowed = Some(allowed.map_or_else(|| own.clone(), |earlier| &earlier & &own));
     }

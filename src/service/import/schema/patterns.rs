@@ -6,14 +6,16 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use crate::base::json::Raw;
-use crate::model::schema::{Dialect, Parameters};
+use crate::model::schema::{self, Dialect, Parameters};
 use crate::service::import::document::{Api, Skip};
 
 const MAX_PATTERN_BYTES: usize = 1000;
 /// A compile is charged by the memory that it takes beyond this many times the schema's text, as only patterns do.
 const PLAIN_BYTES_PER_BYTE: usize = 64;
 const COMPILED_BYTES_PER_STEP: usize = 32;
-const FAILED_COMPILE_STEPS: usize = 5000;
+const FAILED_COMPILE_STEPS: usize = 10_000;
+/// Some patterns take time to compile and little memory. The validator prices those in steps of its own.
+const PATTERN_STEPS_PER_STEP: usize = 50;
 
 /// Whether each pattern that has been met can be enforced. Documents use every language's dialect.
 #[derive(Default)]
@@ -34,6 +36,7 @@ impl Patterns {
 /// The schema, if a save would take it.
 pub(super) fn compiled(api: &Api, schema: &Value) -> Result<Raw, Skip> {
     let schema = Raw::of(schema);
+    api.charge(schema::pattern_steps(&schema) / PATTERN_STEPS_PER_STEP)?;
     let compiled = Parameters::compile_new(&schema, Dialect::JsonSchema);
     let for_patterns = |bytes: usize| bytes.saturating_sub(schema.text().len() * PLAIN_BYTES_PER_BYTE);
     api.charge(
