@@ -10,7 +10,7 @@ SUITE = Path(__file__).resolve().parents[3] / "shared/public/json-schema-test-su
 
 @pytest.fixture
 def settings():
-    return {"limits.api_requests_per_minute": 0, "limits.org_tools": 1000}
+    return {"limits.api_requests_per_minute": 0}
 
 
 def test_every_verdict_is_the_suites(gateway, origin):

@@ -18,7 +18,7 @@ ATOMS = ["a", "b", "é", "ab", ".", r"\d", "[ab]", "[^a(?=]", r"\(", r"\w"]
 
 @pytest.fixture
 def settings():
-    return {"limits.api_requests_per_minute": 0, "limits.org_tools": 1000}
+    return {"limits.api_requests_per_minute": 0}
 
 
 def grow(choices, depth):

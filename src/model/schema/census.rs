@@ -9,7 +9,7 @@ use super::{draft, lookahead, lookaround, pattern_cost};
 use crate::base::json::{FieldError, Kind, Node};
 
 // These apply on save only, because the first release stored schemas without them.
-const MAX_PATTERN_STEPS: usize = 10_000_000;
+pub const MAX_PATTERN_STEPS: usize = 10_000_000;
 const MAX_PATH_BYTES: usize = 1 << 20;
 const MAX_REPEATED_BYTES: usize = 1 << 20;
 

@@ -78,9 +78,11 @@ pub fn argument_names(schema: &Raw) -> HashSet<String> {
     top.properties.into_keys().map(Into::into).collect()
 }
 
-/// What compiling the patterns of a schema of the `json_schema` dialect would cost.
+/// What compiling the patterns of a schema of the `json_schema` dialect would cost. It is nothing if a save would
+/// refuse them for their cost, as they are then never compiled.
 pub fn pattern_steps(schema: &Raw) -> usize {
-    Census::of(schema.document().root()).map_or(0, |census| census.pattern_steps())
+    let steps = Census::of(schema.document().root()).map_or(0, |census| census.pattern_steps());
+    if steps > census::MAX_PATTERN_STEPS { 0 } else { steps }
 }
 
 /// Whether the first release can compile this schema of the `json_schema` dialect.

@@ -14,6 +14,7 @@ pub mod library;
 pub mod limits;
 mod oauth_fields;
 pub mod orgs;
+mod per_tool;
 pub mod preview;
 mod result_rules;
 pub mod test_calls;

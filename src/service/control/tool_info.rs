@@ -1,9 +1,12 @@
 //! A tool as the API shows it.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::cursor;
+use super::per_tool::PerTool;
 use crate::base::clock::{Millis, rfc3339};
 use crate::model::refusal::Refusal;
 use crate::model::tool::flat::FlatDefinition;
@@ -22,7 +25,8 @@ pub struct ToolQuery {
 
 #[derive(Serialize, ToSchema)]
 pub struct ToolList {
-    data: Vec<ToolInfo>,
+    #[schema(value_type = Vec<ToolInfo>)]
+    data: PerTool<ToolInfo>,
     /// Pass it as `cursor` for the next page; null on the last.
     next_cursor: Option<String>,
     /// Present only if this replica cannot read some tools, as when a newer release saved them.
@@ -66,34 +70,39 @@ pub struct ToolWithSecret {
 }
 
 impl ToolList {
-    pub(super) fn of_org(org: &Org, query: &ToolQuery, failure_window: Millis) -> Result<Self, Refusal> {
+    pub(super) fn of_org(org: &Arc<Org>, query: &ToolQuery, failure_window: Millis) -> Result<Self, Refusal> {
         let (tools, words) = (org.tools(), query.words.to_lowercase());
         let matches = |name: &str, description: &str| {
             let description = description.to_lowercase();
             words.split_whitespace().all(|word| name.contains(word) || description.contains(word))
         };
-        let mut records: Vec<_> = tools.iter().filter_map(ToolEntry::record).collect();
+        let mut records: Vec<_> = readable(&tools).collect();
         records.retain(|tool| matches(&tool.definition.name, &tool.definition.description));
         let (cursor, limit) =
             query.page.as_ref().map_or((None, usize::MAX), |(at, limit)| (at.as_deref(), *limit as usize));
         let next_cursor = cursor::keep_page(&mut records, cursor, limit, |tool| (tool.created_at, &tool.id))?;
-        let data = records.into_iter().map(|tool| ToolInfo::new(org, tool, failure_window)).collect();
+        let (org, records) = (Arc::clone(org), records.into_iter().cloned().collect());
+        let data = PerTool::new(records, move |tool| ToolInfo::new(&org, tool, failure_window));
         Ok(Self { data, next_cursor, unreadable: unreadable(&tools).filter(|tool| matches(&tool.name, "")).collect() })
     }
 
-    pub(super) fn of_agent(org: &Org, agent_id: &str, failure_window: Millis) -> Self {
-        let info = |tool| {
-            let mut info = ToolInfo::with_agents(org, tool, AGENTS_IN_AN_AGENTS_LIST, failure_window);
+    pub(super) fn of_agent(org: &Arc<Org>, agent_id: &str, failure_window: Millis) -> Self {
+        let (tools, org, agent_id) = (org.agent_tools(agent_id), Arc::clone(org), SharedId::from(agent_id));
+        let info = move |tool: &ToolRecord| {
+            let mut info = ToolInfo::with_agents(&org, tool, AGENTS_IN_AN_AGENTS_LIST, failure_window);
             // The ids are in order, so this keeps them so.
-            if let Some(last) = info.agent_ids.last_mut().filter(|last| ***last < *agent_id) {
-                *last = agent_id.into();
+            if let Some(last) = info.agent_ids.last_mut().filter(|last| **last < agent_id) {
+                *last = agent_id.clone();
             }
             info
         };
-        let tools = org.agent_tools(agent_id);
-        let data = tools.iter().filter_map(ToolEntry::record).map(info).collect();
+        let data = PerTool::new(readable(&tools).cloned().collect(), info);
         Self { data, next_cursor: None, unreadable: unreadable(&tools).collect() }
     }
+}
+
+fn readable(tools: &[ToolEntry]) -> impl Iterator<Item = &Arc<ToolRecord>> {
+    tools.iter().filter_map(|tool| Some(&tool.readable().ok()?.record))
 }
 
 fn unreadable(tools: &[ToolEntry]) -> impl Iterator<Item = UnreadableTool> {

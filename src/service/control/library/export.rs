@@ -1,6 +1,8 @@
 //! A library as a file: the fields of a create, without secrets and without what is at its default.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem::take;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -12,6 +14,7 @@ use crate::model::refusal::Refusal;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::{Definition, stored};
 use crate::service::catalog::{SharedId, Snapshot};
+use crate::service::control::per_tool::PerTool;
 use crate::service::control::{IntegrationFields, ToolFields};
 
 pub type Fields = IndexMap<String, Raw>;
@@ -23,7 +26,7 @@ pub struct Exported {
     #[schema(value_type = Vec<IntegrationFields>, required = false)]
     integrations: Vec<Fields>,
     #[schema(value_type = Vec<ToolFields>, required = false)]
-    tools: Vec<Fields>,
+    tools: PerTool<Fields>,
     /// Each agent's id, with the names of its tools.
     #[schema(value_type = HashMap<String, Vec<String>>, required = false)]
     agents: BTreeMap<SharedId, Vec<SharedId>>,
@@ -31,16 +34,18 @@ pub struct Exported {
 
 impl Exported {
     /// It fails on anything unreadable, since a file without that would delete it when applied with `prune`.
-    pub(super) fn of(library: &Snapshot) -> Result<Self, Refusal> {
+    pub(super) fn of(mut library: Snapshot) -> Result<Self, Refusal> {
         let integrations = library.integrations.values().map(|entry| Ok(of_integration(&entry.record()?.definition)));
-        let tools =
-            library.tools.values().map(|entry| Ok(of_saved_tool(&entry.readable()?.record.definition, library)));
+        let integrations = integrations.collect::<Result<_, Refusal>>()?;
+        let tools = library.tools.values().map(|entry| entry.readable().map(|tool| Arc::clone(&tool.record)));
+        let tools = tools.collect::<Result<_, _>>()?;
         let names: HashMap<_, SharedId> = library.tools.values().map(|tool| (tool.id(), tool.name().into())).collect();
-        let named = |ids: &[SharedId]| ids.iter().filter_map(|id| names.get(&**id).cloned()).collect();
+        let named = |ids: Vec<SharedId>| ids.into_iter().filter_map(|id| names.get(&*id).cloned()).collect();
+        let agents = take(&mut library.agents).into_iter().map(|(id, tool_ids)| (id, named(tool_ids))).collect();
         Ok(Self {
-            integrations: integrations.collect::<Result<_, Refusal>>()?,
-            tools: tools.collect::<Result<_, Refusal>>()?,
-            agents: library.agents.iter().map(|(id, tool_ids)| (id.clone(), named(tool_ids))).collect(),
+            integrations,
+            tools: PerTool::new(tools, move |tool| of_saved_tool(&tool.definition, &library)),
+            agents,
         })
     }
 }

@@ -54,7 +54,7 @@ pub struct ApplyOptions {
 
 impl Libraries {
     pub fn export(&self, caller: &Principal<CanRead>) -> Result<Exported, Refusal> {
-        Exported::of(&caller.org.snapshot())
+        Exported::of(caller.org.snapshot())
     }
 
     pub async fn apply(
