@@ -57,6 +57,22 @@ async fn format_1_reads_back_as_it_was_written() {
 }
 
 #[tokio::test]
+async fn format_1_is_unchanged_by_applying_its_export() {
+    let (site, expected) = open_copy("40bb74b").await;
+    let gateway = site.set("background.concurrency", 0).start().await;
+    let tenant = gateway.with_key(expected["key"].as_str());
+    let mut file = tenant.get("/v1/library").await.expect(200).json;
+    // The second time, a field at its default sends each tool through all the checks.
+    for _ in 0..2 {
+        tenant.put("/v1/library?prune=true", file.clone()).await.expect(200);
+        assert_holds(&tenant.get("/v1/tools").await.expect(200).json, &expected["tools"]);
+        for tool in file["tools"].as_array_mut().unwrap() {
+            tool["annotations"] = Value::Null;
+        }
+    }
+}
+
+#[tokio::test]
 async fn format_1_delivers_its_waiting_job() {
     let ((site, expected), origin) = (open_copy("40bb74b").await, Origin::start().await);
     point_tools_at(&site, &origin).await;

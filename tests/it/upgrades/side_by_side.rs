@@ -159,6 +159,11 @@ async fn the_first_release_and_a_tool_that_it_would_misread_exclude_each_other()
         // That release is recognised by its `LISTEN`, which it sends a moment after it starts to serve.
         eventually("the first release to listen", async || old.select(listeners).await == "1").await;
         assert_eq!(gateway.patch(&tool.path(), fields.clone()).await.refusal(409, "conflict")["field"], field);
+        let file = json!({"tools": [crate::support::tool_body(url, fields.clone())]});
+        assert_eq!(
+            gateway.put("/v1/library", file).await.refusal(409, "conflict")["field"],
+            format!("tools[0].{field}")
+        );
         released.stop("KILL").await;
         eventually("the patch to be taken", async || gateway.patch(&tool.path(), fields.clone()).await.status == 200)
             .await;
