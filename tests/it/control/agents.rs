@@ -51,7 +51,7 @@ async fn an_agent_id_is_percent_decoded() {
 async fn the_published_limits_are_the_configured_ones() {
     let site = Site::new().await.set("limits.org_tools", 5).set("failures.report_every_minutes", 0.5);
     let body = site.start().await.get("/v1/platform/limits").await.expect(200).json;
-    assert_eq!(body["limits"], json!({"org": {"tools": 5}, "agent": {"tools": 20}}));
+    assert_eq!(body["limits"], json!({"org": {"tools": 5}, "agent": {"tools": 128}}));
     for (field, value) in [
         ("result_max_bytes", 16384.0),
         ("failure_window_minutes", 15.0),
