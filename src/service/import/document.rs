@@ -17,7 +17,8 @@ use crate::model::refusal::{Code, Refusal};
 /// A step is one member or item, or [`BYTES_PER_STEP`] of its text.
 const OPERATION_STEPS: usize = 1_000_000;
 const DOCUMENT_STEPS: usize = 10_000_000;
-const DOCUMENT_STEPS_PER_BYTE: usize = 2;
+/// Microsoft Graph's document, with 11,422 operations in 20 MB, needs over two.
+const DOCUMENT_STEPS_PER_BYTE: usize = 4;
 const BYTES_PER_STEP: usize = 64;
 const MAX_MEMBERS: usize = 200_000;
 /// Of references that lead only to the next.

@@ -19,7 +19,7 @@ async fn assert_verdicts(shop: &Shop, taken: Value, refused: Value) {
 #[tokio::test]
 async fn the_keywords_of_3_0_and_common_slips_keep_their_meaning() {
     let properties = json!({
-        "price": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "maximum": 9, "exclusiveMaximum": false},
+        "price": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "maximum": "9", "exclusiveMaximum": false},
         "state": {"type": "string", "enum": ["new", 2], "nullable": true},
         "card": {"nullable": true, "allOf": [reference("Card")]},
         "maybe": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
@@ -32,7 +32,7 @@ async fn the_keywords_of_3_0_and_common_slips_keep_their_meaning() {
         json!({"type": ["string", "null"], "enum": ["new", "2", null]})
     );
     let taken = json!([{"price": 9, "state": "2", "card": {"pan": 1}, "maybe": 1, "code": "any", "sku": "A"}, {"state": null, "card": null, "maybe": null}]);
-    let refused = json!([{"price": 0}, {"price": null}, {"state": "old"}, {"card": {}}, {"maybe": "1"}, {"code": 1}, {"sku": "a"}]);
+    let refused = json!([{"price": 0}, {"price": 10}, {"price": null}, {"state": "old"}, {"card": {}}, {"maybe": "1"}, {"code": 1}, {"sku": "a"}]);
     assert_verdicts(&shop, taken, refused).await;
 }
 

@@ -116,7 +116,11 @@ fn of_its_type(value: Node, schema: &Merged) -> Option<Value> {
 }
 
 fn tightest(values: &[Node], bound: Bound) -> Option<Value> {
-    let numbers = values.iter().filter(|value| value.kind() == Kind::Number).map(|value| json::to_number(*value));
+    // Some documents put a bound in quotes.
+    let numbers = values.iter().filter_map(|value| match value.kind() {
+        Kind::Number => Some(json::to_number(*value)),
+        _ => value.as_str()?.trim().parse().ok(),
+    });
     let order = |a: &serde_json::Number, b: &serde_json::Number| {
         a.as_f64().unwrap_or_default().total_cmp(&b.as_f64().unwrap_or_default())
     };
