@@ -59,11 +59,13 @@ impl From<Refusal> for Rejection {
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
             Code::Forbidden | Code::AccountSuspended => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
-            Code::Conflict | Code::SecretUnreadable | Code::ToolUnreadable => StatusCode::CONFLICT,
+            Code::Conflict | Code::NeedsAuthorization | Code::SecretUnreadable | Code::ToolUnreadable => {
+                StatusCode::CONFLICT
+            }
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             Code::SealingUnavailable | Code::Overloaded | Code::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Code::TokenEndpointFailed => StatusCode::BAD_GATEWAY,
+            Code::TokenEndpointFailed | Code::RemoteServerFailed => StatusCode::BAD_GATEWAY,
             Code::InternalError => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self(status, refusal)

@@ -39,6 +39,7 @@ impl Ops {
         METRICS.buffered_bytes.set(self.capacity.memory.used() as i64);
         METRICS.schema_bytes.set(self.capacity.schema_memory.used() as i64);
         METRICS.grant_cache_bytes.set(self.capacity.grant_memory.used() as i64);
+        METRICS.remote_cache_bytes.set(self.capacity.remote_cache_memory.used() as i64);
         METRICS.replay_bytes.set(self.dedup.bytes() as i64);
         METRICS.app_sockets.set(self.sockets.count() as i64);
         METRICS.catalog_age.set(self.catalog.age().as_secs_f64());

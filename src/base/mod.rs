@@ -2,6 +2,7 @@
 
 pub mod bounded;
 pub mod budget;
+pub mod cache;
 pub mod clock;
 pub mod detach;
 pub mod fair;

@@ -1,7 +1,8 @@
 //! When an attempt stops early.
 //!
 //! An idempotent attempt stops as soon as it is cancelled or nobody waits for it. Any other stops only if it is
-//! cancelled before the tool may have it: from then on, its result is the only way to learn what the tool did.
+//! cancelled before the tool may have it: from then on, its result is the only way to learn what the tool did. The
+//! exception is a transport that can pass a cancel on.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -14,12 +15,14 @@ use futures_util::task::AtomicWaker;
 use tokio::time::{Instant, timeout_at};
 
 use crate::model::failure::Failure;
+use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::Report;
 use crate::model::tool::Delivery;
 
 /// Shared between an attempt and those who wait for it or may cancel it.
 pub struct AbortSignal {
-    idempotent: bool,
+    delivery: Delivery,
+    passes_cancels_on: AtomicBool,
     in_doubt: Arc<AtomicBool>,
     cancelled: AtomicBool,
     waiters: AtomicUsize,
@@ -30,7 +33,8 @@ impl AbortSignal {
     /// Whoever makes the signal counts as its first waiter.
     pub fn new(delivery: Delivery) -> Self {
         Self {
-            idempotent: delivery == Delivery::Idempotent,
+            delivery,
+            passes_cancels_on: AtomicBool::new(false),
             in_doubt: Arc::default(),
             cancelled: AtomicBool::new(false),
             waiters: AtomicUsize::new(1),
@@ -49,7 +53,7 @@ impl AbortSignal {
 
     /// Whether a cancel would stop the attempt now.
     pub fn can_abort(&self) -> bool {
-        self.idempotent || !self.in_doubt.load(SeqCst)
+        self.delivery == Delivery::Idempotent || self.passes_cancels_on.load(SeqCst) || !self.in_doubt.load(SeqCst)
     }
 
     pub fn add_waiter(&self) {
@@ -73,6 +77,11 @@ impl AbortSignal {
         &self.in_doubt
     }
 
+    /// From now on a cancel stops the attempt even after it was sent, since the tool is then told to stop too.
+    pub(super) fn pass_cancels_on(&self) {
+        self.passes_cancels_on.store(true, SeqCst);
+    }
+
     pub(super) fn unless_aborted(
         &self,
         mut sending: Pin<&mut impl Future<Output = Report>>,
@@ -80,7 +89,7 @@ impl AbortSignal {
         poll_fn(move |context| {
             self.attempt.register(context.waker());
             if self.should_abort() {
-                return Poll::Ready(Failure::cancelled(self.in_doubt.load(SeqCst)).into());
+                return Poll::Ready(self.aborted().into());
             }
             let report = ready!(sending.as_mut().poll(context));
             // Otherwise the last waiter to leave would wake this task for nothing.
@@ -96,8 +105,17 @@ impl AbortSignal {
         })
     }
 
+    fn aborted(&self) -> Failure {
+        let cancelled = Failure::cancelled(self.in_doubt.load(SeqCst));
+        match (self.delivery, cancelled.reach) {
+            // A repeat would take the place of a cancelled call, and so could run the tool a second time.
+            (Delivery::AtMostOnce, Reach::MaybeDelivered) => Failure { outcome: Outcome::Interrupted, ..cancelled },
+            _ => cancelled,
+        }
+    }
+
     fn should_abort(&self) -> bool {
-        let abandoned = self.idempotent && self.waiters.load(SeqCst) == 0;
+        let abandoned = self.delivery == Delivery::Idempotent && self.waiters.load(SeqCst) == 0;
         abandoned || (self.is_cancelled() && self.can_abort())
     }
 }

@@ -1,11 +1,13 @@
 //! What a transport brings back, before it is shaped.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 
 use super::redact::Secrets;
 use crate::base::json::Raw;
+use crate::infra::egress::AnswerBody;
 use crate::model::failure::Failure;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::{HeaderTexts, Report};
@@ -15,6 +17,9 @@ const SEARCHES_PER_READING: usize = 8;
 
 pub enum Answer {
     Http(HttpAnswer),
+    /// Its text is the JSON-RPC response to a `tools/call`.
+    Mcp(HttpAnswer),
+    Page(PagePart),
     Json(Option<Raw>),
     /// There is nothing to shape: the transport failed, or another replica has shaped the answer.
     Final(Report),
@@ -35,6 +40,35 @@ pub struct HttpAnswer {
     pub secrets: Secrets,
     /// The request carried one end user's token.
     pub is_personal: bool,
+    /// While this is set, the body has not been read and `text` is empty.
+    pub unread: Option<Box<Unread>>,
+}
+
+/// An answer whose head has arrived.
+pub struct Unread {
+    pub headers: HeaderMap,
+    pub body: AnswerBody,
+}
+
+/// A page as a model reads it.
+pub struct Page {
+    pub status: StatusCode,
+    pub retry_after: Option<Duration>,
+    /// After redirects.
+    pub url: String,
+    pub title: Option<String>,
+    pub text: String,
+    pub garbling: Option<Garbling>,
+    /// Why `text` ends before the page does. It continues "The page".
+    pub cut_because: Option<&'static str>,
+}
+
+pub struct PagePart {
+    pub page: Arc<Page>,
+    /// In characters.
+    pub offset: usize,
+    /// The text before `offset` was read from another copy of the page.
+    pub is_of_another_copy: bool,
 }
 
 /// Why an answer's text may not be what its endpoint meant.
@@ -50,7 +84,8 @@ impl Answer {
     /// About how many bytes shaping it reads.
     pub fn size(&self) -> usize {
         match self {
-            Self::Http(answer) => {
+            Self::Page(part) => part.page.text.len(),
+            Self::Http(answer) | Self::Mcp(answer) => {
                 (answer.text.len() + answer.header_bytes()) * (1 + answer.secrets.count() / SEARCHES_PER_READING)
             }
             Self::Json(value) => value.as_ref().map_or(0, |value| value.text().len()),
@@ -59,9 +94,20 @@ impl Answer {
     }
 }
 
+pub fn status_in_words(status: StatusCode) -> String {
+    let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
+    format!("HTTP {}{reason}", status.as_u16())
+}
+
 impl From<Failure> for Answer {
     fn from(failure: Failure) -> Self {
         Self::Final(failure.into())
+    }
+}
+
+impl Page {
+    pub fn heap_bytes(&self) -> usize {
+        self.text.capacity() + self.url.len() + self.title.as_ref().map_or(0, String::len)
     }
 }
 
@@ -71,9 +117,8 @@ impl HttpAnswer {
         if self.status.is_success() {
             return None;
         }
-        let reason = self.status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
         let redirect = if self.status.is_redirection() { ", and redirects are not followed" } else { "" };
-        let clause = format!("The tool's endpoint answered HTTP {}{reason}{redirect}", self.status.as_u16());
+        let clause = format!("The tool's endpoint answered {}{redirect}", status_in_words(self.status));
         let personal = self.is_personal && matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         Some(Failure { personal, ..Failure::new(Outcome::HttpError, Reach::Answered, clause) })
     }

@@ -14,7 +14,7 @@ use super::abort::AbortSignal;
 use super::answer::Answer;
 use super::app::{AppCall, Apps};
 use super::http::read::ReadLimits;
-use super::http::{Exchange, KeptHeaders};
+use super::http::{Exchange, KeptHeaders, Peer};
 use super::own_delay::OwnDelay;
 use super::prepared::{PreparedTool, Target};
 use super::retry::Resends;
@@ -92,7 +92,10 @@ impl Dispatcher {
         let mut resends = Resends::new(attempt.may_resend(), attempt.deadline());
         loop {
             let answer = self.transport(attempt, own).await;
-            let report = attempt.shape(answer).await;
+            let mut report = attempt.shape(answer).await;
+            if let (Target::Fetch(_), Some(failure)) = (&attempt.prepared.target, &mut report.failure) {
+                failure.personal = true;
+            }
             match resends.after(report) {
                 ControlFlow::Break(report) => return report,
                 ControlFlow::Continue(pause) => Box::pin(tokio::time::sleep(pause)).await,
@@ -112,12 +115,12 @@ impl Dispatcher {
     }
 
     async fn transport(&self, attempt: &mut Attempt<'_>, own: &mut OwnDelay) -> Answer {
-        let Attempt { tool, prepared, invocation, key, withheld, .. } = *attempt;
+        let Attempt { tenant, tool, prepared, invocation, key, withheld, signal, .. } = *attempt;
         match &prepared.target {
             Target::Webhook(endpoint) => {
                 endpoint
                     .send(
-                        &mut self.exchange(attempt, own),
+                        &mut self.exchange(Peer::Endpoint, attempt, own),
                         &prepared.credential,
                         Outgoing { invocation, key, withheld },
                     )
@@ -129,6 +132,14 @@ impl Dispatcher {
                 let (answer, memory) = Box::pin(self.apps.send(attempt.tenant, tool, call)).await;
                 memory.into_iter().for_each(|memory| attempt.memory.absorb(memory));
                 answer
+            }
+            Target::Mcp(remote) => {
+                signal.pass_cancels_on();
+                Box::pin(remote.call(&mut self.exchange(Peer::McpServer, attempt, own), tenant, invocation)).await
+            }
+            Target::Fetch(fetcher) => {
+                signal.pass_cancels_on();
+                Box::pin(fetcher.fetch(&mut self.exchange(Peer::Page, attempt, own), tenant, invocation)).await
             }
         }
     }
@@ -159,11 +170,12 @@ impl Dispatcher {
         report
     }
 
-    fn exchange<'a>(&'a self, attempt: &'a mut Attempt, own: &'a mut OwnDelay) -> Exchange<'a> {
+    fn exchange<'a>(&'a self, peer: Peer, attempt: &'a mut Attempt, own: &'a mut OwnDelay) -> Exchange<'a> {
         let config::Limits { response_max_bytes, result_max_bytes, .. } = self.limits;
         Exchange {
             client: &self.client,
             org_id: &attempt.tool.org_id,
+            peer,
             call: Some(attempt.invocation),
             kept_headers: match attempt.purpose {
                 Purpose::Live | Purpose::Job => attempt.prepared.shaping.headers_needed(),
@@ -174,7 +186,11 @@ impl Dispatcher {
             in_doubt: attempt.signal.in_doubt(),
             deadline: attempt.deadline(),
             limits: ReadLimits {
-                text_bytes: attempt.prepared.shaping.bytes_needed(response_max_bytes),
+                text_bytes: match peer {
+                    Peer::Endpoint | Peer::Discovery => attempt.prepared.shaping.bytes_needed(response_max_bytes),
+                    // Their answers mean something only as a whole.
+                    Peer::McpServer | Peer::Page => response_max_bytes,
+                },
                 body_bytes: response_max_bytes,
                 reserved: result_max_bytes,
                 memory: attempt.memory,

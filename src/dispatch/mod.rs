@@ -1,14 +1,17 @@
 //! One attempt at one tool. Start at [`attempt`].
 
 pub mod abort;
-mod answer;
+pub mod answer;
 pub mod app;
 pub mod attempt;
 mod breaker;
 pub mod credentials;
+pub mod fetch;
 pub mod http;
+pub mod mcp;
 pub mod own_delay;
 pub mod prepared;
+pub mod preview;
 pub mod redact;
 pub mod retry;
 pub mod shape;

@@ -5,12 +5,17 @@ use std::sync::Arc;
 use super::breaker::Breaker;
 use super::credentials::Credential;
 use super::credentials::grants::{OrgGrants, UserTokens};
+use super::fetch::Fetcher;
+use super::mcp::{RemoteCaller, Server};
+use super::preview::RequestPreview;
 use super::redact::Secrets;
 use super::shape::Shaping;
-use super::webhook::{BaseUrl, Endpoint, Setup, Withheld};
+use super::webhook::{BaseUrl, Endpoint, Outgoing, Setup, Withheld};
 use crate::base::offload::Lane;
+use crate::infra::egress::Origin;
 use crate::model::call::Invocation;
-use crate::model::integration::IntegrationRecord;
+use crate::model::failure::Failure;
+use crate::model::integration::{IntegrationRecord, Protocol};
 use crate::model::refusal::Refusal;
 use crate::model::seal::{Keyring, SealError};
 use crate::model::tool::headers::Headers;
@@ -31,13 +36,19 @@ pub struct PreparedTool {
 pub enum Target {
     Webhook(Arc<Endpoint>),
     App { action_only: bool },
+    Mcp(Arc<RemoteCaller>),
+    Fetch(Box<Fetcher>),
 }
 
 pub struct PreparedIntegration {
-    base_url: BaseUrl,
-    headers: Headers,
+    pub service: Service,
     pub credential: Credential,
     secrets: Secrets,
+}
+
+pub enum Service {
+    Http { base_url: BaseUrl, headers: Headers },
+    Mcp(Arc<Server>),
 }
 
 impl PreparedTool {
@@ -48,13 +59,30 @@ impl PreparedTool {
         result_max_bytes: usize,
     ) -> Result<Self, Refusal> {
         let shaping = Shaping::new(&tool.definition, result_max_bytes);
-        let webhook = match &tool.definition.kind {
-            ToolKind::Webhook(webhook) => webhook,
-            &ToolKind::App { action_only } => {
-                let (target, secrets) = (Target::App { action_only }, Secrets::default());
-                return Ok(Self { target, credential: Credential::None, secrets, shaping, breaker: None });
+        let target = match &tool.definition.kind {
+            ToolKind::Webhook(webhook) => return Self::of_webhook(tool, webhook, integration, keyring, shaping),
+            ToolKind::Mcp(remote) => {
+                let Some(PreparedIntegration { service: Service::Mcp(server), credential, secrets }) = integration
+                else {
+                    return Err(Refusal::invalid("integration", "must have the protocol mcp"));
+                };
+                let target = Target::Mcp(Arc::new(RemoteCaller::new(server, remote, &tool.definition.parameters)?));
+                let (credential, secrets) = (credential.clone(), secrets.clone());
+                return Ok(Self { target, credential, secrets, shaping, breaker: Some(Breaker::default()) });
             }
+            &ToolKind::App { action_only } => Target::App { action_only },
+            ToolKind::Fetch(rules) => Target::Fetch(Box::new(Fetcher::new(tool, rules))),
         };
+        Ok(Self { target, credential: Credential::None, secrets: Secrets::default(), shaping, breaker: None })
+    }
+
+    fn of_webhook(
+        tool: &ToolRecord,
+        webhook: &Webhook,
+        integration: Option<&PreparedIntegration>,
+        keyring: &Keyring,
+        shaping: Shaping,
+    ) -> Result<Self, Refusal> {
         let signing = keyring.open(tool.secret_place(), tool.sealed_secret.as_ref().ok_or(SealError::Unreadable)?)?;
         let own_headers = tool.sealed_headers.as_ref().map(|sealed| keyring.open(tool.headers_place(), sealed));
         let own_headers: Headers = own_headers.transpose()?.unwrap_or_default();
@@ -67,13 +95,13 @@ impl PreparedTool {
             (None, None) => (Credential::None, Secrets::default()),
         };
         own_headers.iter().for_each(|(name, value)| secrets.add_header(name, value));
-        let no_headers = Headers::new();
-        let setup = Setup {
-            base_url: integration.map(|integration| &integration.base_url),
-            headers: [integration.map_or(&no_headers, |integration| &integration.headers), &own_headers],
-            credential: &credential,
-            signing_secrets: Some(&signing),
+        let (base_url, shared_headers) = match integration.map(|integration| &integration.service) {
+            Some(Service::Http { base_url, headers }) => (Some(base_url), headers),
+            Some(Service::Mcp(_)) => return Err(Refusal::invalid("integration", "must have the protocol http")),
+            None => (None, &Headers::new()),
         };
+        let headers = [shared_headers, &own_headers];
+        let setup = Setup { base_url, headers, credential: &credential, signing_secrets: Some(&signing) };
         let target = Target::Webhook(Arc::new(Endpoint::new(webhook, setup)?));
         Ok(Self { target, credential, secrets, shaping, breaker: Some(Breaker::default()) })
     }
@@ -96,7 +124,7 @@ impl PreparedTool {
     pub fn sends_variable(&self, name: &str, withheld: &Withheld) -> bool {
         match &self.target {
             Target::Webhook(endpoint) => endpoint.sends_variable(name, withheld),
-            Target::App { .. } => false,
+            Target::App { .. } | Target::Mcp(_) | Target::Fetch(_) => false,
         }
     }
 
@@ -104,8 +132,23 @@ impl PreparedTool {
     pub async fn check_sendable(&self, lane: &Lane, invocation: &Invocation) -> Result<(), String> {
         match &self.target {
             Target::Webhook(endpoint) => endpoint.check(lane, invocation).await,
+            Target::Mcp(remote) => remote.headers_of(lane, &invocation.arguments).await.map(drop),
+            Target::Fetch(_) => Fetcher::check(invocation),
             Target::App { .. } => Ok(()),
         }
+    }
+
+    /// The request that a call would start with, and where it would go. `None` for a tool that is sent no request.
+    pub fn preview(&self, call: Outgoing) -> Option<Result<(RequestPreview, Arc<Origin>), Failure>> {
+        let built = match &self.target {
+            Target::Webhook(endpoint) => {
+                endpoint.preview(&self.credential, call).map(|shown| (shown, endpoint.origin()))
+            }
+            Target::Mcp(remote) => remote.preview(&call.invocation.arguments),
+            Target::Fetch(fetcher) => return Some(fetcher.preview(call.invocation)),
+            Target::App { .. } => return None,
+        };
+        Some(built.map(|(shown, origin)| (shown, Arc::clone(origin))).map_err(Failure::invalid_arguments))
     }
 }
 
@@ -117,15 +160,21 @@ impl PreparedIntegration {
         grants: impl FnOnce() -> Arc<OrgGrants>,
     ) -> Result<Self, Refusal> {
         let (definition, headers) = (&integration.definition, integration.headers(keyring)?);
-        let auth_secrets = integration.auth_secrets(keyring)?.unwrap_or_default();
-        let (mut credential, mut secrets) = match &definition.auth {
-            Some(auth) => Credential::open(auth, &auth_secrets)?,
+        let auth = integration.complete_auth(keyring)?;
+        let (mut credential, mut secrets) = match &auth {
+            Some((auth, auth_secrets)) => Credential::open(auth, auth_secrets)?,
             None => (Credential::None, Secrets::default()),
         };
-        if definition.uses_grants() {
-            credential = Credential::Grants(Arc::new(UserTokens::new(integration, &auth_secrets, grants())?));
+        if let Some((auth, auth_secrets)) = auth.filter(|(auth, _)| auth.uses_grants()) {
+            credential = Credential::Grants(Arc::new(UserTokens::new(integration, &auth, &auth_secrets, grants())?));
         }
         headers.iter().for_each(|(name, value)| secrets.add_header(name, value));
-        Ok(Self { base_url: BaseUrl::parse(&definition.base_url)?, headers, credential, secrets })
+        let service = match definition.protocol {
+            Protocol::Http => Service::Http { base_url: BaseUrl::parse(&definition.base_url)?, headers },
+            Protocol::Mcp => {
+                Service::Mcp(Arc::new(Server::new(&definition.base_url, &headers, &credential, &secrets)?))
+            }
+        };
+        Ok(Self { service, credential, secrets })
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::config::Config;
 use crate::base::budget::Budget;
+use crate::base::cache::Cache;
 use crate::base::clock::Millis;
 use crate::base::fair::LaneId;
 use crate::base::offload::Lane;
@@ -22,6 +23,8 @@ pub struct Tenant {
     pub memory: Arc<Budget>,
     pub schema_memory: Arc<Budget>,
     pub grant_memory: Arc<Budget>,
+    /// Sessions with MCP servers, `robots.txt` rules, and pages that are being read in parts.
+    pub remote_cache: Cache,
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
     pub app_sockets: Arc<Budget>,
@@ -33,6 +36,7 @@ pub struct Capacity {
     pub memory: Arc<Budget>,
     pub schema_memory: Arc<Budget>,
     pub grant_memory: Arc<Budget>,
+    pub remote_cache_memory: Arc<Budget>,
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
     config: Arc<Config>,
@@ -44,6 +48,7 @@ impl Capacity {
             memory: Budget::new(config.limits.buffered_bytes),
             schema_memory: Budget::new(config.limits.schema_bytes),
             grant_memory: Budget::new(config.limits.grant_cache_bytes),
+            remote_cache_memory: Budget::new(config.limits.remote_cache_bytes),
             in_flight: Budget::new(config.limits.in_flight),
             jobs_running: Budget::new(config.background.concurrency),
             config: Arc::clone(config),
@@ -66,6 +71,7 @@ impl Capacity {
             memory: self.memory.part(limits.org_buffered_bytes),
             schema_memory: self.schema_memory.part(limits.org_schema_bytes),
             grant_memory: self.grant_memory.part(limits.org_grant_cache_bytes),
+            remote_cache: Cache::new(self.remote_cache_memory.part(limits.org_remote_cache_bytes)),
             in_flight: self.in_flight.part(limits.org_in_flight),
             jobs_running: self.jobs_running.part(background.org_concurrency),
             app_sockets: Budget::new(app.org_sockets),

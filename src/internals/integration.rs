@@ -79,7 +79,7 @@ fn check_grants(integration: &IntegrationRecord, call: &Invocation, end_users: &
 
 fn check_request(integration: &IntegrationRecord, tool: &Webhook, call: &Invocation) -> Option<()> {
     let definition = &integration.definition;
-    check_joined(tool, definition).ok()?;
+    check_joined(&super::definition_of(tool), definition).ok()?;
     let secrets = integration.auth_secrets(&KEYRING).ok()?.unwrap_or_default();
     let opened = definition.auth.as_ref().map(|auth| Credential::open(auth, &secrets).expect("it was saved").0);
     let (base, saved) =

@@ -9,8 +9,10 @@ pub mod definition;
 pub mod frame;
 pub mod head;
 mod integration;
+pub mod mcp;
 pub mod openapi;
 mod oracle;
+pub mod page;
 pub mod policy;
 pub mod request;
 pub mod steps;
@@ -25,7 +27,7 @@ use crate::model::call::{CallRequest, Invocation, ParsedCall};
 use crate::model::seal::Keyring;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::headers::Headers;
-use crate::model::tool::{Definition, KindName, Webhook};
+use crate::model::tool::{Definition, KindName, ToolKind, Webhook};
 
 static KEYRING: LazyLock<Keyring> = LazyLock::new(Keyring::ephemeral);
 
@@ -52,6 +54,11 @@ fn webhook(url: &str, mapping: &str) -> Option<Webhook> {
     Definition::try_from(flat).ok()?.webhook().cloned()
 }
 
+fn definition_of(webhook: &Webhook) -> Definition {
+    let blank = Definition::try_from(FlatDefinition::blank(KindName::App)).expect("an app tool needs nothing more");
+    Definition { kind: ToolKind::Webhook(Box::new(webhook.clone())), ..blank }
+}
+
 fn endpoint(tool: &Webhook, base_url: Option<&BaseUrl>, saved: &Headers, credential: &Credential) -> Option<Endpoint> {
     Endpoint::new(tool, Setup { base_url, headers: [saved, &Headers::new()], credential, signing_secrets: None }).ok()
 }
@@ -75,12 +82,14 @@ mod tests {
     #[test]
     fn every_seed_keeps_its_targets_promises() {
         type Check = fn(&[u8]) -> bool;
-        let targets: [(&str, Check); 8] = [
+        let targets: [(&str, Check); 10] = [
             ("answer", answer::check),
             ("definition", definition::check),
             ("frame", frame::check),
             ("head", head::check),
+            ("mcp", mcp::check),
             ("openapi", openapi::check),
+            ("page", page::check),
             ("policy", policy::check),
             ("request", request::check),
             ("url", url::check),

@@ -71,7 +71,7 @@ impl Judges {
 
     /// Whether both allow it.
     fn agree_on(&self, address: IpAddr) -> bool {
-        let verdict = self.policy.permit(&self.origin, address, "tenant");
+        let verdict = self.policy.permit(&self.origin, address, Some("tenant"));
         assert_eq!(
             verdict.is_ok(),
             oracle::allows(&self.oracle, address, self.origin.secure),

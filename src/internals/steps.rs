@@ -38,7 +38,7 @@ pub fn all() -> Vec<(&'static str, Step)> {
 fn policy(address: &str) -> Step {
     let policy = Policy::new(config::Egress::default(), OwnServices::default());
     let (url, address) = (ToolUrl::parse(URL).expect("a URL"), address.parse().expect("an address"));
-    Box::new(move || policy.permit(&url.origin, black_box(address), "tenant").is_ok())
+    Box::new(move || policy.permit(&url.origin, black_box(address), Some("tenant")).is_ok())
 }
 
 fn signing(bytes: usize) -> Step {

@@ -17,7 +17,7 @@ pub struct Failure {
     pub connection_failed: bool,
     /// The gateway ran short of something, which says nothing about the tool.
     pub own_fault: bool,
-    /// It concerns one end user's grant, which says nothing about the tool either.
+    /// It concerns one end user's grant or one page, which says nothing about the tool either.
     pub personal: bool,
     /// The token endpoint's `error` code. Only a test shows it.
     pub oauth_error: Option<Box<str>>,
@@ -76,6 +76,11 @@ impl Failure {
             own_fault: true,
             ..Self::new(Outcome::Timeout, reach, "The gateway was too busy to finish the call in time")
         }
+    }
+
+    pub fn no_memory_for_request() -> Self {
+        let clause = "The request could not be held, because the gateway is short of memory";
+        Self { own_fault: true, ..Self::not_sent(Outcome::Unreachable, clause) }
     }
 
     pub fn interrupted() -> Self {

@@ -50,6 +50,9 @@ pub struct NewTokens {
 pub struct Consent {
     pub code_verifier: String,
     pub redirect_uri: String,
+    /// The one that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
 }
 
 /// Picks the one grant that a call may use. Only its `end_user_id` has a say, and the model cannot set that.

@@ -1,10 +1,12 @@
-//! Hosts in their one plain form, and the patterns that operators write for them.
+//! Hosts in their one plain form, and the patterns that people write for them.
 
 use std::fmt;
 use std::net::IpAddr;
 
 use rustls::pki_types::DnsName;
 use serde::{Deserialize, Serialize};
+
+use crate::base::json::quoted;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Host {
@@ -64,6 +66,11 @@ impl HostPattern {
         }
     }
 
+    /// Whether it is this very host, and no wildcard.
+    pub fn names(&self, host: &Host) -> bool {
+        !self.subdomains_only && self.matches(host)
+    }
+
     pub fn is_parent_of(&self, host: &Host) -> bool {
         let (Host::Name(parent), Host::Name(name)) = (&self.host, host) else { return false };
         name.strip_suffix(parent).is_some_and(|labels| labels.ends_with('.'))
@@ -79,7 +86,7 @@ impl TryFrom<String> for HostPattern {
         let subdomains_only = bare.len() < text.len();
         match Host::parse(bare) {
             Some(host) if !subdomains_only || matches!(host, Host::Name(_)) => Ok(Self { host, subdomains_only }),
-            _ => Err(format!("{text:?} is not a host such as \"example.com\" or \"*.example.com\"")),
+            _ => Err(format!("{} is not a host such as \"example.com\" or \"*.example.com\"", quoted(text))),
         }
     }
 }

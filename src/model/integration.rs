@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::discovered::Discovered;
 use super::id;
 use super::refusal::{Code, Refusal};
 use super::seal::{Keyring, Place, SealError, Sealed};
@@ -10,6 +11,7 @@ use super::tool::auth::{Auth, AuthSecrets};
 use super::tool::headers::Headers;
 use crate::base::clock::{self, Millis};
 use crate::base::json::quoted;
+use crate::base::named::named_enum;
 
 pub const ID_PREFIX: &str = "itg_";
 const MAX_NAME_LEN: usize = 64;
@@ -36,6 +38,27 @@ pub struct IntegrationDefinition {
     pub base_url: String,
     pub header_names: Vec<String>,
     pub auth: Option<Auth>,
+    #[serde(default, skip_serializing_if = "Protocol::is_http")]
+    pub protocol: Protocol,
+    /// With `auth.discover`, once a person's consent has first been asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discovered: Option<Discovered>,
+}
+
+named_enum! {
+    /// `mcp` is a remote MCP server, over Streamable HTTP.
+    #[derive(Default)]
+    pub enum Protocol {
+        #[default]
+        Http = "http",
+        Mcp = "mcp",
+    }
+}
+
+impl Protocol {
+    pub fn is_http(&self) -> bool {
+        *self == Self::Http
+    }
 }
 
 /// A stored integration that this replica cannot wholly understand, as when a newer release saved it.
@@ -90,6 +113,14 @@ impl IntegrationRecord {
         self.sealed_auth.as_ref().map(|sealed| keyring.open(self.auth_place(), sealed)).transpose()
     }
 
+    /// Its `auth` with the secrets, and with all that was discovered filled in.
+    pub fn complete_auth(&self, keyring: &Keyring) -> Result<Option<(Auth, AuthSecrets)>, SealError> {
+        let Some(mut auth) = self.definition.auth.clone() else { return Ok(None) };
+        let mut secrets = self.auth_secrets(keyring)?.unwrap_or_default();
+        self.definition.discovered.iter().for_each(|discovered| discovered.complete(&mut auth, &mut secrets));
+        Ok(Some((auth, secrets)))
+    }
+
     pub fn seal(&mut self, headers: &Headers, auth: Option<&AuthSecrets>, keyring: &Keyring) -> Result<(), SealError> {
         self.sealed_headers = (!headers.is_empty()).then(|| keyring.seal(self.headers_place(), headers)).transpose()?;
         self.sealed_auth = auth.map(|secrets| keyring.seal(self.auth_place(), secrets)).transpose()?;
@@ -108,6 +139,10 @@ impl IntegrationRecord {
 impl IntegrationDefinition {
     pub fn uses_grants(&self) -> bool {
         self.auth.as_ref().is_some_and(Auth::uses_grants)
+    }
+
+    pub fn discovers(&self) -> bool {
+        self.auth.as_ref().is_some_and(Auth::discovers)
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod account;
 pub mod app_token;
 pub mod call;
+pub mod discovered;
 pub mod failure;
 pub mod grant;
 pub mod host;

@@ -23,6 +23,7 @@ named_enum! {
         Cancelled = "cancelled",
         Interrupted = "interrupted",
         NeedsAuthorization = "needs_authorization",
+        ToolError = "tool_error",
     }
 }
 
@@ -53,6 +54,7 @@ impl Outcome {
             | Self::BadResponse
             | Self::Blocked
             | Self::AppError
+            | Self::ToolError
             | Self::AuthFailed
             | Self::CircuitOpen => true,
             Self::Ok

@@ -41,6 +41,8 @@ named_enum! {
         Overloaded = "overloaded",
         StoreUnavailable = "store_unavailable",
         TokenEndpointFailed = "token_endpoint_failed",
+        RemoteServerFailed = "remote_server_failed",
+        NeedsAuthorization = "needs_authorization",
         InternalError = "internal_error",
     }
 }
@@ -108,6 +110,7 @@ impl Code {
             | Self::SealingUnavailable
             | Self::StoreUnavailable
             | Self::TokenEndpointFailed
+            | Self::RemoteServerFailed
             | Self::InternalError => Cause::Service,
             _ => Cause::Request,
         }

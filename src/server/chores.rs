@@ -25,6 +25,9 @@ pub fn spawn(services: &Services) {
     every(SECOND * 5, store, purge_grants);
     every(SECOND * 30, services, follow_own_services);
     every(SECOND * 60, services, expire);
+    every(SECOND * 60, catalog, |catalog| async move {
+        catalog.orgs().iter().for_each(|org| org.remote_cache.drop_expired());
+    });
     every(SECOND * 300, catalog, |catalog| async move { catalog.orgs().iter().for_each(|org| org.sweep_grants()) });
     every(SECOND * 600, &history.calls, |log| async move {
         if let Err(error) = log.expire().await {

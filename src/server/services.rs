@@ -41,6 +41,7 @@ use crate::service::control::tools::Tools;
 use crate::service::history::History;
 use crate::service::history::call_log::CallLog;
 use crate::service::history::failures::FailureLog;
+use crate::service::remote_tools::RemoteTools;
 
 /// What all threads share. Every field is a handle, so a clone is the same gateway.
 #[derive(Clone)]
@@ -142,11 +143,18 @@ impl Services {
             egress: egress.clone(),
             max_per_org: config.limits.org_integrations,
         };
-        let libraries = Libraries {
+        let libraries = Arc::new(Libraries {
             catalog: catalog.clone(),
             keyring: keyring.clone(),
             egress: egress.clone(),
             limits: config.limits.clone(),
+        });
+        let remote_tools = RemoteTools {
+            catalog: catalog.clone(),
+            libraries: libraries.clone(),
+            limiter: limiter.clone(),
+            client: dispatcher.client.clone(),
+            failure_window,
         };
         let state = ControlState {
             access,
@@ -163,10 +171,11 @@ impl Services {
             grants: grants.clone(),
             imports: Arc::default(),
             integrations: Arc::new(integrations),
-            libraries: Arc::new(libraries),
+            libraries,
             limits: Arc::new(PlatformLimits::of(&config)),
             lookup: self.lookup(),
             previews: Arc::new(Previews { compiler: compiler.clone(), egress: egress.clone(), grants }),
+            remote_tools: Arc::new(remote_tools),
             store: store.clone(),
             test_calls: Arc::new(TestCalls { store, compiler, egress, limiter, dispatcher }),
             tools: Arc::new(self.tools()),

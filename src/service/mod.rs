@@ -8,3 +8,4 @@ pub mod catalog;
 pub mod control;
 pub mod history;
 pub mod import;
+pub mod remote_tools;

@@ -11,8 +11,8 @@ from harness.gateway import run_gateway
 from lab import attacks
 from lab.attacks import Tenant, outcome_of
 from lab.listeners import redirecting, run_listeners
-from lab.network import METADATA, PUBLIC, PUBLIC_V4, REFUSED, own_addresses, url_of
-from lab.routes import ROUTES, token_url
+from lab.network import METADATA, PUBLIC, PUBLIC_API, PUBLIC_V4, REFUSED, own_addresses, url_of
+from lab.routes import FETCHING, PUBLIC_ONLY, ROUTES, SAVING, issuer, token_url
 from lab.zone import run_zone
 
 pytestmark = pytest.mark.loopback_only
@@ -73,7 +73,9 @@ def refused_among(counts):
 
 
 def told(tenant, outcome):
-    """A token endpoint that fails is reported as a failure to sign in."""
+    if outcome == "private_address" and tenant.route not in SAVING:
+        return "blocked"
+    # A token endpoint that fails is reported as a failure to sign in.
     failed = outcome in ("unreachable", "http_error")
     return "auth_failed" if failed and tenant.route is token_url else outcome
 
@@ -95,17 +97,32 @@ def test_no_refused_listener_is_reached(tenant, listeners, attack):
 @each_attack
 @pytest.mark.parametrize("allow", [EVERYTHING], ids=["opened"])
 def test_opening_allow_lets_each_attack_reach_all_but_metadata(tenant, listeners, attack):
+    """A model gets nowhere even so, unless the tool lists the host and no other led there."""
     for address in REFUSED:
         outcome_of(attack, tenant, address)
-        expected = set() if address in METADATA else {address}
+        expected = set() if address in METADATA or tenant.route in PUBLIC_ONLY else {address}
         assert refused_among(listeners.take_counts()) == expected
 
 
 # With `allow` opened, only the refusal to follow stands between a redirect and its target.
 @pytest.mark.parametrize("allow", [[], EVERYTHING], ids=["default", "opened"])
 def test_no_redirect_is_followed(tenant, listeners):
+    """A fetch tool follows redirects, but none to a refused address."""
     for address, status in zip(REFUSED, cycle([301, 302, 303, 307, 308])):
         url = redirecting(url_of(PUBLIC_V4), status, url_of(address))
         outcome = tenant.route(tenant.gateway, url)()
-        assert listeners.take_counts() == {PUBLIC_V4: 1}
-        assert outcome == told(tenant, "http_error")
+        counts = listeners.take_counts()
+        assert counts[PUBLIC_V4] > 0
+        assert set(counts) <= {PUBLIC_V4, PUBLIC_API}
+        if tenant.route in FETCHING:
+            assert outcome == "blocked"
+        # An issuer's URL loses its query, and so its redirect.
+        elif tenant.route is not issuer:
+            assert outcome == told(tenant, "http_error")
+
+
+@pytest.mark.parametrize("tenant", [FETCHING[0]], indirect=True)
+def test_a_public_http_url_is_fetched_as_https(tenant, listeners):
+    url = redirecting(f"http://{PUBLIC_V4}/", 301, f"http://{PUBLIC_API}:80/")
+    assert tenant.route(tenant.gateway, url)() == "ok"
+    assert listeners.take_counts() == {PUBLIC_V4: 1, PUBLIC_API: 1}

@@ -19,6 +19,7 @@ from scenarios import (
     latency,
     many_tools,
     neighbours,
+    remote_mcp,
     soak,
     two_workers,
     waiting,
@@ -47,4 +48,5 @@ SCENARIOS: dict[str, Scenario] = {
     "baseline": baseline.run,
     "import": importing.run,
     "neighbours": neighbours.run,
+    "remote-mcp": remote_mcp.run,
 }

@@ -19,11 +19,13 @@ impl From<Refusal> for Status {
             Code::Forbidden | Code::AccountSuspended => Grpc::PermissionDenied,
             Code::NotFound => Grpc::NotFound,
             Code::Conflict => Grpc::AlreadyExists,
-            Code::SecretUnreadable | Code::ToolUnreadable => Grpc::FailedPrecondition,
+            Code::SecretUnreadable | Code::ToolUnreadable | Code::NeedsAuthorization => Grpc::FailedPrecondition,
             Code::TooLarge | Code::RateLimited => Grpc::ResourceExhausted,
-            Code::SealingUnavailable | Code::Overloaded | Code::StoreUnavailable | Code::TokenEndpointFailed => {
-                Grpc::Unavailable
-            }
+            Code::SealingUnavailable
+            | Code::Overloaded
+            | Code::StoreUnavailable
+            | Code::TokenEndpointFailed
+            | Code::RemoteServerFailed => Grpc::Unavailable,
             Code::InternalError => Grpc::Internal,
         };
         let mut status = Self::new(code, &refusal.message);

@@ -37,6 +37,7 @@ use crate::service::control::test_calls::TestCalls;
 use crate::service::control::tools::Tools;
 use crate::service::history::call_log::CallLog;
 use crate::service::import::Imports;
+use crate::service::remote_tools::RemoteTools;
 
 /// A handler takes one of these as a [`Service`], never the whole.
 #[derive(Clone, FromRef)]
@@ -55,6 +56,7 @@ pub struct ControlState {
     pub limits: Arc<PlatformLimits>,
     pub lookup: Arc<CallLookup>,
     pub previews: Arc<Previews>,
+    pub remote_tools: Arc<RemoteTools>,
     pub store: Store,
     pub test_calls: Arc<TestCalls>,
     pub tools: Arc<Tools>,
@@ -215,6 +217,11 @@ impl<S: Send + Sync> FromRequestParts<S> for GrantRef {
 /// A list's `cursor` and `limit`.
 pub fn query_page(uri: &http::Uri) -> Result<(Option<String>, u32), Refusal> {
     Ok((query_value(uri, "cursor").filter(|cursor| !cursor.is_empty()), query_number(uri, "limit", 50, 100)?))
+}
+
+/// The same for a list that is one page unless either is given.
+pub fn query_optional_page(uri: &http::Uri) -> Result<Option<(Option<String>, u32)>, Refusal> {
+    Ok(Some(query_page(uri)?).filter(|(cursor, _)| cursor.is_some() || query_value(uri, "limit").is_some()))
 }
 
 /// False if it is absent.

@@ -10,6 +10,7 @@ mod library;
 mod log;
 mod openapi;
 mod platform;
+mod remote_tools;
 mod reply;
 mod routes;
 mod tools;

@@ -11,7 +11,9 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{ControlState, agents, app, calls, grants, integrations, library, log, openapi, platform, tools};
+use super::{
+    ControlState, agents, app, calls, grants, integrations, library, log, openapi, platform, remote_tools, tools,
+};
 use crate::api::error;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::service::app_sessions::AppSessions;
@@ -39,6 +41,7 @@ pub fn control(state: ControlState) -> Router {
             integrations::patch_integration,
             integrations::delete_integration
         ))
+        .routes(routes!(remote_tools::list_remote_tools, remote_tools::approve_remote_tools))
         .routes(routes!(grants::list_grants))
         .routes(routes!(grants::read_grant, grants::put_grant, grants::delete_grant))
         .routes(routes!(grants::authorize))

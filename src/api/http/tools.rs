@@ -2,7 +2,7 @@
 
 use http::{StatusCode, Uri};
 
-use super::extract::{PathId, RequestBody, Service, query_page, query_value};
+use super::extract::{PathId, RequestBody, Service, query_optional_page, query_value};
 use super::openapi::{NewTool, ToolPatch};
 use super::reply::{Reply, listing, no_content, read_reply, write_reply};
 use crate::api::error::{ErrorBody, Rejection};
@@ -25,7 +25,7 @@ use crate::service::control::{ToolInfo, ToolList, ToolQuery, ToolWithSecret};
 pub async fn list_tools(tools: Service<Tools>, caller: Principal<CanRead>, uri: Uri) -> Reply {
     let words = Text::<0, 200>::try_from(query_value(&uri, "q").unwrap_or_default());
     let words = words.map_err(|problem| Refusal::invalid("q", problem))?.into();
-    let page = Some(query_page(&uri)?).filter(|(cursor, _)| cursor.is_some() || query_value(&uri, "limit").is_some());
+    let page = query_optional_page(&uri)?;
     listing(caller, move |caller| tools.list(caller, &ToolQuery { words, page })).await
 }
 

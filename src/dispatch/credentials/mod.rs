@@ -1,6 +1,7 @@
 //! How a request signs in to its endpoint. A transport builds the request, and the credential completes and sends it.
 
 pub mod assertion;
+pub mod challenge;
 pub mod grants;
 mod oauth;
 mod pacing;
@@ -12,12 +13,14 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::AUTHORIZATION;
+use http::uri::PathAndQuery;
 use http::{HeaderName, HeaderValue};
+use percent_encoding::utf8_percent_encode;
 
 use self::grants::UserTokens;
 use self::oauth::OAuth;
 use super::answer::HttpAnswer;
-use super::http::Exchange;
+use super::http::{ESCAPED, Exchange};
 use super::redact::{REDACTED, Secrets};
 use crate::infra::egress::{Identity, Outbound};
 use crate::model::refusal::Refusal;
@@ -81,7 +84,7 @@ impl Credential {
         Ok((credential, secrets))
     }
 
-    pub fn api_key(&self) -> Option<&ApiKey> {
+    pub fn api_key(&self) -> Option<&Arc<ApiKey>> {
         if let Self::ApiKey(key) = self { Some(key) } else { None }
     }
 
@@ -114,6 +117,17 @@ impl Credential {
             Self::Grants(tokens) => return Box::pin(tokens.send(exchange, request)).await,
         }
         exchange.fetch(request).await
+    }
+}
+
+impl ApiKey {
+    /// For a key in the query. It comes last there.
+    pub fn added_to(&self, target: &PathAndQuery) -> PathAndQuery {
+        let separator = if target.query().is_some() { '&' } else { '?' };
+        let [name, value] = [&self.name, &self.value].map(|text| utf8_percent_encode(text, ESCAPED));
+        format!("{target}{separator}{name}={value}")
+            .parse()
+            .expect("it is encoded, and both parts are far below the limit")
     }
 }
 

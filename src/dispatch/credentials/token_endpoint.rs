@@ -14,9 +14,8 @@ use tokio::time::Instant;
 
 use super::token_answer::{self, Cause, Issued, NotIssued};
 use crate::dispatch::answer::HttpAnswer;
-use crate::dispatch::http::read::ReadLimits;
-use crate::dispatch::http::{ESCAPED, Exchange, FORM, JSON, KeptHeaders, common_headers};
-use crate::dispatch::own_delay::OwnDelay;
+use crate::dispatch::http::standalone::{RESERVED_BYTES, Standalone};
+use crate::dispatch::http::{ESCAPED, Exchange, FORM, IDENTITY, JSON, Peer, common_headers};
 use crate::dispatch::redact::Secrets;
 use crate::infra::egress::{Client, Outbound, ToolUrl};
 use crate::infra::tenant::Tenant;
@@ -25,10 +24,9 @@ use crate::model::grant::Consent;
 use crate::model::outcome::Outcome;
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
-use crate::model::tool::Delivery;
 use crate::model::tool::auth::{Auth, AuthSecrets, ClientAuth};
 
-const MAX_ANSWER_BYTES: usize = 64 << 10;
+const MAX_ANSWER_BYTES: usize = RESERVED_BYTES;
 /// For a request that no call's deadline covers. A stopping replica waits longer than this.
 const OWN_TIMEOUT: Duration = Duration::from_secs(25);
 
@@ -58,7 +56,7 @@ pub enum TokenRequest<'a> {
 }
 
 impl TokenEndpoint {
-    /// `None` for a type of `auth` that has none.
+    /// `None` for a type of `auth` that has none, and until one is discovered.
     pub fn of(auth: &Auth, secrets: &AuthSecrets) -> Result<Option<Self>, Refusal> {
         let main = Some(&secrets.main).filter(|secret| !secret.is_empty());
         let (token_url, client_id, client_secret, scope, params, client_auth) = match auth {
@@ -69,9 +67,10 @@ impl TokenEndpoint {
                 (token_url, client_id.as_ref(), secrets.client_secret.as_ref(), scope.as_ref(), params, client_auth)
             }
             // Its scope is asked for with the person's consent.
-            Auth::Oauth2User { token_url, client_id, params, client_auth, .. } => {
-                (token_url, Some(client_id), main, None, params, client_auth)
+            Auth::Oauth2User { token_url: Some(token_url), client_id: Some(id), params, client_auth, .. } => {
+                (token_url, Some(id), main, None, params, client_auth)
             }
+            Auth::Oauth2User { .. } => return Ok(None),
             Auth::Bearer {} | Auth::Basic { .. } | Auth::ApiKey { .. } | Auth::Mtls { .. } | Auth::UserToken {} => {
                 return Ok(None);
             }
@@ -101,26 +100,8 @@ impl TokenEndpoint {
         tenant: &Tenant,
         request: TokenRequest<'_>,
     ) -> Result<Issued, NotIssued> {
-        let (memory, own_delay) = (&mut tenant.memory.overdraw(MAX_ANSWER_BYTES), &mut OwnDelay::default());
-        let most = MAX_ANSWER_BYTES;
-        let mut exchange = Exchange {
-            client,
-            org_id: &tenant.id,
-            call: None,
-            delivery: Delivery::Standard,
-            in_doubt: &AtomicBool::new(false),
-            deadline: Instant::now() + OWN_TIMEOUT,
-            limits: ReadLimits {
-                text_bytes: most,
-                body_bytes: most,
-                reserved: most,
-                memory,
-                lane: &tenant.lane,
-                own_delay,
-            },
-            kept_headers: KeptHeaders::None,
-            secrets: Secrets::default(),
-        };
+        let mut standalone = Standalone::new(client, tenant);
+        let mut exchange = standalone.exchange(Peer::Endpoint, Instant::now() + OWN_TIMEOUT, MAX_ANSWER_BYTES);
         self.fetch(&mut exchange, request).await
     }
 
@@ -187,24 +168,13 @@ impl TokenEndpoint {
         // GitHub answers with a form unless it is asked for JSON.
         headers.insert(ACCEPT, JSON);
         // Decompressing takes memory that can be refused, and a refresh token must not be lost to that.
-        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let mut request = Outbound {
-            org: exchange.org_id,
-            origin: &self.url.origin,
-            identity: None,
-            method: Method::POST,
-            target: self.url.target.clone(),
-            headers,
-            header_case: None,
-            body: Some(body.into()),
-            is_safe: true,
-        };
-        // A flag of its own, because reaching the token endpoint does not mean that the tool may have the call.
-        let in_doubt = &AtomicBool::new(false);
-        let (memory, own_delay) = (&mut *exchange.limits.memory, &mut *exchange.limits.own_delay);
-        let limits = ReadLimits { text_bytes: MAX_ANSWER_BYTES, memory, own_delay, ..exchange.limits };
-        let (kept_headers, secrets) = (KeptHeaders::None, Secrets::default());
-        Exchange { in_doubt, limits, kept_headers, secrets, ..*exchange }.fetch(&mut request).await.map_err(unanswered)
+        headers.insert(ACCEPT_ENCODING, IDENTITY);
+        let request = Outbound::new(exchange.org_id, Method::POST, &self.url, headers);
+        let mut request = Outbound { body: Some(body.into()), is_safe: true, ..request };
+        let in_doubt = AtomicBool::new(false);
+        let mut aside = Exchange { peer: Peer::Endpoint, secrets: Secrets::default(), ..exchange.aside(&in_doubt) };
+        aside.limits.text_bytes = MAX_ANSWER_BYTES;
+        aside.fetch(&mut request).await.map_err(unanswered)
     }
 
     /// An endpoint could put anything in `error`, even a secret that it was sent.
@@ -223,7 +193,7 @@ impl TokenRequest<'_> {
         let (grant_type, fields): (_, &[_]) = match self {
             Self::ClientCredentials => ("client_credentials", &[]),
             Self::Assertion(jwt) => ("urn:ietf:params:oauth:grant-type:jwt-bearer", &[("assertion", jwt)]),
-            Self::Code(code, Consent { code_verifier, redirect_uri }) => (
+            Self::Code(code, Consent { code_verifier, redirect_uri, .. }) => (
                 "authorization_code",
                 &[("code", code), ("redirect_uri", redirect_uri), ("code_verifier", code_verifier)],
             ),

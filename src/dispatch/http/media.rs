@@ -45,6 +45,11 @@ impl Media {
         }
     }
 
+    /// Whether its type is this one, such as `text/html`.
+    pub fn is(&self, essence: &str) -> bool {
+        matches!(&self.declared, Declared::Other(mime) if mime.essence_str() == essence)
+    }
+
     pub fn garbling(&self, body: &BodyText) -> Option<Garbling> {
         // ISO-2022-JP is valid as ASCII, so only its escapes give it away.
         let has_shifts = || !matches!(self.declared, Declared::Json) && body.text.contains("\x1b$");

@@ -1,9 +1,10 @@
-//! One HTTP request and its answer, under the attempt's deadline. Webhooks and token endpoints both use it.
+//! One HTTP request and its answer, under the attempt's deadline. Every transport but the apps' uses it.
 
 pub mod coding;
 pub mod decompress;
-mod media;
+pub mod media;
 pub mod read;
+pub mod standalone;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,10 +18,10 @@ use tokio::time::{Instant, timeout_at};
 
 use self::media::Media;
 use self::read::{ReadError, ReadLimits, read_text};
-use super::answer::HttpAnswer;
+use super::answer::{HttpAnswer, Unread};
 use super::redact::Secrets;
 use crate::base::budget::Share;
-use crate::infra::egress::{Client, Outbound, SendError};
+use crate::infra::egress::{AnswerBody, Client, Outbound, SendError};
 use crate::infra::telemetry::audit;
 use crate::model::call::Invocation;
 use crate::model::failure::Failure;
@@ -31,12 +32,14 @@ use crate::model::tool::Delivery;
 /// All but the unreserved characters of RFC 3986.
 pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 pub const FORM: HeaderValue = HeaderValue::from_static("application/x-www-form-urlencoded");
+pub const IDENTITY: HeaderValue = HeaderValue::from_static("identity");
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// All that a request needs to know of its attempt.
 pub struct Exchange<'a> {
     pub client: &'a Arc<Client>,
     pub org_id: &'a str,
+    pub peer: Peer,
     /// `None` for a request about a grant, which belongs to no one call.
     pub call: Option<&'a Invocation>,
     pub delivery: Delivery,
@@ -57,21 +60,57 @@ pub enum KeptHeaders<'a> {
     All,
 }
 
+/// Whom a request goes to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Peer {
+    /// A webhook or a token endpoint.
+    Endpoint,
+    /// Whoever serves OAuth metadata, or registers clients.
+    Discovery,
+    /// Here and for a page, the body is left unread, since the head decides how to read it.
+    McpServer,
+    /// One that a model chose.
+    Page,
+}
+
 impl Exchange<'_> {
     /// Any status is an answer. The error has the status too, if it was the body that failed.
     pub async fn fetch(&mut self, request: &mut Outbound<'_>) -> Result<HttpAnswer, Report> {
         let mut status = None;
         // Pinned in place, because passing the future by value would copy all its state.
         let fetched = timeout_at(self.deadline, pin!(self.send_and_read(request, &mut status))).await;
-        let failure = match fetched {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(failure)) => failure,
-            Err(_) if self.in_doubt.load(Relaxed) => {
-                Failure::new(Outcome::Timeout, Reach::MaybeDelivered, "The tool's endpoint did not answer in time")
+        fetched.unwrap_or_else(|_| Err(self.too_late())).map_err(|failure| Report { status, ..failure.into() })
+    }
+
+    /// Reads a body that [`Self::fetch`] left unread.
+    pub async fn read(&mut self, answer: &mut HttpAnswer, media: &Media, body: AnswerBody) -> Result<(), Report> {
+        let read = timeout_at(self.deadline, pin!(self.read_into(answer, media, body))).await;
+        let status = Some(answer.status.as_u16());
+        read.unwrap_or_else(|_| Err(self.too_late())).map_err(|failure| Report { status, ..failure.into() })
+    }
+
+    /// For a request beside the call, such as for a token. It has a flag of its own, because its being sent does not
+    /// mean that the tool may have the call.
+    pub fn aside<'b>(&'b mut self, in_doubt: &'b AtomicBool) -> Exchange<'b> {
+        let (memory, own_delay) = (&mut *self.limits.memory, &mut *self.limits.own_delay);
+        Exchange {
+            in_doubt,
+            limits: ReadLimits { memory, own_delay, ..self.limits },
+            delivery: Delivery::Standard,
+            kept_headers: KeptHeaders::None,
+            secrets: self.secrets.clone(),
+            ..*self
+        }
+    }
+
+    pub fn too_late(&self) -> Failure {
+        let peer = self.peer.subject();
+        match self.in_doubt.load(Relaxed) {
+            true => {
+                Failure::new(Outcome::Timeout, Reach::MaybeDelivered, format_args!("{peer} did not answer in time"))
             }
-            Err(_) => Failure::not_sent(Outcome::Timeout, "The tool's endpoint could not be reached in time"),
-        };
-        Err(Report { status, ..failure.into() })
+            false => Failure::not_sent(Outcome::Timeout, format_args!("{peer} could not be reached in time")),
+        }
     }
 
     async fn send_and_read(
@@ -81,36 +120,69 @@ impl Exchange<'_> {
     ) -> Result<HttpAnswer, Failure> {
         let sent = self.client.send(request, self.in_doubt, self.limits.memory).await;
         if let Err(SendError::Blocked(rule)) = sent {
-            audit::blocked(request.org, &request.origin.host, request.origin.port, rule.name(), self.call);
+            let destination = (self.peer != Peer::Page).then_some((&request.origin.host, request.origin.port));
+            audit::blocked(request.org, destination, rule.name(), self.call);
         }
         // The headers can be long, so they are not held while the body arrives.
-        let (status, retry_after, media, headers, mut body) = {
-            let (head, body) = sent?.into_parts();
+        let (mut answer, media, body) = {
+            let (head, body) = sent.map_err(|error| self.peer.failure(error))?.into_parts();
             *answered = Some(head.status.as_u16());
-            let retry_after = if head.status.is_success() { None } else { retry_after(&head.headers) };
-            (
-                head.status,
-                retry_after,
-                Media::of(&head.headers),
-                self.kept_headers.copy(&head.headers, self.limits.memory),
-                body,
-            )
+            let answer = HttpAnswer {
+                status: head.status,
+                retry_after: if head.status.is_success() { None } else { retry_after(&head.headers) },
+                text: String::new(),
+                complete: false,
+                binary_description: None,
+                garbling: None,
+                headers: self.kept_headers.copy(&head.headers, self.limits.memory),
+                secrets: self.secrets.clone(),
+                is_personal: false,
+                unread: None,
+            };
+            if let Peer::McpServer | Peer::Page = self.peer {
+                return Ok(HttpAnswer { unread: Some(Box::new(Unread { headers: head.headers, body })), ..answer });
+            }
+            (answer, Media::of(&head.headers), body)
         };
+        self.read_into(&mut answer, &media, body).await.map(|()| answer)
+    }
+
+    async fn read_into(&mut self, answer: &mut HttpAnswer, media: &Media, mut body: AnswerBody) -> Result<(), Failure> {
         let lookahead = self.secrets.lookahead();
         self.limits.text_bytes += lookahead;
         let body = read_text(&media.codings, media.charset, &mut body, &mut self.limits).await?;
         self.limits.text_bytes -= lookahead;
-        Ok(HttpAnswer {
-            status,
-            retry_after,
-            binary_description: media.describe_binary(&body),
-            garbling: media.garbling(&body),
-            complete: body.complete,
-            text: body.text,
-            headers,
-            secrets: self.secrets.clone(),
-            is_personal: false,
-        })
+        (answer.binary_description, answer.garbling) = (media.describe_binary(&body), media.garbling(&body));
+        (answer.text, answer.complete) = (body.text, body.complete);
+        Ok(())
+    }
+}
+
+impl Peer {
+    /// As the start of a sentence.
+    pub fn subject(self) -> &'static str {
+        match self {
+            Self::Endpoint => "The tool's endpoint",
+            Self::Discovery => "A server that discovery led to",
+            Self::McpServer => "The MCP server",
+            Self::Page => "The page's server",
+        }
+    }
+
+    pub fn failure(self, error: SendError) -> Failure {
+        let outcome = match error {
+            SendError::Blocked(_) => Outcome::Blocked,
+            SendError::Tls(_) => Outcome::TlsError,
+            SendError::Malformed | SendError::HeadTooLong | SendError::NoMemory => Outcome::BadResponse,
+            _ => Outcome::Unreachable,
+        };
+        let reach = if error.may_have_been_processed() { Reach::MaybeDelivered } else { Reach::NotSent };
+        let connection_failed = outcome == Outcome::Unreachable || error == SendError::CLOSED_IN_HANDSHAKE;
+        Failure {
+            connection_failed,
+            own_fault: error.is_own_fault(),
+            ..Failure::new(outcome, reach, format_args!("{} {error}", self.subject()))
+        }
     }
 }
 
@@ -148,24 +220,6 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));
     }
     Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
-}
-
-impl From<SendError> for Failure {
-    fn from(error: SendError) -> Self {
-        let outcome = match error {
-            SendError::Blocked(_) => Outcome::Blocked,
-            SendError::Tls(_) => Outcome::TlsError,
-            SendError::Malformed | SendError::HeadTooLong | SendError::NoMemory => Outcome::BadResponse,
-            _ => Outcome::Unreachable,
-        };
-        let reach = if error.may_have_been_processed() { Reach::MaybeDelivered } else { Reach::NotSent };
-        let connection_failed = outcome == Outcome::Unreachable || error == SendError::CLOSED_IN_HANDSHAKE;
-        Self {
-            connection_failed,
-            own_fault: error.is_own_fault(),
-            ..Self::new(outcome, reach, format_args!("The tool's endpoint {error}"))
-        }
-    }
 }
 
 impl From<ReadError> for Failure {

@@ -131,6 +131,17 @@ async fn decompress(
     }
 }
 
+impl ReadLimits<'_> {
+    /// Makes `memory` cover a text of this length.
+    pub fn hold(&mut self, length: usize) -> Result<(), ReadError> {
+        if length > self.reserved {
+            self.memory.grow_if_plenty(length - self.reserved).map_err(|_| ReadError::NoMemory)?;
+            self.reserved = length;
+        }
+        Ok(())
+    }
+}
+
 impl Layer {
     fn new(coding: Coding, limits: &ReadLimits) -> Result<Self, ReadError> {
         if let Coding::NotDecoded(name) = coding {
@@ -178,10 +189,7 @@ impl Collector {
             if length > limits.text_bytes || allowed.len() < step.len() {
                 return Ok(false);
             }
-            if length > limits.reserved {
-                limits.memory.grow_if_plenty(length - limits.reserved).map_err(|_| ReadError::NoMemory)?;
-                limits.reserved = length;
-            }
+            limits.hold(length)?;
         }
         Ok(true)
     }

@@ -2,7 +2,9 @@
 
 mod fields;
 mod headers;
+mod mcp_result;
 mod notice;
+mod page;
 mod shrink;
 mod variables;
 
@@ -13,7 +15,7 @@ pub use fields::Fields;
 use self::headers::ResultHeaders;
 use self::notice::Notice;
 use self::variables::Variables;
-use super::answer::{Answer, Garbling, HttpAnswer};
+use super::answer::{Answer, Garbling, HttpAnswer, PagePart};
 use super::http::KeptHeaders;
 use super::redact::REDACTED;
 use crate::base::json::{Document, Raw, SyntaxError};
@@ -65,13 +67,13 @@ pub enum Unfilterable {
 
 impl Shaping {
     pub fn new(tool: &Definition, platform_max_bytes: usize) -> Self {
-        let (webhook, fields) = (tool.webhook(), |paths: &Vec<String>| Arc::new(Fields::new(paths)));
+        let ((error_fields, result_headers), fields) = (tool.answer_settings(), |paths| Arc::new(Fields::new(paths)));
         Self {
             max_bytes: tool.result_max_bytes.unwrap_or(usize::MAX).min(platform_max_bytes),
-            fields: tool.result_fields.as_ref().map(fields),
-            error_fields: webhook.and_then(|webhook| webhook.error_fields.as_ref()).map(fields),
+            fields: tool.result_fields.as_deref().map(fields),
+            error_fields: error_fields.map(fields),
             variables: tool.result_variables.as_ref().map(|paths| Arc::new(Variables::new(paths, platform_max_bytes))),
-            headers: webhook.and_then(|webhook| Some(Arc::new(ResultHeaders::new(webhook.result_headers.as_ref()?)))),
+            headers: result_headers.map(|names| Arc::new(ResultHeaders::new(names))),
             overflow: tool.result_overflow,
             as_text: false,
             shows_all_headers: false,
@@ -108,15 +110,34 @@ impl Shaping {
     /// The same, on this thread however long the answer is.
     pub fn report_here(&self, answer: Answer) -> Report {
         match answer {
-            Answer::Http(answer) => self.report_http(answer),
+            Answer::Http(answer) => self.report_http(answer.status_failure(), answer, Vec::new()),
+            Answer::Mcp(mut answer) => {
+                let (failure, notices) = mcp_result::unwrap(&mut answer);
+                self.report_http(failure, answer, notices)
+            }
+            Answer::Page(part) => self.report_page(&part),
             Answer::Json(value) => into_report(self.apply_to_value(value), None),
             Answer::Final(report) => report,
         }
     }
 
-    fn report_http(&self, mut answer: HttpAnswer) -> Report {
-        let (was_redacted, mut shaped) = (answer.redact(), self.apply_to_body(&answer));
-        let (mut headers, mut notices) = (None, Vec::new());
+    /// The part is made to fit, so it is never cut again.
+    fn report_page(&self, part: &PagePart) -> Report {
+        let page::Excerpt { json, notices, truncated, failure } = match page::excerpt(part, self.max_bytes) {
+            Ok(excerpt) => excerpt,
+            Err(failure) => return failure.into(),
+        };
+        let shaped = Self { max_bytes: usize::MAX, ..self.clone() }.apply(&json, true);
+        let shaped = shaped.map(|mut shaped| {
+            shaped.notices.extend(notices);
+            Shaped { truncated, ..shaped }
+        });
+        Report { status: Some(part.page.status.as_u16()), ..into_report(shaped, failure) }
+    }
+
+    fn report_http(&self, failure: Option<Failure>, mut answer: HttpAnswer, mut notices: Vec<Notice>) -> Report {
+        let (was_redacted, mut shaped) = (answer.redact(), self.apply_to_body(&answer, failure.is_some()));
+        let mut headers = None;
         if let (Some(wanted), Some(answered)) = (&self.headers, &answer.headers) {
             headers = Some(wanted.pick(answered, &mut notices)).filter(|picked| !picked.is_empty());
         }
@@ -126,7 +147,7 @@ impl Shaping {
             let is_marked = was_redacted && (*truncated || shown.into_iter().any(|text| text.contains(REDACTED)));
             all.extend(is_marked.then_some(Notice::Redacted).into_iter().chain(notices));
         }
-        let mut report = into_report(shaped, answer.status_failure());
+        let mut report = into_report(shaped, failure);
         report.status = Some(answer.status.as_u16());
         if let Some(failure) = &mut report.failure {
             failure.retry_after = answer.retry_after;
@@ -140,8 +161,8 @@ impl Shaping {
         report
     }
 
-    fn apply_to_body(&self, answer: &HttpAnswer) -> Result<Shaped, Unfilterable> {
-        let (text, is_error) = (&answer.text, !answer.status.is_success());
+    fn apply_to_body(&self, answer: &HttpAnswer, is_error: bool) -> Result<Shaped, Unfilterable> {
+        let text = &answer.text;
         let shaped = match &self.error_fields {
             Some(fields) if is_error => {
                 Self { fields: Some(Arc::clone(fields)), ..self.clone() }.apply(text, answer.complete)

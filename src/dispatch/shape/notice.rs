@@ -14,6 +14,11 @@ pub enum Notice {
     EmptiedByFilter,
     Redacted,
     NextPage,
+    /// With how many images, sounds or files an MCP result had beside its structured content.
+    OtherContent(usize),
+    /// With the reason, which continues "The page".
+    PageCut(&'static str),
+    PageFetchedAnew,
     /// With the header's name, and the cap in bytes.
     HeaderCut(String, usize),
     /// With the cap, in bytes.
@@ -49,6 +54,13 @@ impl Display for Notice {
             }
             Self::Redacted => write!(out, "The answer held a credential, which is shown as {REDACTED}."),
             Self::NextPage => write!(out, "The answer has a next page, which its Link header names."),
+            Self::OtherContent(count) => {
+                write!(out, "The answer also held content that is not text, and is not shown: {count} in all.")
+            }
+            Self::PageCut(reason) => write!(out, "The page {reason}, so its text ends early."),
+            Self::PageFetchedAnew => {
+                write!(out, "The page was fetched again for this part; if it has changed, the parts may not join up.")
+            }
             Self::HeaderCut(name, max_bytes) => write!(out, "The header {name} was cut at {max_bytes} bytes."),
             Self::Cut(max_bytes) => write!(out, "The answer was cut at {max_bytes} bytes, and the rest is not shown."),
             Self::Shrunk { losses, has_more } => {

@@ -16,8 +16,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use percent_encoding::utf8_percent_encode;
-use serde::Serialize;
 use tokio::time::timeout_at;
 
 pub use self::base_url::BaseUrl;
@@ -27,18 +25,17 @@ use self::sign::Signer;
 pub use self::taken_names::TakenNames;
 pub use self::template::{CALLED_NUMBER, CALLER_NUMBER, Template, placeholders};
 use super::answer::Answer;
-use super::credentials::Credential;
-use super::http::{ESCAPED, Exchange, JSON, common_headers};
-use super::redact::REDACTED;
+use super::credentials::{ApiKey, Credential};
+use super::http::{Exchange, JSON, common_headers};
+use super::preview::RequestPreview;
 use crate::base::clock;
 use crate::base::offload::{Cost, INLINE_BYTES, Lane};
 use crate::infra::egress::{HeaderCase, Origin, Outbound, ToolUrl};
 use crate::model::call::{CallKey, Invocation};
 use crate::model::failure::Failure;
 use crate::model::id;
-use crate::model::outcome::{Outcome, Reach};
+use crate::model::outcome::Reach;
 use crate::model::refusal::Refusal;
-use crate::model::report::HeaderTexts;
 use crate::model::tool::auth::KeyPlace;
 use crate::model::tool::headers::{self, Headers, Sending};
 use crate::model::tool::{Delivery, SigningSecrets, Webhook};
@@ -55,8 +52,8 @@ pub struct Endpoint {
     saved_headers: Vec<(HeaderName, HeaderValue)>,
     header_case: Option<HeaderCase>,
     shape: Shape,
-    /// An API key's name and value, percent-encoded. It is added here, since the request's signature covers the query.
-    key_in_query: Option<Box<[String; 2]>>,
+    /// It is added here, since the request's signature covers the query.
+    key_in_query: Option<Arc<ApiKey>>,
     signer: Option<Signer>,
 }
 
@@ -89,18 +86,6 @@ pub struct Built {
     headers: HeaderMap,
 }
 
-/// A request as it would be sent, with `[redacted]` in place of secrets and signatures.
-#[derive(Serialize, utoipa::ToSchema)]
-pub struct RequestPreview {
-    method: String,
-    url: String,
-    /// By their names in lower case.
-    #[schema(value_type = std::collections::HashMap<String, String>)]
-    headers: HeaderTexts,
-    #[schema(required)]
-    body: Option<String>,
-}
-
 impl Endpoint {
     pub fn new(webhook: &Webhook, setup: Setup) -> Result<Self, Refusal> {
         let Setup { base_url, headers: saved, credential, signing_secrets } = setup;
@@ -119,18 +104,17 @@ impl Endpoint {
         saved.iter().try_for_each(|saved| headers::parse(saved, Sending::Mapped).map(|more| parsed.extend(more)))?;
         let mapped_names = webhook.request.iter().flat_map(|map| map.headers.keys());
         let names = saved.iter().rev().flat_map(|saved| saved.keys()).chain(mapped_names);
-        let encoded = |text: &String| utf8_percent_encode(text, ESCAPED).to_string();
         Ok(Self {
             url,
             saved_headers: parsed.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
             header_case: HeaderCase::of(names.chain(header_key.map(|key| &key.name)).map(|name| name.trim())),
             shape,
-            key_in_query: query_key.map(|key| Box::new([&key.name, &key.value].map(encoded))),
+            key_in_query: query_key.cloned(),
             signer: signing_secrets.map(|secrets| Signer::new(secrets, webhook.signature_scheme)),
         })
     }
 
-    pub fn origin(&self) -> &Origin {
+    pub fn origin(&self) -> &Arc<Origin> {
         &self.url.origin
     }
 
@@ -154,8 +138,7 @@ impl Endpoint {
         let body_bytes = request.body.as_ref().map_or(0, Bytes::len);
         let Ok(_memory) = (body_bytes > INLINE_BYTES).then(|| exchange.limits.memory.another(body_bytes)).transpose()
         else {
-            let clause = "The request could not be held, because the gateway is short of memory";
-            return Failure { own_fault: true, ..Failure::not_sent(Outcome::Unreachable, clause) }.into();
+            return Failure::no_memory_for_request().into();
         };
         credential.send(exchange, &mut request).await.map_or_else(Answer::Final, Answer::Http)
     }
@@ -192,10 +175,8 @@ impl Endpoint {
                 mapped::Filled { method: Method::POST, target: self.url.target.clone(), body }
             }
         };
-        if let Some([name, value]) = self.key_in_query.as_deref() {
-            let separator = if filled.target.query().is_some() { '&' } else { '?' };
-            let target = format!("{}{separator}{name}={value}", filled.target);
-            filled.target = target.parse().expect("it is encoded, and both parts are far below the limit");
+        if let Some(key) = &self.key_in_query {
+            filled.target = key.added_to(&filled.target);
         }
         self.sign(&filled, &mut headers);
         Ok(Built { filled, headers })
@@ -203,30 +184,28 @@ impl Endpoint {
 
     /// The same request, for a person to read.
     pub fn preview(&self, credential: &Credential, call: Outgoing) -> Result<RequestPreview, String> {
-        let Built { filled, headers } = self.build(call)?;
         let is_secret = |name: &HeaderName, value: &HeaderValue| {
             [SIGNATURE, REQUEST_SIGNATURE, STANDARD_SIGNATURE].contains(name)
                 || self.saved_headers.iter().any(|saved| (&saved.0, &saved.1) == (name, value))
         };
-        let shown = headers.iter().map(|(name, value)| {
-            let text = if is_secret(name, value) { REDACTED.into() } else { String::from_utf8_lossy(value.as_bytes()) };
-            (name.to_string(), text.into_owned())
-        });
-        let key = self.key_in_query.as_deref().map(|[_, value]| value);
-        let target = filled.target.as_str();
-        let before_key = &target[..target.len() - key.map_or(0, String::len)];
-        Ok(RequestPreview {
-            method: filled.method.to_string(),
-            url: format!("{}{before_key}{}", self.url.origin, if key.is_some() { REDACTED } else { "" }),
-            headers: shown.chain(credential.masked_header()).collect(),
-            body: filled.body.map(|body| String::from_utf8_lossy(&body).into_owned()),
-        })
+        Ok(RequestPreview::of(&self.address("", self.build(call)?), credential, is_secret))
     }
 
     pub fn address<'a>(&'a self, org: &'a str, Built { filled, headers }: Built) -> Outbound<'a> {
         let mapped::Filled { method, target, body } = filled;
-        let (origin, header_case) = (&self.url.origin, self.header_case.as_ref());
-        Outbound { org, origin, identity: None, method, target, headers, header_case, body, is_safe: false }
+        Outbound {
+            org,
+            origin: &self.url.origin,
+            identity: None,
+            method,
+            target,
+            headers,
+            header_case: self.header_case.as_ref(),
+            body,
+            is_safe: false,
+            public_only: false,
+            is_one_off: false,
+        }
     }
 
     async fn build_elsewhere(

@@ -40,6 +40,8 @@ fn check_ranges(config: &Config) -> Result<(), Fault> {
         ("limits.org_schema_bytes", limits.org_schema_bytes, 1..=1024 * GIB),
         ("limits.grant_cache_bytes", limits.grant_cache_bytes, 0..=1024 * GIB),
         ("limits.org_grant_cache_bytes", limits.org_grant_cache_bytes, 0..=1024 * GIB),
+        ("limits.remote_cache_bytes", limits.remote_cache_bytes, 0..=1024 * GIB),
+        ("limits.org_remote_cache_bytes", limits.org_remote_cache_bytes, 0..=1024 * GIB),
         ("call_log.rows_per_tool", config.call_log.rows_per_tool, 1..=10_000),
         ("store.max_connections", config.store.max_connections, 3..=10_000),
     ];

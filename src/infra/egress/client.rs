@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::connection::{Body, Connection};
 use super::pool::{Destination, Pool};
-use super::{Egress, HeaderCase, Identity, Origin, SendError, dial};
+use super::{Egress, HeaderCase, Identity, Origin, SendError, ToolUrl, dial};
 use crate::base::budget::Share;
 use crate::infra::config;
 use crate::infra::telemetry::metrics::METRICS;
@@ -45,6 +45,33 @@ pub struct Outbound<'a> {
     pub body: Option<Bytes>,
     /// Sending it twice does no harm, so it is sent again if a reused connection closes under it.
     pub is_safe: bool,
+    /// It may not go to an address that only `egress.allow` admits.
+    pub public_only: bool,
+    /// A model chose its origin, and can choose any number. Such connections must not fill the pool.
+    pub is_one_off: bool,
+}
+
+impl<'a> Outbound<'a> {
+    /// Without a body or a certificate.
+    pub fn new(org: &'a str, method: Method, url: &'a ToolUrl, headers: HeaderMap) -> Self {
+        Self {
+            org,
+            origin: &url.origin,
+            identity: None,
+            is_safe: method == Method::GET,
+            method,
+            target: url.target.clone(),
+            headers,
+            header_case: None,
+            body: None,
+            public_only: false,
+            is_one_off: false,
+        }
+    }
+
+    pub(super) fn org_for_allow(&self) -> Option<&str> {
+        (!self.public_only).then_some(self.org)
+    }
 }
 
 impl Client {
@@ -58,19 +85,22 @@ impl Client {
     /// `in_doubt` is true whenever the endpoint may have the request, so that a caller who gives
     /// up on this future knows what to tell the model. A long head is charged to the budget of `memory`.
     pub async fn send(
-        &self,
+        self: &Arc<Self>,
         request: &mut Outbound<'_>,
         in_doubt: &AtomicBool,
         memory: &Share,
-    ) -> Result<Response<AnswerBody<'_>>, SendError> {
+    ) -> Result<Response<AnswerBody>, SendError> {
         let destination = Destination {
             origin: Arc::clone(request.origin),
             identity: request.identity.map(|identity| identity.serial),
         };
         let (mut may_reuse, mut was_lost, mut error) = (true, false, SendError::Unprocessed);
         for sends in 0..MAX_SENDS {
-            let pooled =
-                if may_reuse && sends < MAX_POOLED_SENDS { self.pooled(&destination, request.org) } else { None };
+            let pooled = if may_reuse && sends < MAX_POOLED_SENDS {
+                self.pooled(&destination, request.org_for_allow())
+            } else {
+                None
+            };
             let resends_if_closed = pooled.is_some() && request.is_safe;
             let connection = match pooled {
                 Some(connection) => connection,
@@ -78,10 +108,11 @@ impl Client {
                 None => Box::pin(self.open(&destination, request)).await.map_err(|error| error.after(was_lost))?,
             };
             let mut lease = Lease {
-                client: self,
+                client: Arc::clone(self),
                 destination: destination.clone(),
                 connection: Some(connection),
                 stage: Stage::Waiting,
+                is_one_off: request.is_one_off,
                 _span: crate::infra::telemetry::traces::step("response"),
             };
             let was_in_doubt = in_doubt.swap(true, Relaxed);
@@ -109,6 +140,10 @@ impl Client {
         Err(error.after(was_lost))
     }
 
+    pub fn egress(&self) -> &Egress {
+        &self.egress
+    }
+
     fn give_up_http2(&self, destination: &Destination) {
         self.egress.http1_only.insert(&destination.origin);
         self.pool.lock().evict(destination, Connection::is_shared);
@@ -121,7 +156,7 @@ impl Client {
         }
     }
 
-    fn pooled(&self, destination: &Destination, org: &str) -> Option<Connection> {
+    fn pooled(&self, destination: &Destination, org: Option<&str>) -> Option<Connection> {
         let connection = self.pool.lock().take(destination, &self.egress, org)?;
         METRICS.connections_reused.inc();
         Some(connection)
@@ -129,7 +164,7 @@ impl Client {
 
     async fn open(&self, destination: &Destination, request: &Outbound<'_>) -> Result<Connection, SendError> {
         // A refused name is not even looked up.
-        let checked = self.egress.policy.load().check_origin(request.origin, request.org);
+        let checked = self.egress.policy.load().check_origin(request.origin, request.org_for_allow());
         let dialled = match checked {
             Ok(()) => dial::dial(&self.egress, request).await,
             Err(rule) => Err(SendError::Blocked(rule)),
@@ -141,18 +176,19 @@ impl Client {
         let connection = Connection::open(permit, transport).await?;
         METRICS.connections_opened.inc();
         if let Some(shared) = connection.share() {
-            self.pool.lock().put(destination, shared);
+            self.pool.lock().put(destination, shared, request.is_one_off);
         }
         Ok(connection)
     }
 }
 
 /// A connection in use. Dropping it settles what becomes of the connection.
-struct Lease<'a> {
-    client: &'a Client,
+struct Lease {
+    client: Arc<Client>,
     destination: Destination,
     connection: Option<Connection>,
     stage: Stage,
+    is_one_off: bool,
     /// From the request's first byte to the answer's last.
     _span: tracing::Span,
 }
@@ -164,7 +200,7 @@ enum Stage {
     Done,
 }
 
-impl Drop for Lease<'_> {
+impl Drop for Lease {
     fn drop(&mut self) {
         let Some(mut connection) = self.connection.take() else { return };
         let mut pool = self.client.pool.lock();
@@ -178,7 +214,7 @@ impl Drop for Lease<'_> {
             Stage::Done if !connection.is_shared() => {
                 connection.last_used = Instant::now();
                 if connection.is_usable(connection.last_used) {
-                    pool.put(&self.destination, connection);
+                    pool.put(&self.destination, connection, self.is_one_off);
                 }
             }
             Stage::Reading | Stage::Done => {}
@@ -187,12 +223,12 @@ impl Drop for Lease<'_> {
 }
 
 /// The bytes of an answer as they are on the wire.
-pub struct AnswerBody<'a> {
+pub struct AnswerBody {
     body: Body,
-    lease: Lease<'a>,
+    lease: Lease,
 }
 
-impl Stream for AnswerBody<'_> {
+impl Stream for AnswerBody {
     type Item = io::Result<Bytes>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Self::Item>> {

@@ -43,7 +43,7 @@ pub(super) async fn dial(egress: &Egress, request: &Outbound<'_>) -> Result<(Per
             Some(answer) = lookups.next() => match answer {
                 Err(error) => failure = furthest(failure, error),
                 Ok(addresses) => for address in addresses {
-                    match egress.policy.load().permit(origin, address, request.org) {
+                    match egress.policy.load().permit(origin, address, request.org_for_allow()) {
                         Ok(permit) => untried.permits.push(permit),
                         Err(rule) => failure = furthest(failure, SendError::Blocked(rule)),
                     }

@@ -11,7 +11,7 @@ use super::Rule;
 const ENFILE: i32 = 23;
 const EMFILE: i32 = 24;
 
-/// Each message continues "The tool's endpoint", and names no address.
+/// Each message continues a subject such as "The tool's endpoint", and names no address.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum SendError {
     #[error("is not allowed: its URL {} (rule {})", .0.explanation(), .0.name())]

@@ -26,7 +26,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::StreamExt;
 
-pub use self::client::{Client, Outbound};
+pub use self::client::{AnswerBody, Client, Outbound};
 pub use self::dns::Dns;
 pub use self::error::SendError;
 pub use self::header_case::HeaderCase;
@@ -80,7 +80,7 @@ impl Egress {
 /// What dialling would decide now, without connecting: refused only if every address is.
 /// A name without addresses passes, as every ordinary name does without `dns`.
 pub async fn preview(policy: &Policy, dns: Option<&Dns>, origin: &Origin, org: &str) -> Result<(), Rule> {
-    policy.check_origin(origin, org)?;
+    policy.check_origin(origin, Some(org))?;
     let addresses = match (policy::fixed_addresses(&origin.host), dns) {
         (None, Some(dns)) => {
             let answers = dns.lookups(&origin.host).take_until(tokio::time::sleep(PREVIEW_TIMEOUT));
@@ -88,6 +88,6 @@ pub async fn preview(policy: &Policy, dns: Option<&Dns>, origin: &Origin, org: &
         }
         (fixed, _) => fixed.unwrap_or_default(),
     };
-    let verdicts = addresses.into_iter().map(|address| policy.permit(origin, address, org).map(drop));
+    let verdicts = addresses.into_iter().map(|address| policy.permit(origin, address, Some(org)).map(drop));
     verdicts.reduce(|first, next| if next.is_ok() { next } else { first }).unwrap_or(Ok(()))
 }

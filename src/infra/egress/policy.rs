@@ -51,8 +51,8 @@ impl Policy {
         Self { settings: self.settings.clone(), own }
     }
 
-    /// The rules that need no address.
-    pub fn check_origin(&self, origin: &Origin, org: &str) -> Result<(), Rule> {
+    /// The rules that need no address. Here and below, `org` is `None` for a request that `allow` must not admit.
+    pub fn check_origin(&self, origin: &Origin, org: Option<&str>) -> Result<(), Rule> {
         let (settings, host) = (&self.settings, &origin.host);
         let may_use_http = || settings.allow_http && self.may_use_allow(org);
         if !origin.secure && !may_use_http() {
@@ -71,7 +71,7 @@ impl Policy {
     }
 
     /// Judges one address of `origin`, by every rule.
-    pub fn permit(&self, origin: &Origin, address: IpAddr, org: &str) -> Result<Permit, Rule> {
+    pub fn permit(&self, origin: &Origin, address: IpAddr, org: Option<&str>) -> Result<Permit, Rule> {
         self.check_origin(origin, org)?;
         let inner = self.embedded_ipv4(address).map_or(address, IpAddr::V4);
         let built_in = ranges::refusing(inner);
@@ -95,12 +95,12 @@ impl Policy {
     }
 
     pub fn permits_anyone(&self, origin: &Origin, address: IpAddr) -> bool {
-        let most_favoured = self.settings.allow_orgs.first().map_or("", String::as_str);
-        self.permit(origin, address, most_favoured).is_ok() || self.permit(origin, address, "").is_ok()
+        let most_favoured = self.settings.allow_orgs.first().map(String::as_str);
+        self.permit(origin, address, most_favoured).is_ok() || self.permit(origin, address, None).is_ok()
     }
 
-    fn may_use_allow(&self, org: &str) -> bool {
-        self.settings.allow_orgs.iter().any(|allowed| allowed == org || allowed == "*")
+    fn may_use_allow(&self, org: Option<&str>) -> bool {
+        org.is_some_and(|org| self.settings.allow_orgs.iter().any(|allowed| allowed == org || allowed == "*"))
     }
 
     fn embedded_ipv4(&self, address: IpAddr) -> Option<Ipv4Addr> {

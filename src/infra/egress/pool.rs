@@ -29,7 +29,7 @@ impl Pool {
     }
 
     /// The most recently used connection that has room and that `org` would be permitted to dial.
-    pub fn take(&mut self, destination: &Destination, egress: &Egress, org: &str) -> Option<Connection> {
+    pub fn take(&mut self, destination: &Destination, egress: &Egress, org: Option<&str>) -> Option<Connection> {
         let (policy, tls, now) = (egress.policy.load(), egress.tls.load(), Instant::now());
         let connections = self.by_destination.get_mut(destination)?;
         let index = connections.iter().rposition(|connection| {
@@ -45,10 +45,11 @@ impl Pool {
         })
     }
 
-    /// Closes the connection instead when the pool is full.
-    pub fn put(&mut self, destination: &Destination, connection: Connection) {
+    /// Closes the connection instead when the pool is full, or for a one-off when it is half full.
+    pub fn put(&mut self, destination: &Destination, connection: Connection, is_one_off: bool) {
+        let most = if is_one_off { self.limits.max_idle / 2 } else { self.limits.max_idle };
         let connections = self.by_destination.entry(destination.clone()).or_default();
-        if self.len < self.limits.max_idle && connections.len() < self.limits.max_idle_per_origin {
+        if self.len < most && connections.len() < self.limits.max_idle_per_origin {
             connections.push(connection);
             self.len += 1;
         }

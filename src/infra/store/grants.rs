@@ -2,7 +2,7 @@
 
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
-use sqlx::{Any, Result, Row, query, query_scalar};
+use sqlx::{Any, Result, Row, query, query_as, query_scalar};
 
 use super::Connection;
 use crate::model::grant::StoredGrant;
@@ -58,6 +58,17 @@ pub async fn replace(db: &mut Connection, grant: &StoredGrant, if_stamp: Option<
 pub async fn delete(db: &mut Connection, grant_set: &str, id: &str) -> Result<bool> {
     let deleted = query("DELETE FROM grants WHERE id = $1").bind(id).execute(&mut *db).await?.rows_affected();
     add_to_count(db, grant_set, -(deleted as i64)).await.map(|()| deleted > 0)
+}
+
+pub async fn want_scope(db: &mut Connection, id: &str, scope: &str) -> Result<()> {
+    let update = query("UPDATE grants SET wanted_scope = $2 WHERE id = $1 AND COALESCE(wanted_scope, '') <> $2");
+    update.bind(id).bind(scope).execute(db).await.map(drop)
+}
+
+/// If a server has missed a scope in the grant: the scope that it has, and that one.
+pub async fn wanted_scope(db: &mut Connection, id: &str) -> Result<Option<(Option<String>, String)>> {
+    let select = query_as("SELECT scope, wanted_scope FROM grants WHERE id = $1 AND wanted_scope IS NOT NULL");
+    select.bind(id).fetch_optional(db).await
 }
 
 /// Makes `refresher` the one to refresh the grant, if it is still exactly as it was `seen`.

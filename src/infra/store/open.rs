@@ -31,8 +31,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
 /// These follow, and only add what an older release can do without. They are recorded in a table of their own, because a
 /// binary refuses to start if the usual table lists a migration that it lacks, and an older replica must be able to
 /// restart during a rolling upgrade.
-const ADDITIONS: &[(i64, &str, &str)] =
-    &[(6, "integrations", include_str!("../../../migrations/0006_integrations.sql"))];
+const ADDITIONS: &[(i64, &str, &str)] = &[
+    (6, "integrations", include_str!("../../../migrations/0006_integrations.sql")),
+    (7, "wanted scopes", include_str!("../../../migrations/0007_wanted_scopes.sql")),
+];
 const ADDITIONS_TABLE: &str = "_sqlx_additions";
 
 #[derive(Debug, thiserror::Error)]

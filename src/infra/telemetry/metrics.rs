@@ -47,6 +47,7 @@ pub struct Metrics {
     pub app_calls_relayed: IntCounter,
     pub grant_refreshes: IntCounterVec,
     pub grant_cache_bytes: IntGauge,
+    pub remote_cache_bytes: IntGauge,
 }
 
 impl Metrics {
@@ -90,6 +91,10 @@ impl Metrics {
             app_calls_relayed: counter("app_calls_relayed_total", "Calls passed to the replica that has the socket."),
             grant_refreshes: counters("grant_refreshes_total", "Requests to refresh an end user's grant.", &["result"]),
             grant_cache_bytes: gauge("grant_cache_bytes", "Bytes that end users' cached tokens take."),
+            remote_cache_bytes: gauge(
+                "remote_cache_bytes",
+                "Bytes that MCP sessions, robots.txt rules and pages take.",
+            ),
             catalog_age: seconds("catalog_age_seconds", "Time since the catalog last agreed with the store."),
         }
     }

@@ -69,6 +69,25 @@ impl Invocation {
         self.arguments.text().len() + self.variables.text().len()
     }
 
+    /// For a request that is made for an end user, and is no call. `purpose` stands where a tool's name would.
+    pub fn on_behalf_of(end_user_id: Option<RuntimeId>, purpose: &str) -> Self {
+        Self {
+            call_id: RuntimeId::for_call(),
+            tool: purpose.to_owned(),
+            arguments: Raw::empty_object(),
+            agent_id: None,
+            session_id: None,
+            end_user_id,
+            variables: Raw::empty_object(),
+            test: false,
+        }
+    }
+
+    /// Enough to pick its grant and to name it in the audit log.
+    pub fn without_content(&self) -> Self {
+        Self { call_id: self.call_id.clone(), ..Self::on_behalf_of(self.end_user_id.clone(), &self.tool) }
+    }
+
     pub fn key(&self, org_id: &str) -> CallKey {
         CallKey::new(org_id, self.session_id.as_deref(), &self.call_id)
     }

@@ -13,7 +13,7 @@ use crate::model::failure::Failure;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::Report;
 use crate::model::seal::{Keyring, Place, SealError, Sealed};
-use crate::model::tool::Delivery;
+use crate::model::tool::Definition;
 
 pub const CLAIM_KEPT: Millis = 24 * 3_600_000;
 /// How long after its deadline a claim's holder may still be saving the result.
@@ -141,9 +141,9 @@ impl StoredCall {
         })
     }
 
-    /// Whether this job must never be sent again, given its tool's present `delivery`.
-    pub fn is_spent(&self, delivery: Delivery) -> bool {
-        self.sent && (self.at_most_once || delivery == Delivery::AtMostOnce)
+    /// Whether this job must never be sent again, given its tool as it is now.
+    pub fn is_spent(&self, tool: &Definition) -> bool {
+        self.sent && (self.at_most_once || tool.has_jobs_sent_once())
     }
 
     pub fn claim_deadline(&self) -> Millis {

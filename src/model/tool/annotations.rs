@@ -32,7 +32,8 @@ impl Annotations {
     fn derived(tool: &Definition) -> Self {
         let method = match &tool.kind {
             ToolKind::Webhook(webhook) => webhook.request.as_ref().map(|map| map.method),
-            ToolKind::App { .. } => None,
+            ToolKind::Fetch(_) => Some(Method::Get),
+            ToolKind::App { .. } | ToolKind::Mcp(_) => None,
         };
         // A tenant who asks for `at_most_once` knows of an effect, whatever the method suggests.
         let may_repeat = tool.delivery != Delivery::AtMostOnce;
@@ -42,7 +43,8 @@ impl Annotations {
             read_only_hint: Some(reads_only),
             destructive_hint: (reads_only || method == Some(Method::Delete)).then_some(!reads_only),
             idempotent_hint: Some(tool.delivery == Delivery::Idempotent || (may_repeat && method_is_idempotent)),
-            ..Self::default()
+            open_world_hint: matches!(tool.kind, ToolKind::Fetch(_)).then_some(true),
+            title: None,
         }
     }
 }

@@ -57,9 +57,13 @@ pub enum Auth {
         client_auth: Option<ClientAuth>,
     },
     Oauth2User {
-        authorize_url: String,
-        token_url: String,
-        client_id: String,
+        /// The MCP server names its own authorisation server. The next two are then null, and so may `client_id` be.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        #[schema(required = false)]
+        discover: bool,
+        authorize_url: Option<String>,
+        token_url: Option<String>,
+        client_id: Option<String>,
         scope: Option<String>,
         #[schema(value_type = std::collections::HashMap<String, String>)]
         authorize_params: Params,
@@ -82,7 +86,7 @@ pub type Claims = serde_json::Map<String, serde_json::Value>;
 pub struct AuthSecrets {
     /// The token, password, key, client secret or private key. It is empty if there is none.
     pub main: String,
-    /// Only beside a private key that signs assertions.
+    /// Beside a private key that signs assertions, or of a client that the gateway registered.
     pub client_secret: Option<String>,
 }
 
@@ -140,9 +144,10 @@ impl Auth {
 
     pub fn token_url(&self) -> Option<&str> {
         match self {
-            Self::Oauth2ClientCredentials { token_url, .. }
-            | Self::Oauth2JwtBearer { token_url, .. }
-            | Self::Oauth2User { token_url, .. } => Some(token_url),
+            Self::Oauth2ClientCredentials { token_url, .. } | Self::Oauth2JwtBearer { token_url, .. } => {
+                Some(token_url)
+            }
+            Self::Oauth2User { token_url, .. } => token_url.as_deref(),
             Self::Bearer {} | Self::Basic { .. } | Self::ApiKey { .. } | Self::Mtls { .. } | Self::UserToken {} => None,
         }
     }
@@ -150,6 +155,10 @@ impl Auth {
     /// Whether each call signs in as its end user.
     pub fn uses_grants(&self) -> bool {
         matches!(self, Self::Oauth2User { .. } | Self::UserToken {})
+    }
+
+    pub fn discovers(&self) -> bool {
+        matches!(self, Self::Oauth2User { discover: true, .. })
     }
 
     pub fn shared_grant(&self) -> Option<&str> {

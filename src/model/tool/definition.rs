@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::Annotations;
 use super::auth::Auth;
+use super::fetch::FetchRules;
 use super::request_map::RequestMap;
 use crate::base::json::Raw;
 use crate::base::named::named_enum;
@@ -48,6 +49,8 @@ pub enum ToolKind {
         /// The call ends as soon as the app is told.
         action_only: bool,
     },
+    Mcp(Box<RemoteTool>),
+    Fetch(Box<FetchRules>),
 }
 
 #[derive(Clone)]
@@ -67,11 +70,25 @@ pub struct Webhook {
     pub send_variables: Option<Vec<String>>,
 }
 
+/// A tool of a remote MCP server.
+#[derive(Clone)]
+pub struct RemoteTool {
+    /// The integration's id.
+    pub integration: String,
+    pub remote_name: String,
+    /// Of the server's definition, when it was approved. A tool that was written by hand may have none.
+    pub remote_digest: Option<String>,
+    pub result_headers: Option<Vec<String>>,
+    pub error_fields: Option<Vec<String>>,
+}
+
 named_enum! {
     #[schema(as = ToolKind)]
     pub enum KindName {
         Webhook = "webhook",
         App = "app",
+        Mcp = "mcp",
+        Fetch = "fetch",
     }
 }
 
@@ -109,13 +126,40 @@ impl Definition {
     }
 
     pub fn integration_id(&self) -> Option<&str> {
-        self.webhook()?.integration.as_deref()
+        match &self.kind {
+            ToolKind::Webhook(webhook) => webhook.integration.as_deref(),
+            ToolKind::Mcp(remote) => Some(&remote.integration),
+            ToolKind::App { .. } | ToolKind::Fetch(_) => None,
+        }
+    }
+
+    /// Its `error_fields` and its `result_headers`.
+    pub fn answer_settings(&self) -> (Option<&[String]>, Option<&[String]>) {
+        match &self.kind {
+            ToolKind::Webhook(webhook) => (webhook.error_fields.as_deref(), webhook.result_headers.as_deref()),
+            ToolKind::Mcp(remote) => (remote.error_fields.as_deref(), remote.result_headers.as_deref()),
+            ToolKind::App { .. } | ToolKind::Fetch(_) => (None, None),
+        }
+    }
+
+    /// Whether a job that may have run must never be sent again.
+    pub fn has_jobs_sent_once(&self) -> bool {
+        match (self.delivery, &self.kind) {
+            (Delivery::Idempotent, _) => false,
+            // MCP has no idempotency key, by which a server could tell a retry from a new call.
+            (Delivery::AtMostOnce, _) | (Delivery::Standard, ToolKind::Mcp(_)) => true,
+            (Delivery::Standard, ToolKind::Webhook(_) | ToolKind::App { .. } | ToolKind::Fetch(_)) => false,
+        }
+    }
+
+    pub fn remote(&self) -> Option<&RemoteTool> {
+        if let ToolKind::Mcp(remote) = &self.kind { Some(remote) } else { None }
     }
 
     pub fn webhook(&self) -> Option<&Webhook> {
         match &self.kind {
             ToolKind::Webhook(webhook) => Some(webhook),
-            ToolKind::App { .. } => None,
+            ToolKind::App { .. } | ToolKind::Mcp(_) | ToolKind::Fetch(_) => None,
         }
     }
 }
@@ -125,6 +169,8 @@ impl ToolKind {
         match self {
             Self::Webhook(_) => KindName::Webhook,
             Self::App { .. } => KindName::App,
+            Self::Mcp(_) => KindName::Mcp,
+            Self::Fetch(_) => KindName::Fetch,
         }
     }
 }

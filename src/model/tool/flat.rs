@@ -7,10 +7,11 @@ use std::mem::take;
 use serde::{Deserialize, Serialize};
 
 use super::auth::Auth;
+use super::fetch::{self, FetchRules};
 use super::request_map::RequestMap;
 use super::{
-    Annotations, DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, Overflow, ResultVariables, SignatureScheme,
-    ToolKind, Webhook,
+    Annotations, DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, Overflow, RemoteTool, ResultVariables,
+    SignatureScheme, ToolKind, Webhook,
 };
 use crate::base::json::{FieldError, Raw};
 use crate::model::schema::{Dialect, no_parameters};
@@ -27,10 +28,16 @@ pub struct FlatDefinition {
     pub parameters: Raw,
     #[serde(default)]
     pub parameters_dialect: Dialect,
-    /// Null for an app tool. With an integration, a path below its `base_url`.
+    /// Webhooks only. With an integration, a path below its `base_url`.
     pub url: Option<String>,
     /// The integration's name. It is stored as its id, so that a tool follows an integration that is renamed.
     pub integration: Option<String>,
+    /// For the kind `mcp`: the server's own name for the tool.
+    pub remote_name: Option<String>,
+    /// For the kind `mcp`: the `digest` that was approved.
+    pub remote_digest: Option<String>,
+    /// Null for a kind other than `fetch`.
+    pub fetch: Option<Box<FetchRules>>,
     pub timeout_ms: u32,
     pub ask_first: bool,
     /// Null: the tool and its arguments are listed.
@@ -72,10 +79,13 @@ impl FlatDefinition {
             name: String::new(),
             description: String::new(),
             kind,
-            parameters: no_parameters(),
+            parameters: if kind == KindName::Fetch { fetch::parameters() } else { no_parameters() },
             parameters_dialect: Dialect::Basic,
             url: None,
             integration: None,
+            remote_name: None,
+            remote_digest: None,
+            fetch: None,
             timeout_ms: DEFAULT_TIMEOUT_MS,
             ask_first: false,
             confirm_prompt: None,
@@ -167,6 +177,12 @@ impl From<Definition> for FlatDefinition {
                 }
             }
             ToolKind::App { action_only } => Self { action_only, ..common },
+            ToolKind::Mcp(remote) => {
+                let RemoteTool { integration, remote_name, remote_digest, result_headers, error_fields } = *remote;
+                let (integration, remote_name) = (Some(integration), Some(remote_name));
+                Self { integration, remote_name, remote_digest, result_headers, error_fields, ..common }
+            }
+            ToolKind::Fetch(rules) => Self { fetch: Some(rules), ..common },
         }
     }
 }
@@ -176,6 +192,7 @@ impl TryFrom<FlatDefinition> for Definition {
 
     /// Each kind takes its own fields. Any that is still set afterwards belongs to another kind, and is refused.
     fn try_from(mut flat: FlatDefinition) -> Result<Self, FieldError> {
+        let required = |field| FieldError::new(field, "is required for a tool of kind mcp");
         let kind = match flat.kind {
             KindName::Webhook => ToolKind::Webhook(Box::new(Webhook {
                 url: take(&mut flat.url).ok_or_else(|| FieldError::new("url", "is required for a webhook tool"))?,
@@ -190,6 +207,14 @@ impl TryFrom<FlatDefinition> for Definition {
                 send_variables: take(&mut flat.send_variables),
             })),
             KindName::App => ToolKind::App { action_only: take(&mut flat.action_only) },
+            KindName::Mcp => ToolKind::Mcp(Box::new(RemoteTool {
+                integration: take(&mut flat.integration).ok_or_else(|| required("integration"))?,
+                remote_name: take(&mut flat.remote_name).ok_or_else(|| required("remote_name"))?,
+                remote_digest: take(&mut flat.remote_digest),
+                result_headers: take(&mut flat.result_headers),
+                error_fields: take(&mut flat.error_fields),
+            })),
+            KindName::Fetch => ToolKind::Fetch(take(&mut flat.fetch).unwrap_or_default()),
         };
         let FlatDefinition {
             name,
@@ -219,6 +244,9 @@ impl TryFrom<FlatDefinition> for Definition {
             result_headers,
             error_fields,
             send_variables,
+            remote_name,
+            remote_digest,
+            fetch,
         } = flat;
         let still_set = [
             ("url", url.is_some()),
@@ -232,6 +260,9 @@ impl TryFrom<FlatDefinition> for Definition {
             ("error_fields", error_fields.is_some()),
             ("send_variables", send_variables.is_some()),
             ("action_only", action_only),
+            ("remote_name", remote_name.is_some()),
+            ("remote_digest", remote_digest.is_some()),
+            ("fetch", fetch.is_some()),
         ];
         if let Some((field, _)) = still_set.into_iter().find(|(_, is_set)| *is_set) {
             return Err(FieldError::new(field, format!("does not apply to a tool of kind {}", kind_name.name())));

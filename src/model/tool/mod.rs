@@ -6,6 +6,7 @@ mod declared;
 mod definition;
 pub mod export;
 mod failures;
+pub mod fetch;
 pub mod flat;
 pub mod headers;
 mod name;
@@ -21,7 +22,7 @@ pub use self::annotations::Annotations;
 use self::auth::AuthSecrets;
 use self::declared::DeclaredNames;
 pub use self::definition::{
-    DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_REPEAT_WINDOW_SECS, MAX_TIMEOUT_MS, Overflow,
+    DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_REPEAT_WINDOW_SECS, MAX_TIMEOUT_MS, Overflow, RemoteTool,
     ResultVariables, SignatureScheme, ToolKind, Webhook,
 };
 pub use self::failures::{FailureStats, NewFailures};

@@ -64,6 +64,7 @@ pub fn newer_field(definition: &Definition) -> Option<&'static str> {
     common.or_else(|| match &definition.kind {
         ToolKind::Webhook(webhook) => newer_webhook_field(webhook),
         ToolKind::App { .. } => None,
+        ToolKind::Mcp(_) | ToolKind::Fetch(_) => Some("kind"),
     })
 }
 

@@ -107,9 +107,9 @@ impl Call {
         };
         let ParsedCall { invocation, arguments_fault, background, .. } = &mut *self.request;
         match definition.kind {
-            ToolKind::Webhook(_) => {}
+            ToolKind::Webhook(_) | ToolKind::Mcp(_) | ToolKind::Fetch(_) => {}
             ToolKind::App { .. } if *background => {
-                return Err(Refusal::invalid("background", "is for webhook tools only").into());
+                return Err(Refusal::invalid("background", "is not for app tools").into());
             }
             ToolKind::App { .. } if invocation.session_id.is_none() => {
                 return Err(Refusal::invalid("session_id", "is required for an app tool").into());
@@ -218,7 +218,7 @@ impl Call {
         let row = StoredCall {
             tool_id: tool.id.clone(),
             timeout_ms: clock::millis(checked.timeout),
-            at_most_once: tool.definition.delivery == Delivery::AtMostOnce,
+            at_most_once: tool.definition.has_jobs_sent_once(),
             ..StoredCall::new(kind, &self.org.id, invocation.session_id.as_deref(), &invocation.call_id)
         };
         let request = StoredRequest {

@@ -114,8 +114,10 @@ impl CallLookup {
         }
         let tool = caller.org.tool(&job.tool_id).ok_or_else(|| conflict("its tool was deleted"))?;
         let definition = &tool.readable()?.record.definition;
-        if job.is_spent(definition.delivery) {
-            return Err(conflict("its delivery is at_most_once, and it may have been sent"));
+        if job.is_spent(definition) {
+            return Err(conflict(
+                "it may have been sent, and its tool is at_most_once, or of the kind mcp and not idempotent",
+            ));
         }
         let request = self.durable.read_request(org, key).await?.ok_or_else(unknown)?;
         job.timeout_ms = clock::millis(request.timeout(definition.timeout()));

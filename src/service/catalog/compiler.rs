@@ -172,7 +172,8 @@ fn size_if_linear(tool: &ToolRecord) -> Option<usize> {
         ToolKind::Webhook(webhook) => {
             webhook.auth.is_none() && webhook.integration.is_none() && webhook.request.is_none()
         }
-        ToolKind::App { .. } => true,
+        ToolKind::App { .. } | ToolKind::Fetch(_) => true,
+        ToolKind::Mcp(_) => false,
     };
     let bytes = definition.parameters.text().len() + tool.sealed_headers.as_ref().map_or(0, String::len);
     (is_plain && definition.parameters_dialect == Dialect::Basic).then_some(bytes)
@@ -182,6 +183,7 @@ fn size_if_linear(tool: &ToolRecord) -> Option<usize> {
 fn integers(tool: &ToolRecord) -> Integers {
     match &tool.definition.kind {
         ToolKind::Webhook(webhook) if webhook.request.is_some() => Integers::Plain,
+        ToolKind::Mcp(_) | ToolKind::Fetch(_) => Integers::Plain,
         ToolKind::Webhook(_) | ToolKind::App { .. } => Integers::AsWritten,
     }
 }

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 pub use self::compiler::Compiler;
 pub use self::integration::Integration;
-pub use self::library::{SharedId, Snapshot};
+pub use self::library::{SharedId, Snapshot, Stamp};
 use self::memory::Memory;
 pub use self::org::Org;
 pub use self::tool::{Compiled, Tool, ToolEntry};

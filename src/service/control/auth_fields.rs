@@ -72,6 +72,9 @@ pub struct AuthFields {
     /// Further claims. They are shown, so not for secrets.
     #[schema(value_type = Option<Object>)]
     claims: Option<Raw>,
+    /// For `oauth2_user` with the protocol `mcp`: the server names its authorisation server, in place of the two URLs.
+    /// Without a `client_id`, the gateway registers itself there.
+    discover: Option<bool>,
     /// For `oauth2_user`, like the next three. It passes the guard.
     authorize_url: Option<String>,
     /// Up to 20 more fields of the query that asks for consent, such as `access_type`.
@@ -105,6 +108,12 @@ impl AuthFields {
 
     pub fn token_url(&self) -> Option<&str> {
         self.token_url.as_deref()
+    }
+
+    /// `None` without `discover`, and else the issuer that it names, if any.
+    pub fn discovery(&self) -> Option<Option<&str>> {
+        let issuer = self.issuer.as_ref().map(|issuer| issuer.as_str().trim()).filter(|issuer| !issuer.is_empty());
+        (self.discover == Some(true)).then_some(issuer)
     }
 
     /// What may be shown, and the secrets. It can take milliseconds.
@@ -162,6 +171,7 @@ impl AuthFields {
             audience,
             key_id,
             claims,
+            discover,
             authorize_url,
             authorize_params,
             redirect_uris,
@@ -189,7 +199,15 @@ impl AuthFields {
         let trimmed =
             |(name, text): (_, Option<String>)| Some((name, text?.trim_start_matches('\u{feff}').trim().to_owned()));
         let (params, authorize_params) = (params.unwrap_or_default(), authorize_params.unwrap_or_default());
-        let lists = Lists { place, params, client_auth, claims, authorize_params, redirect_uris };
+        let lists = Lists {
+            discover: discover == Some(true),
+            place,
+            params,
+            client_auth,
+            claims,
+            authorize_params,
+            redirect_uris,
+        };
         (Texts(texts.into_iter().filter_map(trimmed).collect()), lists)
     }
 }
@@ -204,7 +222,7 @@ fn takes(auth_type: AuthType, field: &str) -> bool {
         AuthType::Oauth2ClientCredentials => (OAUTH2, &[]),
         AuthType::Oauth2JwtBearer => (OAUTH2, &["private_key", "issuer", "subject", "audience", "key_id", "claims"]),
         AuthType::Oauth2User => {
-            (OAUTH2, &["authorize_url", "authorize_params", "issuer", "redirect_uris", "shared_grant"])
+            (OAUTH2, &["discover", "authorize_url", "authorize_params", "issuer", "redirect_uris", "shared_grant"])
         }
         AuthType::UserToken => (&[], &[]),
     };
@@ -269,15 +287,29 @@ fn jwt_bearer(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) ->
 }
 
 fn user_flow(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) -> Result<(Auth, AuthSecrets), Refusal> {
-    let (authorize_url, scope) = (texts.url("authorize_url")?, texts.optional("scope"));
+    let (discover, scope) = (lists.discover, texts.optional("scope"));
+    let mut url = |name| match discover {
+        true => texts
+            .optional(name)
+            .map_or(Ok(None), |_| Err(refusal(name, "cannot be set beside discover, which finds it"))),
+        false => texts.url(name).map(Some),
+    };
+    let (authorize_url, token_url) = (url("authorize_url")?, url("token_url")?);
+    let client_id = if discover { texts.optional("client_id") } else { Some(texts.required("client_id")?) };
     if scope.as_ref().is_some_and(|scope| scope.contains(char::is_control)) {
         return Err(refusal("scope", "must not hold control characters"));
     }
-    oauth_fields::check_authorize_url(&authorize_url, scope.is_some())?;
+    authorize_url.iter().try_for_each(|url| oauth_fields::check_authorize_url(url, scope.is_some()))?;
+    let kept = earlier.filter(|_| client_id.is_some()).map(|earlier| (&earlier.secrets.main, earlier.moves));
+    let secret = texts.secret("client_secret", kept)?;
+    if client_id.is_none() && secret.is_some() {
+        return Err(refusal("client_id", "is required beside client_secret"));
+    }
     let auth = Auth::Oauth2User {
+        discover,
         authorize_url,
-        token_url: texts.url("token_url")?,
-        client_id: texts.required("client_id")?,
+        token_url,
+        client_id,
         authorize_params: lists.authorize_params(scope.is_some())?,
         scope,
         issuer: texts.optional("issuer"),
@@ -287,7 +319,6 @@ fn user_flow(texts: &mut Texts, lists: &mut Lists, earlier: Option<Earlier>) -> 
         params: lists.params(false, &["code", "code_verifier", "redirect_uri", "refresh_token"])?,
         client_auth: lists.client_auth,
     };
-    let secret = texts.secret("client_secret", earlier.map(|earlier| (&earlier.secrets.main, earlier.moves)))?;
     Ok((auth, one(secret.unwrap_or_default())))
 }
 

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
+use super::discovery::{Discovery, joined_scopes};
 use super::grants::{GrantInfo, GrantRef, Grants};
 use super::oauth_fields;
 use crate::base::bounded::Text;
@@ -20,9 +21,10 @@ use crate::dispatch::credentials::grants::new_tokens;
 use crate::dispatch::credentials::token_answer::NotIssued;
 use crate::dispatch::credentials::token_endpoint::{TokenRequest, field};
 use crate::infra::egress::Client;
-use crate::infra::store::consents;
+use crate::infra::store::{consents, grants};
 use crate::model::failure::Failure;
 use crate::model::grant::{CONSENT_LIFETIME, Consent, consent_id, consent_place, grant_id};
+use crate::model::integration::Protocol;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Sealed;
 use crate::model::tool::auth::Auth;
@@ -60,7 +62,7 @@ pub struct ExchangeRequest {
     code: Text<1, 8000>,
     #[schema(value_type = String, min_length = 1, max_length = 200)]
     state: Text<1, 200>,
-    /// Required if the integration has `auth.issuer`.
+    /// Required if the integration has `auth.issuer`, or with `auth.discover` if the provider says that it sends it.
     iss: Option<String>,
 }
 
@@ -71,18 +73,37 @@ impl Consents {
         grant: &GrantRef,
         request: AuthorizeRequest,
     ) -> Result<Authorization, Refusal> {
-        let integration = self.grants.integration(&caller.org, grant).await?;
-        let integration = integration.record()?;
-        let Some(Auth::Oauth2User { authorize_url, client_id, scope, authorize_params, redirect_uris, .. }) =
-            &integration.definition.auth
-        else {
+        let (org, Grants { catalog, store, keyring, .. }) = (&caller.org, &*self.grants);
+        let entry = self.grants.integration(org, grant).await?;
+        let Some(Auth::Oauth2User { discover, scope, redirect_uris, .. }) = &entry.record()?.definition.auth else {
             return Err(takes_no_consent());
         };
         let redirect_uri = oauth_fields::redirect_uri("redirect_uri", &request.redirect_uri)?;
         if redirect_uris.as_ref().is_some_and(|allowed| !allowed.contains(&redirect_uri)) {
             return Err(Refusal::invalid("redirect_uri", "must be one of the integration's auth.redirect_uris"));
         }
-        let (state, consent) = (random_text(), Consent { code_verifier: random_text(), redirect_uri });
+        let (integration, scope) = if *discover {
+            let _admission = self.limiter.admit(org, 0, Instant::now())?;
+            Discovery { catalog, store, keyring, client: &self.client, caller, redirect_uri: &redirect_uri }
+                .run(&entry)
+                .await?
+        } else {
+            (entry.record()?.clone(), scope.clone())
+        };
+        let mut auth = integration.definition.auth.clone().ok_or_else(takes_no_consent)?;
+        integration.definition.discovered.iter().for_each(|found| found.complete(&mut auth, &mut Default::default()));
+        let Auth::Oauth2User {
+            authorize_url: Some(authorize_url), client_id: Some(client_id), authorize_params, ..
+        } = &auth
+        else {
+            return Err(Refusal::internal());
+        };
+        let grant_id = grant_id(&integration.grant_set, &grant.end_user_id);
+        let scope = match integration.definition.protocol {
+            Protocol::Http => scope,
+            Protocol::Mcp => self.with_missed_scope(org, &grant_id, scope).await?,
+        };
+        let (state, consent) = (random_text(), Consent { code_verifier: random_text(), redirect_uri, scope });
         let own = [
             ("response_type", "code"),
             ("client_id", client_id),
@@ -91,15 +112,17 @@ impl Consents {
             ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&consent.code_verifier))),
             ("code_challenge_method", "S256"),
         ];
-        let more = scope
-            .iter()
-            .map(|scope| ("scope", &**scope))
-            .chain(authorize_params.iter().map(|(name, value)| (&**name, &**value)));
+        let more = consent.scope.iter().map(|scope| ("scope", &**scope)).chain(
+            authorize_params
+                .iter()
+                .filter(|(name, _)| *name != "scope" || consent.scope.is_none())
+                .map(|(name, value)| (&**name, &**value)),
+        );
         let fields: String = own.into_iter().chain(more).map(|(name, value)| field(name, value)).collect();
         let mut url = url::Url::parse(authorize_url).map_err(|_| Refusal::internal())?;
         url.set_query(Some(format!("{}{fields}", url.query().unwrap_or_default()).trim_start_matches('&')));
 
-        let id = consent_id(&grant_id(&integration.grant_set, &grant.end_user_id), &state);
+        let id = consent_id(&grant_id, &state);
         let sealed = self.grants.keyring.seal(consent_place(&id), &consent)?;
         self.keep(&caller.org, id, sealed, clock::now() + CONSENT_LIFETIME).await?;
         caller.audit("grant.authorize", &format!("{}/{}", integration.id, &*grant.end_user_id));
@@ -115,25 +138,25 @@ impl Consents {
         let (org, Grants { catalog, store, keyring, .. }) = (&caller.org, &*self.grants);
         let entry = self.grants.integration(org, grant).await?;
         let integration = entry.record()?;
-        let Some(Auth::Oauth2User { issuer, scope, .. }) = &integration.definition.auth else {
+        let Some(Auth::Oauth2User { discover, issuer, .. }) = &integration.definition.auth else {
             return Err(takes_no_consent());
         };
-        check_issuer(issuer.as_deref(), iss.as_deref())?;
+        match &integration.definition.discovered {
+            Some(found) => check_issuer(Some(&found.issuer), found.requires_iss, iss.as_deref())?,
+            None if *discover => return Err(unusable_state()),
+            None => check_issuer(issuer.as_deref(), issuer.is_some(), iss.as_deref())?,
+        }
         let prepared = catalog.compiler.prepare_integration(org, &entry).await?;
-        let endpoint = prepared
-            .credential
-            .user_tokens()
-            .and_then(|tokens| tokens.endpoint.as_ref())
-            .ok_or_else(Refusal::internal)?;
+        let endpoint = prepared.credential.user_tokens().and_then(|tokens| tokens.endpoint.as_ref());
+        // Without a client, no consent has been asked for.
+        let endpoint = endpoint.ok_or_else(unusable_state)?;
         let _admission = self.limiter.admit(org, 0, Instant::now())?;
 
         let id = consent_id(&grant_id(&integration.grant_set, &grant.end_user_id), String::from(state).trim());
         let (store, taken_id) = (store.of(&org.tenant), id.clone());
         let taken = store.write(move |db| Box::pin(async move { consents::take(db, &taken_id).await })).await?;
-        let unusable =
-            || Refusal::invalid("state", "is spent, is over ten minutes old, or was not made for this end user");
-        let (sealed, expires_at) = taken.ok_or_else(unusable)?;
-        let (consent, code, requested_at) =
+        let (sealed, expires_at) = taken.ok_or_else(unusable_state)?;
+        let (consent, code, requested_at): (Consent, _, _) =
             (keyring.open(consent_place(&id), &sealed)?, String::from(code), clock::now());
         let mut issued = match endpoint.fetch_apart(&self.client, org, TokenRequest::Code(code.trim(), &consent)).await
         {
@@ -154,10 +177,23 @@ impl Consents {
             }
         };
         // A provider need not name the scope if it is the one that was asked for.
-        issued.scope = issued.scope.or_else(|| scope.clone());
+        issued.scope = issued.scope.or(consent.scope);
         // The person may have chosen another account this time, so an earlier refresh token is not kept.
         let new = &new_tokens(issued, requested_at, None);
         self.grants.save(caller, "grant.exchange", integration, &grant.end_user_id, new).await
+    }
+
+    /// A new consent replaces the old, so if a server has missed a scope, the grant's own is asked for again beside it.
+    async fn with_missed_scope(
+        &self,
+        org: &Org,
+        grant_id: &str,
+        scope: Option<String>,
+    ) -> Result<Option<String>, Refusal> {
+        let (store, id) = (self.grants.store.of(&org.tenant), grant_id.to_owned());
+        let wanted = store.query(move |db| Box::pin(async move { grants::wanted_scope(db, &id).await })).await?;
+        let Some((granted, missed)) = wanted else { return Ok(scope) };
+        Ok(joined_scopes(scope.iter().chain(&granted).chain([&missed]).map(String::as_str)))
     }
 
     async fn keep(&self, org: &Org, id: String, sealed: Sealed, expires_at: Millis) -> Result<(), Refusal> {
@@ -167,14 +203,21 @@ impl Consents {
 }
 
 /// RFC 9207. It keeps one provider's code from being sent to another's token endpoint.
-fn check_issuer(expected: Option<&str>, given: Option<&str>) -> Result<(), Refusal> {
+fn check_issuer(expected: Option<&str>, is_required: bool, given: Option<&str>) -> Result<(), Refusal> {
     match (expected, given.map(str::trim)) {
-        (Some(_), None) => Err(Refusal::invalid("iss", "is required, because the integration has auth.issuer")),
+        (_, None) if is_required => Err(Refusal::invalid(
+            "iss",
+            "is required, because the integration has auth.issuer, or its provider sends it",
+        )),
         (Some(expected), Some(given)) if given != expected => {
-            Err(Refusal::invalid("iss", "is not the integration's auth.issuer, so the code may be another provider's"))
+            Err(Refusal::invalid("iss", "is not the integration's issuer, so the code may be another provider's"))
         }
         _ => Ok(()),
     }
+}
+
+fn unusable_state() -> Refusal {
+    Refusal::invalid("state", "is spent, is over ten minutes old, or was not made for this end user")
 }
 
 fn oauth_error(failure: &Failure) -> String {

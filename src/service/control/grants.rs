@@ -188,6 +188,13 @@ impl GivenTokens {
                     "cannot be used, because auth of the type user_token has no token_url",
                 ));
             }
+            // Whichever issuer the server then named would be sent it.
+            Some(Auth::Oauth2User { discover: true, .. })
+                if refresh_token.is_some() && integration.definition.discovered.is_none() =>
+            {
+                let problem = "cannot be used before the authorisation server is discovered; call authorize once first";
+                return Err(Refusal::invalid("refresh_token", problem));
+            }
             Some(Auth::UserToken {} | Auth::Oauth2User { .. }) => {}
             _ => {
                 let message = "Only an integration whose auth is of the type oauth2_user or user_token has grants.";

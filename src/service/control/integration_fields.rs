@@ -8,13 +8,15 @@ use super::auth_fields::{AuthFields, Earlier};
 use super::tool_fields::create_faults;
 use super::tool_rules;
 use crate::base::json::{present, quoted};
+use crate::dispatch::mcp::{Server, discovery};
 use crate::dispatch::webhook::BaseUrl;
 use crate::infra::egress::ToolUrl;
+use crate::model::discovered::Discovered;
 use crate::model::id;
-use crate::model::integration::{IntegrationDefinition, IntegrationName, IntegrationRecord};
+use crate::model::integration::{IntegrationDefinition, IntegrationName, IntegrationRecord, Protocol};
 use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
-use crate::model::tool::auth::{Auth, AuthSecrets};
+use crate::model::tool::auth::{Auth, AuthSecrets, AuthType};
 use crate::model::tool::headers::{self, Headers, MAX_HEADERS, Sending};
 
 const MOVE: &str = "when base_url or token_url moves to another origin";
@@ -33,6 +35,10 @@ pub struct IntegrationFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = String, max_length = 2048)]
     pub base_url: Option<String>,
+    /// With `mcp`, `base_url` is a remote MCP server's endpoint. By default `http`.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Protocol>)]
+    pub protocol: Option<Option<Protocol>>,
     /// Up to ten headers for every call, never shown again. A patch changes only the names that it gives, and null
     /// removes one.
     #[serde(default, deserialize_with = "present")]
@@ -60,31 +66,49 @@ impl IntegrationFields {
 
     /// Lays these fields over `before`, checks what results, and seals it. If its grants end, it has a new grant set.
     pub fn apply(self, before: &IntegrationRecord, keyring: &Keyring) -> Result<IntegrationRecord, Refusal> {
-        let Self { name, base_url, headers, auth, expected_version: _ } = self;
+        let Self { name, base_url, protocol, headers, auth, expected_version: _ } = self;
         let old = &before.definition;
         let base_url = base_url.map_or_else(|| old.base_url.clone(), |url| url.trim().to_owned());
-        let base = BaseUrl::parse(&base_url)?;
+        let protocol = protocol.map_or(old.protocol, Option::unwrap_or_default);
+        let base = match protocol {
+            Protocol::Http => BaseUrl::parse(&base_url)?.0,
+            Protocol::Mcp => Server::parse_url(&base_url)?,
+        };
         let old_token_url = old.auth.as_ref().and_then(Auth::token_url);
         let token_url = auth.as_ref().map_or(old_token_url, |auth| auth.as_ref().and_then(AuthFields::token_url));
         let [old_token_origin, token_origin, old_origin] =
             [old_token_url, token_url, Some(&*old.base_url)].map(origin_of);
-        let base_moves = old_origin.is_some_and(|origin| origin != base.0.origin.to_string());
+        let base_moves = old_origin.is_some_and(|origin| origin != base.origin.to_string());
         let token_url_changes = old_token_origin != token_origin;
-        let moves = base_moves || (token_url_changes && old_token_origin.is_some() && token_origin.is_some());
+        let issuer_moves = auth.iter().flatten().any(|given| changes_issuer(old, given));
+        let moves =
+            base_moves || issuer_moves || (token_url_changes && old_token_origin.is_some() && token_origin.is_some());
 
-        let (auth, auth_secrets) = new_auth(before, auth, moves, keyring)?.unzip();
+        let (auth, mut auth_secrets) = new_auth(before, auth, moves, keyring)?.unzip();
         let headers = new_headers(before, headers, moves, keyring)?;
+        let discovered =
+            old.discovered.clone().filter(|_| !moves).and_then(|known| still_holding(known, auth.as_ref()?));
+        let is_registered =
+            |discovered: &Option<Discovered>| discovered.as_ref().is_some_and(|known| known.registration.is_some());
+        if let (Some(Auth::Oauth2User { .. }), Some(secrets)) = (&auth, &mut auth_secrets) {
+            let earlier = is_registered(&discovered).then(|| before.auth_secrets(keyring)).transpose()?.flatten();
+            secrets.client_secret = earlier.and_then(|earlier| earlier.client_secret);
+        }
         let definition = IntegrationDefinition {
             name: name.map_or_else(|| old.name.clone(), |name| name.0),
             base_url,
             header_names: headers.keys().cloned().collect(),
             auth,
+            protocol,
+            discovered,
         };
-        tool_rules::check_auth(definition.auth.as_ref(), &base.0, "base_url")?;
+        check_suits_protocol(&definition)?;
+        tool_rules::check_auth(definition.auth.as_ref(), &base, "base_url")?;
         tool_rules::check_headers_beside_auth(definition.auth.as_ref(), &definition.header_names)?;
 
         // Even a token URL that comes or goes ends them, or two patches could carry refresh tokens to another origin.
-        let ends_grants = base_moves || token_url_changes || !definition.uses_grants();
+        let loses_its_client = is_registered(&old.discovered) && !is_registered(&definition.discovered);
+        let ends_grants = moves || token_url_changes || loses_its_client || !definition.uses_grants();
         let grant_set = if ends_grants && old.uses_grants() { id::generate("") } else { before.grant_set.clone() };
         let mut after = IntegrationRecord { definition, grant_set, ..before.clone() };
         after.seal(&headers, auth_secrets.as_ref(), keyring)?;
@@ -94,6 +118,40 @@ impl IntegrationFields {
 
 pub(super) fn origin_of(url: Option<&str>) -> Option<String> {
     ToolUrl::parse(url?.trim()).ok().map(|url| url.origin.to_string())
+}
+
+/// Discovery can lead anywhere, so turning it on or off is a move, as is naming another issuer than the one it found.
+fn changes_issuer(old: &IntegrationDefinition, given: &AuthFields) -> bool {
+    let Some(Auth::Oauth2User { discover, issuer, .. }) = &old.auth else { return false };
+    let known = old.discovered.as_ref().map(|discovered| &discovered.issuer).or(issuer.as_ref());
+    match given.discovery() {
+        Some(named) => !discover || named.zip(known).is_some_and(|(named, known)| !discovery::is_same(named, known)),
+        None => *discover && given.auth_type == AuthType::Oauth2User,
+    }
+}
+
+/// What was discovered, as far as it goes with the new `auth`.
+fn still_holding(mut known: Discovered, auth: &Auth) -> Option<Discovered> {
+    let Auth::Oauth2User { discover: true, client_id, redirect_uris, .. } = auth else { return None };
+    known.registration.take_if(|registered| {
+        client_id.is_some() || redirect_uris.iter().flatten().any(|uri| !registered.redirect_uris.contains(uri))
+    });
+    Some(known)
+}
+
+fn check_suits_protocol(definition: &IntegrationDefinition) -> Result<(), Refusal> {
+    let is_mcps_own = |name: &&String| name.to_ascii_lowercase().starts_with("mcp-");
+    match (definition.protocol, definition.header_names.iter().find(is_mcps_own)) {
+        (Protocol::Http, _) if definition.discovers() => {
+            Err(Refusal::invalid("auth.discover", "needs the protocol mcp"))
+        }
+        (Protocol::Mcp, Some(name)) => Err(Refusal::at(
+            Code::InvalidToolHeaders,
+            "headers",
+            format!("must not set {}, which is MCP's own", quoted(name)),
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn new_auth(

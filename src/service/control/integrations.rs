@@ -13,7 +13,8 @@ use crate::base::json::quoted;
 use crate::infra::egress::Egress;
 use crate::infra::store::changes::Entity;
 use crate::infra::store::{grants, integrations};
-use crate::model::integration::{IntegrationDefinition, IntegrationRecord, UnreadableIntegration};
+use crate::model::discovered::Discovered;
+use crate::model::integration::{IntegrationDefinition, IntegrationRecord, Protocol, UnreadableIntegration};
 use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
 use crate::model::tool::Definition;
@@ -39,6 +40,9 @@ pub struct IntegrationInfo {
     /// Their values are never shown.
     header_names: Vec<String>,
     auth: Option<Auth>,
+    protocol: Protocol,
+    /// With `auth.discover`, once a person's consent has first been asked for.
+    discovered: Option<Discovered>,
     /// Rises by one with every save.
     version: i64,
     #[schema(format = DateTime)]
@@ -198,19 +202,23 @@ pub(super) fn check_suits_tool(
     (before, after): (&IntegrationDefinition, &IntegrationDefinition),
     egress: &Egress,
 ) -> Result<(), Refusal> {
-    let (name, Some(webhook)) = (&tool.name, tool.webhook()) else { return Ok(()) };
+    let (name, has_headers) = (&tool.name, tool.webhook().is_some_and(|webhook| !webhook.header_names.is_empty()));
     let moves = || origin_of(Some(&before.base_url)) != origin_of(Some(&after.base_url));
-    if !webhook.header_names.is_empty() && egress.policy().pins_headers_to_origin() && moves() {
+    if has_headers && egress.policy().pins_headers_to_origin() && moves() {
         let problem = format!("cannot move to another origin while the tool {name} has headers of its own");
         return Err(Refusal::invalid("base_url", problem));
     }
-    tool_rules::check_joined(webhook, after).map_err(|(field, refusal)| {
+    tool_rules::check_joined(tool, after).map_err(|(field, refusal)| {
         let fault = refusal.message.trim_end_matches('.');
         Refusal::invalid(field, format!("does not suit the tool {name}, whose {fault}"))
     })
 }
 
-async fn save(write: &mut CatalogWrite, org: &Org, integration: &mut IntegrationRecord) -> Result<(), Refusal> {
+pub(super) async fn save(
+    write: &mut CatalogWrite,
+    org: &Org,
+    integration: &mut IntegrationRecord,
+) -> Result<(), Refusal> {
     let name = &integration.definition.name;
     if org.integration(name).is_some_and(|other| other.id() != integration.id) {
         return Err(Refusal::at(Code::Conflict, "name", format!("{} is taken by another integration", quoted(name))));
@@ -236,13 +244,14 @@ pub(super) fn find(org: &Org, name_or_id: &str) -> Result<Arc<Integration>, Refu
     org.integration(name_or_id).ok_or_else(unknown)
 }
 
-pub(super) fn unknown() -> Refusal {
+pub fn unknown() -> Refusal {
     Refusal::not_found("integration")
 }
 
 impl From<&IntegrationRecord> for IntegrationInfo {
     fn from(record: &IntegrationRecord) -> Self {
-        let IntegrationDefinition { name, base_url, header_names, auth } = record.definition.clone();
+        let IntegrationDefinition { name, base_url, header_names, auth, protocol, discovered } =
+            record.definition.clone();
         let (created_at, updated_at) = (clock::rfc3339(record.created_at), clock::rfc3339(record.updated_at));
         Self {
             id: record.id.clone(),
@@ -250,6 +259,8 @@ impl From<&IntegrationRecord> for IntegrationInfo {
             base_url,
             header_names,
             auth,
+            protocol,
+            discovered,
             version: record.version,
             created_at,
             updated_at,

@@ -5,6 +5,7 @@ pub mod agents;
 mod auth_fields;
 pub mod consent;
 mod cursor;
+mod discovery;
 pub mod draft;
 pub mod grants;
 mod integration_fields;
@@ -16,6 +17,7 @@ mod oauth_fields;
 pub mod orgs;
 mod per_tool;
 pub mod preview;
+pub mod remote_failure;
 mod result_rules;
 pub mod test_calls;
 mod tool_fields;
@@ -24,7 +26,7 @@ mod tool_rules;
 pub mod tools;
 
 pub use integration_fields::IntegrationFields;
-pub use tool_fields::ToolFields;
+pub use tool_fields::{MAX_REMOTE_NAME_CHARS, ToolFields};
 pub use tool_info::{ToolInfo, ToolList, ToolQuery, ToolWithSecret};
 #[cfg(any(test, feature = "internals"))]
 pub use tool_rules::check_joined;

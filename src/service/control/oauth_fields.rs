@@ -12,7 +12,7 @@ use crate::model::tool::auth::{Claims, ClientAuth, KeyPlace, Params};
 
 const MAX_PARAMS: usize = 20;
 const MAX_CLAIMS_BYTES: usize = 4096;
-const MAX_REDIRECT_URIS: usize = 20;
+pub const MAX_REDIRECT_URIS: usize = 20;
 const MAX_URI_BYTES: usize = 2048;
 /// What the gateway puts in a request for consent.
 const OWN_AUTHORIZE_PARAMS: [&str; 6] =
@@ -21,6 +21,7 @@ const OWN_AUTHORIZE_PARAMS: [&str; 6] =
 type GivenParams = IndexMap<String, Text<0, 2048>>;
 
 pub struct Lists {
+    pub discover: bool,
     pub place: Option<KeyPlace>,
     pub params: GivenParams,
     pub client_auth: Option<ClientAuth>,
@@ -32,8 +33,9 @@ pub struct Lists {
 impl Lists {
     /// The names of those that were given.
     pub fn given(&self) -> impl Iterator<Item = &'static str> {
-        let Self { place, params, client_auth, claims, authorize_params, redirect_uris } = self;
+        let Self { discover, place, params, client_auth, claims, authorize_params, redirect_uris } = self;
         let is_given = [
+            ("discover", *discover),
             ("in", place.is_some()),
             ("params", !params.is_empty()),
             ("client_auth", client_auth.is_some()),

@@ -8,13 +8,15 @@ use utoipa::ToSchema;
 use super::grants::Grants;
 use super::tools;
 use crate::base::json::Raw;
+use crate::dispatch::http::Peer;
 use crate::dispatch::prepared::{PreparedTool, Target};
-use crate::dispatch::webhook::{Outgoing, RequestPreview};
-use crate::infra::egress::{self, Egress, SendError};
+use crate::dispatch::preview::RequestPreview;
+use crate::dispatch::webhook::Outgoing;
+use crate::infra::egress::{self, Egress, Origin, SendError};
 use crate::model::call::{CallRequest, Invocation, ParsedCall};
 use crate::model::failure::Failure;
 use crate::model::outcome::Outcome;
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
 use crate::service::access::{CanWrite, Principal};
 use crate::service::catalog::{Compiler, Org, Tool};
@@ -70,7 +72,12 @@ impl Previews {
     ) -> Result<Preview, Refusal> {
         let (org, tool) = (&caller.org, tools::find(&caller.org, id)?);
         let prepared = self.compiler.prepare(org, &tool).await?;
-        let Target::Webhook(endpoint) = &prepared.target else { return Err(tools::webhook_only("previewed")) };
+        let peer = match prepared.target {
+            Target::Webhook(_) => Peer::Endpoint,
+            Target::Mcp(_) => Peer::McpServer,
+            Target::Fetch(_) => Peer::Page,
+            Target::App { .. } => return Err(sends_no_request()),
+        };
         let name = tool.record.definition.name.clone();
         let call = org.lane.heavy(move || request.into_call(name).parse(None)).await?;
         let mut named_grant =
@@ -85,8 +92,8 @@ impl Previews {
             Ok(invocation) => build(org, &prepared, &invocation).await?,
             Err(failure) => Err(failure),
         };
-        let request = match built {
-            Ok(request) => request,
+        let (request, origin) = match built {
+            Ok(built) => built,
             Err(failure) => return Ok(Report::from(failure).into()),
         };
         if let Some((tokens, id)) = named_grant
@@ -95,9 +102,9 @@ impl Previews {
             return Ok(tokens.needs_authorization(true).into());
         }
         // Even a lookup would be something sent, so only the URL itself is judged.
-        Ok(match egress::preview(&self.egress.policy(), None, endpoint.origin(), &org.id).await {
+        Ok(match egress::preview(&self.egress.policy(), None, &origin, &org.id).await {
             Ok(()) => Preview::Request(request),
-            Err(rule) => Report::from(Failure::from(SendError::Blocked(rule))).into(),
+            Err(rule) => Report::from(peer.failure(SendError::Blocked(rule))).into(),
         })
     }
 
@@ -124,15 +131,17 @@ impl Previews {
 /// The inner error says why the arguments cannot be placed.
 pub(super) async fn build(
     org: &Org,
-    prepared: &PreparedTool,
+    prepared: &Arc<PreparedTool>,
     invocation: &Invocation,
-) -> Result<Result<RequestPreview, Failure>, Refusal> {
-    let Target::Webhook(endpoint) = &prepared.target else { return Err(tools::webhook_only("tested")) };
-    let (endpoint, credential) = (Arc::clone(endpoint), prepared.credential.clone());
+) -> Result<Result<(RequestPreview, Arc<Origin>), Failure>, Refusal> {
+    let prepared = Arc::clone(prepared);
     let (key, withheld, invocation) = (invocation.key(&org.id), org.withheld(), invocation.clone());
-    let building =
-        move || endpoint.preview(&credential, Outgoing { invocation: &invocation, key, withheld: &withheld });
-    Ok(org.lane.heavy(building).await.map_err(Failure::invalid_arguments))
+    let building = move || prepared.preview(Outgoing { invocation: &invocation, key, withheld: &withheld });
+    org.lane.heavy(building).await.ok_or_else(sends_no_request)
+}
+
+pub(super) fn sends_no_request() -> Refusal {
+    Refusal::new(Code::Validation, "An app tool cannot be tested or previewed, since it is sent no request.")
 }
 
 impl PreviewRequest {

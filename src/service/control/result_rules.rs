@@ -15,9 +15,9 @@ const MAX_VARIABLE_NAME_BYTES: usize = 128;
 pub fn check(tool: &Definition) -> Result<(), Refusal> {
     check_fields("result_fields", tool.result_fields.as_deref())?;
     tool.result_variables.as_deref().map_or(Ok(()), check_variables)?;
-    let Some(webhook) = tool.webhook() else { return Ok(()) };
-    check_fields("error_fields", webhook.error_fields.as_deref())?;
-    check_headers(webhook.result_headers.as_deref().unwrap_or_default())
+    let (error_fields, result_headers) = tool.answer_settings();
+    check_fields("error_fields", error_fields)?;
+    check_headers(result_headers.unwrap_or_default())
 }
 
 fn check_fields(field: &str, paths: Option<&[String]>) -> Result<(), Refusal> {

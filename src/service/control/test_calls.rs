@@ -14,7 +14,8 @@ use crate::base::json::{self, Raw};
 use crate::dispatch::abort::AbortSignal;
 use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
 use crate::dispatch::prepared::PreparedTool;
-use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER, RequestPreview};
+use crate::dispatch::preview::RequestPreview;
+use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER};
 use crate::infra::egress::Egress;
 use crate::infra::limits::Limit;
 use crate::infra::store::{Store, test_sends};
@@ -117,8 +118,8 @@ impl TestCalls {
         let tool = tools::find(&caller.org, id)?;
         let (prepared, definition) = (self.compiler.prepare(&caller.org, &tool).await?, &tool.record.definition);
         match definition.kind {
-            ToolKind::Webhook(_) => {}
-            ToolKind::App { .. } => return Err(tools::webhook_only("tested")),
+            ToolKind::Webhook(_) | ToolKind::Mcp(_) | ToolKind::Fetch(_) => {}
+            ToolKind::App { .. } => return Err(preview::sends_no_request()),
         }
         let name = definition.name.clone();
         let mut invocation = caller.org.lane.heavy(move || request.into_invocation(name)).await?;
@@ -130,7 +131,7 @@ impl TestCalls {
             invocation.arguments = tidied;
         }
         let (request, report) = match preview::build(&caller.org, &prepared, &invocation).await? {
-            Ok(request) => (Some(request), self.attempt(&caller.org, &tool.record, &prepared, &invocation).await?),
+            Ok((request, _)) => (Some(request), self.attempt(&caller.org, &tool.record, &prepared, &invocation).await?),
             Err(failure) => (None, failure.into()),
         };
         let (ok, outcome, mut error) = (report.is_ok(), report.outcome(), report.error());
@@ -162,12 +163,12 @@ impl TestCalls {
         let preparing = org.lane.heavy(move || {
             let (definition, prepared) = prepare_draft(&draft, max_bytes)?;
             let request = TestRequest { arguments: Some(draft.test_arguments()?), ..TestRequest::default() };
-            request.into_invocation(String::new()).map(|invocation| (definition, prepared, invocation))
+            request.into_invocation(String::new()).map(|invocation| (definition, Arc::new(prepared), invocation))
         });
         let (definition, prepared, invocation) = preparing.await?;
         tools::check_destination(&self.egress, org, "url", &url).await?;
         let request = preview::build(org, &prepared, &invocation).await?;
-        let request = request.map_err(|failure| Refusal::new(Code::Validation, failure.sentence()))?;
+        let (request, _) = request.map_err(|failure| Refusal::new(Code::Validation, failure.sentence()))?;
         let report = self.attempt(org, &ToolRecord::new(&org.id, definition), &prepared, &invocation).await?;
         Ok(DraftResult {
             status: report.status.filter(|_| matches!(report.outcome(), Outcome::Ok | Outcome::HttpError)).unwrap_or(0),

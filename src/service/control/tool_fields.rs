@@ -11,9 +11,10 @@ use crate::base::json::{Raw, present, quoted};
 use crate::infra::config::Limits;
 use crate::model::integration::IntegrationRecord;
 use crate::model::refusal::Refusal;
-use crate::model::schema::{Dialect, no_parameters};
+use crate::model::schema::Dialect;
 use crate::model::seal::Keyring;
 use crate::model::tool::auth::{AuthSecrets, AuthType};
+use crate::model::tool::fetch::FetchRules;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::headers::{self, Headers, Sending};
 use crate::model::tool::request_map::RequestMap;
@@ -21,6 +22,8 @@ use crate::model::tool::{
     Annotations, DEFAULT_TIMEOUT_MS, Definition, Delivery, KindName, MAX_REPEAT_WINDOW_SECS, MAX_TIMEOUT_MS, Overflow,
     ResultVariables, SignatureScheme, ToolName, ToolRecord,
 };
+
+pub const MAX_REMOTE_NAME_CHARS: usize = 256;
 
 /// `None` if omitted, `Some(None)` if null.
 type Given<T> = Option<Option<T>>;
@@ -52,10 +55,22 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>, max_length = 2048)]
     pub url: Given<String>,
-    /// Webhooks only: the name or id of the integration whose `base_url`, `headers` and `auth` it uses.
+    /// For a webhook or the kind `mcp`: the name or id of the integration whose `base_url`, `headers` and `auth` it uses.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>)]
     pub integration: Given<String>,
+    /// For the kind `mcp`: the server's own name for the tool.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
+    pub remote_name: Given<Text<1, MAX_REMOTE_NAME_CHARS>>,
+    /// For the kind `mcp`: the `digest` of the server's definition that this tool stands for. Approving sets it.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 100)]
+    pub remote_digest: Given<Text<1, 100>>,
+    /// For the kind `fetch`. Replaced as a whole.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<FetchRules>)]
+    pub fetch: Given<Box<FetchRules>>,
     /// The deadline of a call; 10000 by default.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<u32>, minimum = 1000, maximum = 30000)]
@@ -108,11 +123,11 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Overflow>)]
     pub result_overflow: Given<Overflow>,
-    /// Webhooks only: as `result_fields`, for an answer that is not a 2xx. By default the same paths.
+    /// For a webhook or the kind `mcp`: as `result_fields`, for an answer that is an error. By default the same paths.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Vec<String>>, min_items = 1, max_items = 100)]
     pub error_fields: Given<Vec<Text<1, 256>>>,
-    /// Webhooks only: the headers of the answer that the result has too.
+    /// For a webhook or the kind `mcp`: the headers of the answer that the result has too.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<Vec<String>>, max_items = 10)]
     pub result_headers: Given<Vec<Text<1, 256>>>,
@@ -159,7 +174,7 @@ impl ToolFields {
         }
         match kind {
             KindName::Webhook => Ok(keyring.sealing_key().map(drop)?),
-            KindName::App => Ok(()),
+            KindName::App | KindName::Mcp | KindName::Fetch => Ok(()),
         }
     }
 
@@ -171,14 +186,15 @@ impl ToolFields {
             KindName::Webhook => {
                 url.map(|url| ("url", &**url)).chain(token_url.map(|url| ("auth.token_url", url))).collect()
             }
-            KindName::App => Vec::new(),
+            KindName::App | KindName::Mcp | KindName::Fetch => Vec::new(),
         }
     }
 
     /// The schema and dialect that `tool` would have, if these fields change either.
     pub fn changed_schema(&self, tool: &FlatDefinition) -> Option<(Raw, Dialect)> {
         let given = |schema: &Option<Raw>| {
-            schema.clone().filter(|schema| !is_empty_object(schema)).unwrap_or_else(no_parameters)
+            let default = || FlatDefinition::blank(tool.kind).parameters;
+            schema.clone().filter(|schema| !is_empty_object(schema)).unwrap_or_else(default)
         };
         let schema = self.parameters.as_ref().map_or_else(|| tool.parameters.clone(), given);
         let dialect = self.parameters_dialect.map_or(tool.parameters_dialect, Option::unwrap_or_default);
@@ -198,8 +214,12 @@ impl ToolFields {
         integration: Option<&IntegrationRecord>,
         earlier: Option<Earlier>,
     ) -> Result<(Definition, NewSecrets), Refusal> {
-        if let Some(changed) = self.changed_schema(&tool) {
-            (tool.parameters, tool.parameters_dialect) = changed;
+        match self.changed_schema(&tool) {
+            Some(_) if tool.kind == KindName::Fetch => {
+                return Err(Refusal::invalid("parameters", "are fixed for a tool of kind fetch, as is their dialect"));
+            }
+            Some(changed) => (tool.parameters, tool.parameters_dialect) = changed,
+            None => {}
         }
         // Every field is named, so that a new one cannot be accepted and then ignored.
         let Self {
@@ -210,6 +230,9 @@ impl ToolFields {
             parameters_dialect: _,
             url,
             integration: _,
+            remote_name,
+            remote_digest,
+            fetch,
             timeout_ms,
             ask_first,
             confirm_prompt,
@@ -236,6 +259,9 @@ impl ToolFields {
         set(&mut tool.description, description.map(Into::into));
         set(&mut tool.url, url.map(|url| url.map(trimmed)));
         tool.integration = integration.map(|integration| integration.id.clone());
+        set(&mut tool.remote_name, remote_name.map(|name| name.map(Into::into)));
+        set(&mut tool.remote_digest, remote_digest.map(|digest| digest.map(|digest| trimmed(digest.into()))));
+        set(&mut tool.fetch, fetch);
         set(&mut tool.timeout_ms, timeout_ms.map(|ms| ms.map_or(DEFAULT_TIMEOUT_MS, Number::get)));
         set(&mut tool.delivery, delivery.map(Option::unwrap_or_default));
         set(&mut tool.ask_first, ask_first.map(Option::unwrap_or_default));

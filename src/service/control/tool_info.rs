@@ -65,7 +65,7 @@ pub struct ToolInfo {
 pub struct ToolWithSecret {
     #[serde(flatten)]
     pub tool: ToolInfo,
-    /// The signing secret, shown only here. Null for an app tool.
+    /// The signing secret, shown only here. Null for a kind other than `webhook`.
     pub secret: Option<String>,
 }
 
@@ -113,7 +113,7 @@ fn unreadable(tools: &[ToolEntry]) -> impl Iterator<Item = UnreadableTool> {
 }
 
 impl ToolInfo {
-    pub(super) fn new(org: &Org, tool: &ToolRecord, failure_window: Millis) -> Self {
+    pub fn new(org: &Org, tool: &ToolRecord, failure_window: Millis) -> Self {
         Self::with_agents(org, tool, usize::MAX, failure_window)
     }
 

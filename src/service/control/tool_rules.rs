@@ -5,12 +5,14 @@ use http::HeaderName;
 use super::result_rules;
 use crate::base::bounded::Text;
 use crate::base::json::{self, quoted};
+use crate::dispatch::mcp::param_headers::ParamHeaders;
 use crate::dispatch::webhook::{self, BaseUrl, TakenNames, Template};
 use crate::infra::egress::ToolUrl;
-use crate::model::integration::IntegrationDefinition;
+use crate::model::integration::{IntegrationDefinition, Protocol};
 use crate::model::refusal::{Code, Refusal};
 use crate::model::schema;
 use crate::model::tool::auth::{Auth, KeyPlace};
+use crate::model::tool::fetch::{FetchRules, MAX_HOSTS};
 use crate::model::tool::headers::{self, Sending};
 use crate::model::tool::request_map::{Encoding, RequestMap};
 use crate::model::tool::source::SourceKind;
@@ -26,8 +28,11 @@ pub fn check(tool: &Definition, integration: Option<&IntegrationDefinition>) -> 
     if let Some(title) = tool.annotations.as_ref().and_then(|annotations| annotations.title.clone()) {
         Text::<1, 200>::try_from(title).map_err(|problem| Refusal::invalid("annotations.title", problem))?;
     }
+    integration.map_or(Ok(()), |integration| check_protocol(tool, integration))?;
     match &tool.kind {
         ToolKind::Webhook(webhook) => check_webhook(tool, webhook, integration),
+        ToolKind::Mcp(_) => ParamHeaders::of(tool.parameters.document().root()).map(drop),
+        ToolKind::Fetch(rules) => check_fetch(rules),
         ToolKind::App { .. } => Ok(()),
     }
 }
@@ -44,7 +49,9 @@ pub fn check_new_mapping(map: &RequestMap) -> Result<(), Refusal> {
 
 /// What must hold between a tool and its integration, whichever of them a write changed. It is quick, so that it can be
 /// checked while the catalog is locked. The error names the tool's field, after the integration's.
-pub fn check_joined(tool: &Webhook, integration: &IntegrationDefinition) -> Result<(), (&'static str, Refusal)> {
+pub fn check_joined(tool: &Definition, integration: &IntegrationDefinition) -> Result<(), (&'static str, Refusal)> {
+    check_protocol(tool, integration).map_err(|refusal| ("protocol", refusal))?;
+    let Some(tool) = tool.webhook() else { return Ok(()) };
     let url =
         BaseUrl::parse(&integration.base_url).and_then(|base| ToolUrl::parse_field("url", &base.join(&tool.url)?));
     let url = url.map_err(|refusal| ("base_url", refusal))?;
@@ -70,6 +77,25 @@ pub fn check_auth(auth: Option<&Auth>, url: &ToolUrl, field: &str) -> Result<(),
 
 pub fn check_headers_beside_auth(auth: Option<&Auth>, names: &[String]) -> Result<(), Refusal> {
     check_headers_have_one_source(auth, names.iter().map(|name| (name, "headers")), Sending::Mapped)
+}
+
+fn check_protocol(tool: &Definition, integration: &IntegrationDefinition) -> Result<(), Refusal> {
+    let (kind, needed) =
+        (tool.kind.name().name(), if tool.remote().is_some() { Protocol::Mcp } else { Protocol::Http });
+    if integration.protocol == needed {
+        return Ok(());
+    }
+    Err(Refusal::invalid("integration", format!("must have the protocol {} for a tool of kind {kind}", needed.name())))
+}
+
+fn check_fetch(rules: &FetchRules) -> Result<(), Refusal> {
+    let lists = [("fetch.allow_hosts", rules.allow_hosts.len()), ("fetch.deny_hosts", rules.deny_hosts.len())];
+    match lists.into_iter().find(|(_, count)| *count > MAX_HOSTS) {
+        Some((field, count)) => {
+            Err(Refusal::invalid(field, format!("must hold at most {MAX_HOSTS} hosts, not {count}")))
+        }
+        None => Ok(()),
+    }
 }
 
 fn check_webhook(
@@ -101,7 +127,7 @@ fn check_webhook(
         Some(_) if auth.is_some() => {
             Err(Refusal::invalid("auth", "cannot be set beside integration, whose auth the tool uses"))
         }
-        Some(integration) => check_joined(webhook, integration).map_err(|(_, refusal)| refusal),
+        Some(integration) => check_joined(tool, integration).map_err(|(_, refusal)| refusal),
         None => check_names_are_free(webhook, &url, auth),
     }
 }

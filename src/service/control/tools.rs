@@ -132,8 +132,8 @@ impl Tools {
                 (secrets.previous, secrets.previous_until) =
                     (Some(old.current), clock::now() + i64::from(overlap) * 1000);
             }
-            let secret =
-                set_signing_secret(&mut tool, secrets, &self.keyring)?.ok_or_else(|| webhook_only("given a secret"))?;
+            let unsigned = || Refusal::new(Code::Validation, "Only a webhook tool has a signing secret.");
+            let secret = set_signing_secret(&mut tool, secrets, &self.keyring)?.ok_or_else(unsigned)?;
             save(write, &caller.org, &mut tool).await.map(|()| (tool, secret))
         });
         let (tool, secret) = rotating.await?;
@@ -246,9 +246,10 @@ fn readable(row: Option<tools::ToolRow>) -> Result<ToolRecord, Refusal> {
 
 async fn save(write: &mut CatalogWrite, org: &Org, tool: &mut ToolRecord) -> Result<(), Refusal> {
     // The integration may have been changed or deleted since the tool was checked against it.
-    if let (Some(webhook), Some(id)) = (tool.definition.webhook(), tool.definition.integration_id()) {
+    if let Some(id) = tool.definition.integration_id() {
         let integration = org.integration(id).ok_or_else(|| unknown_integration(id))?;
-        tool_rules::check_joined(webhook, &integration.record()?.definition).map_err(|(_, refusal)| refusal)?;
+        tool_rules::check_joined(&tool.definition, &integration.record()?.definition)
+            .map_err(|(_, refusal)| refusal)?;
     }
     let name = &tool.definition.name;
     if tools::id_named(&mut write.db, &tool.org_id, name).await?.is_some_and(|id| id != tool.id) {
@@ -277,7 +278,7 @@ pub(super) fn set_signing_secret(
 ) -> Result<Option<String>, Refusal> {
     match &mut tool.definition.kind {
         ToolKind::Webhook(webhook) => webhook.secret_hint = Some(secrets.hint()),
-        ToolKind::App { .. } => return Ok(None),
+        ToolKind::App { .. } | ToolKind::Mcp(_) | ToolKind::Fetch(_) => return Ok(None),
     }
     tool.sealed_secret = Some(keyring.seal(tool.secret_place(), &secrets)?);
     Ok(Some(secrets.current))
@@ -302,13 +303,9 @@ pub(super) fn left_behind_by_move(field: &str) -> Refusal {
     Refusal::invalid(field, "must be sent again when url moves to another origin")
 }
 
-pub(super) fn webhook_only(action: &str) -> Refusal {
-    Refusal::new(Code::Validation, format!("Only a webhook tool can be {action}, and this is an app tool."))
-}
-
 pub(super) async fn check_destination(egress: &Egress, org: &Org, field: &str, url: &str) -> Result<(), Refusal> {
     let origin = ToolUrl::parse_field(field, url)?.origin;
     let Err(rule) = egress.preview(&origin, &org.id).await else { return Ok(()) };
-    audit::blocked(&org.id, &origin.host, origin.port, rule.name(), None);
+    audit::blocked(&org.id, Some((&origin.host, origin.port)), rule.name(), None);
     Err(rule.refusal(field))
 }

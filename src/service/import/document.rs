@@ -45,8 +45,7 @@ pub struct Object<'a>(pub IndexMap<Cow<'a, str>, Node<'a>>);
 impl<'a> Api<'a> {
     pub fn new(root: Node<'a>) -> Result<Self, Refusal> {
         let refuse = |problem: &str| Refusal::new(Code::Validation, format!("The document is not OpenAPI: {problem}."));
-        let (steps, operation_limit) = (Cell::new(0), Cell::new(usize::MAX));
-        let mut api = Self { root, top: Object::default(), indexes: RefCell::default(), steps, operation_limit };
+        let mut api = Self::within(root, usize::MAX);
         api.top = api.object(Some(root)).map_err(|_| refuse("it has far too many fields at its top"))?;
         let major = |version: &str| version.trim().split('.').next().map(str::to_owned);
         match (api.top.text("openapi"), api.top.text("swagger")) {
@@ -58,6 +57,16 @@ impl<'a> Api<'a> {
             (None, Some(version)) => Err(refuse(&format!("its field swagger is {}, and not 2.0", quoted(&version)))),
             (None, None) => Err(refuse("it has no field openapi or swagger at its top")),
         }
+    }
+
+    /// For a document that is only a schema. It gets the steps of one operation.
+    pub fn of_schema(root: Node<'a>) -> Self {
+        Self::within(root, OPERATION_STEPS)
+    }
+
+    fn within(root: Node<'a>, limit: usize) -> Self {
+        let (steps, operation_limit) = (Cell::new(0), Cell::new(limit));
+        Self { root, top: Object::default(), indexes: RefCell::default(), steps, operation_limit }
     }
 
     /// Starts the count for another operation, unless the document has used up its own.

@@ -25,12 +25,15 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+pub use self::document::shortened;
 use self::document::{Api, Skip};
 pub use self::for_tenant::Imports;
 use self::hosts::Hosts;
+pub use self::names::{ToolNames, snake_case};
 use self::operations::Operation;
 pub use self::options::ImportOptions;
 use self::schema::Patterns;
+pub use self::schema::fitted as fitted_schema;
 use self::tool::Maker;
 use crate::base::json::{self, Document, MAX_FILE_BYTES, quoted};
 use crate::base::yaml::{self, ReadError};

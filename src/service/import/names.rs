@@ -13,6 +13,10 @@ const MAX_LEN: usize = 64;
 pub struct ToolNames(HashSet<String>);
 
 impl ToolNames {
+    pub fn other_than(taken: impl IntoIterator<Item = String>) -> Self {
+        Self(taken.into_iter().collect())
+    }
+
     /// A name that is too long or is taken ends in a hash of the `route`, which other operations coming and going leave alone.
     pub fn next(&mut self, prefix: &str, operation_id: Option<&str>, route: &str) -> String {
         let words = operation_id.map(snake_case).filter(|words| !words.is_empty()).unwrap_or_else(|| snake_case(route));
@@ -32,7 +36,7 @@ impl ToolNames {
     }
 }
 
-fn snake_case(text: &str) -> String {
+pub fn snake_case(text: &str) -> String {
     deunicode::deunicode_with_tofu(text, " ").to_snake_case()
 }
 

@@ -1,4 +1,4 @@
-"""nginx and Node as endpoints or proxies, each on a port of loopback."""
+"""nginx, Node and others as endpoints or proxies, each on a port of loopback."""
 
 import shutil
 import socket
@@ -53,11 +53,18 @@ def _nginx(folder: Path, port: int, directives: str) -> Iterator[None]:
             server {{ {directives} }}
         }}
     """)
-    with _running([program, "-e", "stderr", "-p", folder, "-c", config]) as process:
+    with run_listening([program, "-e", "stderr", "-p", folder, "-c", config], port):
+        yield
+
+
+@contextmanager
+def run_listening(command: Sequence[str | Path], port: int) -> Iterator[None]:
+    """Runs a server, from when it listens on `port`."""
+    with _running(command) as process:
         deadline = time.monotonic() + _PATIENCE_SECS
         while not _accepts(port):
-            assert process.poll() is None, "nginx exited while starting"
-            assert time.monotonic() < deadline, "nginx did not start to listen"
+            assert process.poll() is None, f"{command} exited while starting"
+            assert time.monotonic() < deadline, f"{command} did not start to listen"
             time.sleep(0.02)
         yield
 

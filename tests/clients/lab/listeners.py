@@ -1,5 +1,6 @@
 """HTTPS on port 443 of each address, counting TCP connections even if they never send a byte."""
 
+import json
 import select
 import socket
 import ssl
@@ -13,10 +14,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import trustme
 
 from lab.network import LISTENING, is_ipv6
+from lab.replies import reply_to
 from lab.zone import DOMAIN
-
-# Good as a tool's answer and as a token, which expires at once so that each call fetches one.
-_ANSWER = b'{"access_token": "lab", "expires_in": 0}'
 
 
 def redirecting(url: str, status: int, location: str) -> str:
@@ -62,15 +61,23 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = dict(parse_qsl(urlsplit(self.path).query))
-        self.send_response_only(int(query.get("status", 200)))
+        request = json.loads(body) if b'"jsonrpc"' in body else {}
+        reply = reply_to(f"https://{self.headers['Host']}", self.path, request)
+        self.send_response_only(int(query.get("status", reply.status)))
         if "location" in query:
             self.send_header("Location", query["location"])
+        if reply.challenge:
+            self.send_header("WWW-Authenticate", reply.challenge)
+        answer = json.dumps(reply.body).encode()
         self.send_header("Connection", "close")
-        self.send_header("Content-Length", str(len(_ANSWER)))
+        self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
-        self.wfile.write(_ANSWER)
+        self.wfile.write(answer)
+
+    def do_GET(self) -> None:
+        self.do_POST()
 
 
 @contextmanager

@@ -104,7 +104,7 @@ fn has_ended(call: &Value) -> bool {
 }
 
 /// Waits for the job to end, and asserts how.
-async fn ended(api: &Api, id: &str, state: &str, outcome: &str) -> Value {
+pub async fn ended(api: &Api, id: &str, state: &str, outcome: &str) -> Value {
     let call = when(api, id, has_ended).await;
     assert_eq!([&call["state"], &call["response"]["outcome"]], [state, outcome], "{call}");
     call

@@ -122,8 +122,12 @@ impl Api {
     }
 
     pub async fn tool_with(&self, url: &str, fields: Value) -> Tool {
-        let saved = self.post("/v1/tools", tool_body(url, fields)).await.expect(201).json;
-        let text = |field: &str| saved[field].as_str().unwrap().to_owned();
+        self.saved_tool(&self.post("/v1/tools", tool_body(url, fields)).await.expect(201).json)
+    }
+
+    /// From the API's answer. Its secret is empty if that has none.
+    pub fn saved_tool(&self, saved: &Value) -> Tool {
+        let text = |field: &str| saved[field].as_str().unwrap_or_default().to_owned();
         Tool { id: text("id"), name: text("name"), secret: text("secret"), api: self.clone() }
     }
 }
@@ -140,7 +144,7 @@ pub fn tool_body(url: &str, fields: Value) -> Value {
     overlay(body, fields)
 }
 
-fn overlay(mut base: Value, fields: Value) -> Value {
+pub fn overlay(mut base: Value, fields: Value) -> Value {
     let Value::Object(fields) = fields else { panic!("fields are an object") };
     base.as_object_mut().unwrap().extend(fields);
     base

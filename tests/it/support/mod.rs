@@ -20,7 +20,7 @@ pub mod smtp;
 mod wait;
 mod wire;
 
-pub use api::{Api, JsonBody, Reply, Tool, tool_body};
+pub use api::{Api, JsonBody, Reply, Tool, overlay, tool_body};
 pub use app::App;
 pub use ca::{Ca, Identity};
 pub use dns::Dns;

@@ -30,6 +30,10 @@ pub fn bytes(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> R
 
 /// 200 with text of no declared length.
 pub fn stream(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    stream_of("text/plain", chunks)
+}
+
+pub fn stream_of(content_type: &str, chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
     let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))));
-    http::Response::builder().header("content-type", "text/plain").body(body.boxed_unsync()).unwrap()
+    http::Response::builder().header("content-type", content_type).body(body.boxed_unsync()).unwrap()
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from scenarios.neighbours import cpu, libraries, memory, schemas, store
+from scenarios.neighbours import cpu, libraries, memory, remote, schemas, store
 from scenarios.neighbours.neighbour import Neighbour
 
 
@@ -40,4 +40,6 @@ ROWS = {
     "large-libraries": Row(libraries.largest_tools),
     "library-agents": Row(libraries.most_agents),
     "imports": Row(libraries.imports),
+    "pages": Row(remote.pages),
+    "event-streams": Row(remote.event_streams),
 }

@@ -21,7 +21,7 @@ use crate::base::clock::{self, Millis};
 use crate::dispatch::answer::HttpAnswer;
 use crate::dispatch::http::Exchange;
 use crate::infra::egress::Outbound;
-use crate::infra::store::Store;
+use crate::infra::store::{Store, grants};
 use crate::infra::tenant::Tenant;
 use crate::model::failure::Failure;
 use crate::model::grant::{GrantPicker, NewTokens, StoredGrant, Tokens};
@@ -31,7 +31,7 @@ use crate::model::refusal::Refusal;
 use crate::model::report::Report;
 use crate::model::seal::Keyring;
 use crate::model::tool::Delivery;
-use crate::model::tool::auth::AuthSecrets;
+use crate::model::tool::auth::{Auth, AuthSecrets};
 
 const MAX_RESENDS: usize = 2;
 
@@ -57,10 +57,10 @@ pub struct UserTokens {
 impl UserTokens {
     pub fn new(
         integration: &IntegrationRecord,
+        auth: &Auth,
         secrets: &AuthSecrets,
         grants: Arc<OrgGrants>,
     ) -> Result<Self, Refusal> {
-        let auth = integration.definition.auth.as_ref().ok_or_else(Refusal::internal)?;
         Ok(Self {
             grants,
             integration_id: integration.id.clone(),
@@ -81,6 +81,15 @@ impl UserTokens {
         let mut report = Report::from(Failure::not_sent(Outcome::NeedsAuthorization, clause));
         report.extras_mut().integration = Some(name.clone());
         report
+    }
+
+    /// Notes a scope that a server missed in the call's grant, so that the next request for consent asks for it.
+    pub async fn want_scope(&self, exchange: &Exchange<'_>, scope: String) {
+        let Some(id) = exchange.call.and_then(|call| self.picker.pick(call)) else { return };
+        let noting =
+            self.grants.store.write(move |db| Box::pin(async move { grants::want_scope(db, &id, &scope).await }));
+        // If this fails, the person is asked for too little once, and the server says so again.
+        let _ = timeout_at(exchange.deadline, noting).await;
     }
 
     /// A 401 says that the request was not acted on, so it is sent again if the grant has or can get another token.

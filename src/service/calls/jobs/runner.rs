@@ -75,7 +75,7 @@ impl JobRunner {
             return self.end(job, CallState::Dead, Failure::unknown_tool(&invocation.tool).into());
         };
         let definition = &tool.record.definition;
-        if job.is_spent(definition.delivery) {
+        if job.is_spent(definition) {
             return self.end(job, CallState::Dead, Failure::interrupted().into());
         }
 
@@ -93,7 +93,7 @@ impl JobRunner {
             return self.end(job, CallState::Done, report);
         }
         match retry::job_pause(&self.durable.settings, job.retries as usize, &report) {
-            Some(pause) if !job.is_spent(definition.delivery) => {
+            Some(pause) if !job.is_spent(definition) => {
                 job.retries += 1;
                 job.requeue(pause);
                 Ok(())

@@ -11,8 +11,9 @@ use utoipa::ToSchema;
 use crate::base::json::{self, Node, Raw};
 use crate::model::integration::IntegrationDefinition;
 use crate::model::refusal::Refusal;
+use crate::model::tool::fetch::FetchRules;
 use crate::model::tool::flat::FlatDefinition;
-use crate::model::tool::{Definition, stored};
+use crate::model::tool::{Definition, ToolKind, stored};
 use crate::service::catalog::{SharedId, Snapshot};
 use crate::service::control::per_tool::PerTool;
 use crate::service::control::{IntegrationFields, ToolFields};
@@ -51,9 +52,10 @@ impl Exported {
 }
 
 pub fn of_integration(definition: &IntegrationDefinition) -> Fields {
-    let IntegrationDefinition { name, base_url, header_names: _, auth } = definition;
+    let IntegrationDefinition { name, base_url, header_names: _, auth, protocol, discovered: _ } = definition;
+    let protocol = (!protocol.is_http()).then(|| ("protocol", Raw::of(protocol)));
     let auth = auth.as_ref().map(|auth| ("auth", without_blanks(&Raw::of(auth))));
-    let fields = [("name", Raw::of(name)), ("base_url", Raw::of(base_url))].into_iter().chain(auth);
+    let fields = [("name", Raw::of(name)), ("base_url", Raw::of(base_url))].into_iter().chain(protocol).chain(auth);
     fields.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
@@ -71,10 +73,13 @@ pub fn of_tool(definition: &Definition, integration: Option<&str>) -> Fields {
     {
         *value = without_blanks(value);
     }
+    if let ToolKind::Fetch(rules) = &definition.kind {
+        fields.retain(|name, _| name != "parameters" && (name != "fetch" || **rules != FetchRules::default()));
+    }
     // A reader wants to know first where a tool goes, and the schema is the longest.
     fields.sort_by_key(|name, _| match name.as_str() {
         "name" | "description" | "kind" | "integration" => 0,
-        "url" | "request" => 1,
+        "url" | "request" | "remote_name" | "fetch" => 1,
         "parameters_dialect" => 3,
         "parameters" => 4,
         _ => 2,

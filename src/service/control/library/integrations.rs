@@ -27,6 +27,8 @@ pub fn plan(plan: &mut Plan, item: &FileItem) -> Result<(), Refusal> {
         let mut unchanged = before;
         if unchanged.version == 0 {
             (unchanged.definition.name, unchanged.definition.base_url) = (name.clone(), STAND_IN_URL.to_owned());
+            let protocol = item.document().ok().and_then(|given| json::decode_node(given.root().get("protocol")?).ok());
+            unchanged.definition.protocol = protocol.unwrap_or_default();
         }
         Arc::new(unchanged)
     });
@@ -53,6 +55,7 @@ fn changed(
         fields.destinations().into_iter().map(|(field, url)| (place.clone(), field, url.clone())).collect();
     // `auth` is not itself a secret, so leaving it out removes it.
     fields.auth.get_or_insert(None);
+    fields.protocol.get_or_insert(None);
     let keyring = &plan.libraries.keyring;
     keyring.sealing_key()?;
     let Some(mut after) = plan.faults.note(place, fields.apply(before, keyring))? else {

@@ -32,7 +32,7 @@ use crate::infra::store::{self, first_release};
 use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
 use crate::service::access::{CanRead, CanWrite, Principal};
-use crate::service::catalog::{Catalog, CatalogWrite};
+use crate::service::catalog::{Catalog, CatalogWrite, Stamp};
 
 const MAX_TRIES: usize = 5;
 
@@ -63,14 +63,39 @@ impl Libraries {
         body: Bytes,
         options: ApplyOptions,
     ) -> Result<Changes, Refusal> {
+        let _patching = caller.org.patching.lock().await;
+        let applied = self.try_apply(caller, body, options, None).await?;
+        applied.ok_or_else(|| Refusal::new(Code::Conflict, "Other writes keep changing the library; try again."))
+    }
+
+    /// For a file that was made from the library as it was at `stamp`. `None` if it has changed since. The caller holds
+    /// the organisation's `patching`.
+    pub async fn apply_unless_changed(
+        self: &Arc<Self>,
+        caller: &Principal<CanWrite>,
+        body: Bytes,
+        stamp: Stamp,
+    ) -> Result<Option<Changes>, Refusal> {
+        self.try_apply(caller, body, ApplyOptions { dry_run: false, prune: false, force: false }, Some(stamp)).await
+    }
+
+    async fn try_apply(
+        self: &Arc<Self>,
+        caller: &Principal<CanWrite>,
+        body: Bytes,
+        options: ApplyOptions,
+        only_at: Option<Stamp>,
+    ) -> Result<Option<Changes>, Refusal> {
         let org = &caller.org;
-        let _patching = org.patching.lock().await;
         let (owner, limits) = (Arc::clone(org), self.limits.clone());
         let file = org.lane.heavy(move || LibraryFile::split(&body, &owner, &limits)).await?;
         let mut planner = Planner::new(self, caller, file, options.prune);
         self.catalog.catch_up(org).await?;
         for _ in 0..MAX_TRIES {
             let mut plan = planner.plan().await?;
+            if only_at.is_some_and(|stamp| stamp != plan.before.stamp) {
+                break;
+            }
             let saving = self.catalog.write_for(org, async |write| {
                 // Only now is memory sure to equal the store, so even a fault counts only if the snapshot still holds.
                 if org.stamp() != plan.before.stamp {
@@ -86,10 +111,11 @@ impl Libraries {
                 Ok(true)
             });
             if saving.await? {
-                return Ok(if options.dry_run { plan.changes.without_secrets() } else { plan.changes.audited(caller) });
+                let changes = plan.changes;
+                return Ok(Some(if options.dry_run { changes.without_secrets() } else { changes.audited(caller) }));
             }
         }
-        Err(Refusal::new(Code::Conflict, "Other writes keep changing the library; try again."))
+        Ok(None)
     }
 }
 

@@ -10,6 +10,8 @@ mod merged;
 mod patterns;
 mod simplify;
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use self::convert::{Stop, convert};
@@ -90,6 +92,40 @@ pub fn of_arguments<'a>(
         Some(Err(_)) => compiled(false)?.transpose(),
         schema => schema.transpose(),
     }
+}
+
+/// The same for a schema that stands alone. The error is a sentence about its tool.
+pub fn fitted(schema: Node) -> Result<Value, String> {
+    let (api, patterns) = (Api::of_schema(schema), Patterns::default());
+    let fit = || {
+        let top = Merged::of(&api, &[schema])?;
+        if !top.may_be("object") {
+            return Err(Skip("Its schema is not that of an object.".into()));
+        }
+        let (mut properties, required) = (top.properties(&api)?, top.required(&api)?);
+        required.iter().for_each(|name| _ = properties.entry(name.clone()).or_default());
+        let argument = |(name, schemas): (Cow<str>, _)| Argument {
+            required: required.contains(&name),
+            property: Some(name.to_string()),
+            name: name.into_owned(),
+            schemas,
+            description: None,
+            shape: Shape::AsDeclared,
+            null: Null::AsDeclared,
+            is_in_path: false,
+            hidden: Vec::new(),
+        };
+        let arguments: Vec<_> = properties.into_iter().map(argument).collect();
+        let fitted = of_arguments(&api, &patterns, &arguments, top.choice(&api)?.as_ref())?;
+        let fitted = fitted.ok_or_else(|| Skip("It has more arguments than a tool's schema can hold.".into()))?;
+        let mut fitted = json::to_value(fitted.document().root());
+        // It may only get looser, and these take arguments that are not listed.
+        if !top.is_closed() || top.has_alternatives() || schema.get("patternProperties").is_some() {
+            fitted.as_object_mut().map(|fitted| fitted.shift_remove("additionalProperties"));
+        }
+        Ok(fitted)
+    };
+    fit().map_err(|Skip(reason)| reason)
 }
 
 /// Descriptions go first, and then depth.
