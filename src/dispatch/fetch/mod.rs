@@ -18,7 +18,7 @@ use super::http::media::Media;
 use super::http::read::ReadError;
 use super::preview::RequestPreview;
 use crate::base::cache::Lifetime;
-use crate::base::json::{Kind, Node, quoted};
+use crate::base::json::{Kind, Node};
 use crate::infra::egress::{MAX_URL_CHARS, Origin, ToolUrl, UrlError};
 use crate::infra::tenant::Tenant;
 use crate::model::call::Invocation;
@@ -104,9 +104,6 @@ impl Arguments {
             return Err(unusable(UrlError::TooLong));
         }
         let document = call.arguments.document();
-        if let Some((other, _)) = document.root().entries().find(|(name, _)| name != "url" && name != "offset") {
-            return Err(format!("The argument {} is not one of this tool's, which are url and offset", quoted(&other)));
-        }
         let text = document.root().get("url").and_then(Node::as_str).ok_or("The argument \"url\" must be a string")?;
         let mut url = match ToolUrl::parse_whatwg(text.trim()) {
             // People write `example.com/page`, and so do models.

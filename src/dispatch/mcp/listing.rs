@@ -23,7 +23,8 @@ use crate::model::report::Report;
 
 const MAX_PAGES: usize = 500;
 const MAX_TOOLS: usize = 2000;
-/// Of all pages together. One page may be all of it, since most servers list everything in one.
+/// It is more than for a call's answer, since most servers list everything in one page.
+const MAX_PAGE_BYTES: usize = 4 << 20;
 const MAX_BYTES: usize = 8 << 20;
 
 /// Each definition as the server wrote it, apart from any credential in it; and the memory that they take.
@@ -37,7 +38,7 @@ pub async fn list_tools(
     let (mut tools, mut memory, mut cursor, mut bytes) = (Vec::new(), tenant.memory.empty_share(), None, 0);
     for _ in 0..MAX_PAGES {
         let mut standalone = Standalone::new(client, tenant);
-        let exchange = standalone.exchange(Peer::McpServer, deadline, MAX_BYTES);
+        let exchange = standalone.exchange(Peer::McpServer, deadline, MAX_PAGE_BYTES);
         let exchange = &mut Exchange { call: Some(asker), secrets: server.secrets.clone(), ..exchange };
         let request = Request::new("tools/list", Params { cursor: cursor.as_ref(), ..Params::default() });
         let Response { answer, verdict, .. } =

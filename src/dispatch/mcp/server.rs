@@ -126,7 +126,9 @@ impl Server {
             return Ok((answer, unread));
         };
         match (answer.status, Challenge::of(&unread.headers)) {
-            (StatusCode::FORBIDDEN, Challenge { lacks_scope: true, scope: Some(scope), .. }) => {
+            (StatusCode::FORBIDDEN, Challenge { lacks_scope: true, scope: Some(scope), .. })
+                if !tokens.has_fixed_scope =>
+            {
                 Box::pin(tokens.want_scope(exchange, scope)).await;
             }
             // Even a new token was refused, as when the server has changed its issuer.

@@ -31,7 +31,7 @@ pub use self::export::{Reader, export};
 use self::full::{FullSchema, MAX_PATTERNS};
 use self::meter::Stop;
 use self::references::References;
-pub use self::tidy::Integers;
+pub use self::tidy::{Integers, without_optional_nulls};
 use self::top_level::TopLevel;
 use crate::base::heap;
 use crate::base::json::{self, FieldError, Node, Raw, quoted};

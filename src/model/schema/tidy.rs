@@ -1,6 +1,6 @@
 //! Rewrites the arguments that mean one thing, but that an endpoint would trip over as the model wrote them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::base::json::{self, Decimal, Kind, Node, Raw};
 
@@ -20,6 +20,24 @@ pub enum Integers {
 pub struct Untidy {
     integers: BTreeSet<usize>,
     absent: BTreeSet<usize>,
+}
+
+/// The arguments without each null that can only mean "left out", since its property is optional and has another type.
+/// `None` if there is no such null.
+pub fn without_optional_nulls(schema: &Raw, arguments: &Raw) -> Option<Raw> {
+    let (schema, arguments) = (schema.document(), arguments.document());
+    let has_another_type =
+        |property: Node| property.get("type").and_then(Node::as_str).is_some_and(|name| name != "null");
+    let properties = schema.root().get("properties")?.entries().filter(|(_, property)| has_another_type(*property));
+    let mut optional: HashSet<_> = properties.map(|(name, _)| name).collect();
+    for name in schema.root().get("required").into_iter().flat_map(Node::items).filter_map(Node::as_str) {
+        optional.remove(&name);
+    }
+    let mut untidy = Untidy::default();
+    let nulls =
+        arguments.root().entries().filter(|(name, value)| value.kind() == Kind::Null && optional.contains(name));
+    nulls.for_each(|(_, null)| untidy.note_absent(null));
+    untidy.tidied(arguments.root(), Integers::AsWritten)
 }
 
 impl Untidy {

@@ -21,7 +21,7 @@ use crate::dispatch::prepared::{PreparedIntegration, PreparedTool};
 use crate::infra::store::Store;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::model::refusal::{Cause, Refusal};
-use crate::model::schema::{Dialect, Integers, Parameters, Verdict};
+use crate::model::schema::{Dialect, Integers, Parameters, Verdict, without_optional_nulls};
 use crate::model::seal::Keyring;
 use crate::model::tool::{ToolKind, ToolRecord};
 
@@ -69,7 +69,10 @@ impl Compiler {
             tool.schema.was_used.store(true, Relaxed);
         }
         let _inline = org.schema_lane.inline(arguments.text().len(), cost)?;
-        counting_growth(compiled, |parameters| parameters.check_quickly(arguments, integers(&tool.record)))
+        let check = |parameters: &Parameters| {
+            forgiving(&tool.record, arguments, |arguments| parameters.check_quickly(arguments, integers(&tool.record)))
+        };
+        counting_growth(compiled, check)
     }
 
     /// Dropping the future stops the check.
@@ -80,7 +83,9 @@ impl Compiler {
         let checking = org.schema_lane.heavy(move || {
             let compiled = this.compiled(&owner, &tool)?;
             let verdict = counting_growth(&compiled, |parameters| {
-                parameters.check(&arguments, integers(&tool.record), abandoned)
+                let check =
+                    |arguments: &Raw| Some(parameters.check(arguments, integers(&tool.record), abandoned.clone()));
+                forgiving(&tool.record, &arguments, check).expect("this check always has a verdict")
             });
             drop(compiled);
             this.make_room(&owner);
@@ -177,6 +182,16 @@ fn size_if_linear(tool: &ToolRecord) -> Option<usize> {
     };
     let bytes = definition.parameters.text().len() + tool.sealed_headers.as_ref().map_or(0, String::len);
     (is_plain && definition.parameters_dialect == Dialect::Basic).then_some(bytes)
+}
+
+/// Models write null for what they leave out. A tenant can allow that in a schema of their own, but not in a server's.
+fn forgiving(tool: &ToolRecord, arguments: &Raw, check: impl Fn(&Raw) -> Option<Verdict>) -> Option<Verdict> {
+    let verdict = check(arguments)?;
+    let may_be_for_a_null = verdict.is_err() && tool.definition.remote().is_some();
+    match may_be_for_a_null.then(|| without_optional_nulls(&tool.definition.parameters, arguments)).flatten() {
+        Some(rest) => Some(check(&rest)?.map(|tidied| tidied.or(Some(rest)))),
+        None => Some(verdict),
+    }
 }
 
 /// The envelope and an app get the model's own text.

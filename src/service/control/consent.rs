@@ -82,6 +82,7 @@ impl Consents {
         if redirect_uris.as_ref().is_some_and(|allowed| !allowed.contains(&redirect_uri)) {
             return Err(Refusal::invalid("redirect_uri", "must be one of the integration's auth.redirect_uris"));
         }
+        let has_fixed_scope = scope.is_some();
         let (integration, scope) = if *discover {
             let _admission = self.limiter.admit(org, 0, Instant::now())?;
             Discovery { catalog, store, keyring, client: &self.client, caller, redirect_uri: &redirect_uri }
@@ -100,8 +101,8 @@ impl Consents {
         };
         let grant_id = grant_id(&integration.grant_set, &grant.end_user_id);
         let scope = match integration.definition.protocol {
-            Protocol::Http => scope,
-            Protocol::Mcp => self.with_missed_scope(org, &grant_id, scope).await?,
+            Protocol::Mcp if !has_fixed_scope => self.with_missed_scope(org, &grant_id, scope).await?,
+            Protocol::Mcp | Protocol::Http => scope,
         };
         let (state, consent) = (random_text(), Consent { code_verifier: random_text(), redirect_uri, scope });
         let own = [

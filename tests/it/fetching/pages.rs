@@ -10,7 +10,8 @@ const ARTICLE: &str = r##"<!doctype html><html><head><title> Tea &amp;
   cake </title><style>p { color: red }</style><script>steal()</script></head><body>
 <h1>Menu</h1><p onclick="steal()">See <a href="../list?a=1&amp;b=2">the <b>list</b></a>, <a href="javascript:steal()">this</a>
 <img src="//cdn.example.test/a.png" alt="A cake"><img src="data:image/png;base64,AAAA"></p><p hidden>Unseen</p>
-<ul><li>One<ol start="3"><li>Three</ol><li>Two</ul>
+<a href="/Tea_(drink)"><h2>A card</h2><p>Its text</p></a>
+<ul><li>One<ol start="3"><li>Three</ol><li>Two m<sup>2</sup>, <s>9</s> 8</ul>
 <pre><code class="language-sh">make <span>tea</span>
   now</code></pre>
 <table><tr><th>Item<th>Price<tr><th>Tea<td>2 | 3</table>
@@ -20,10 +21,11 @@ const MARKDOWN: &str = "# Menu
 
 See [the **list**](ROOT/list?a=1&b=2), this ![A cake](https://cdn.example.test/a.png)
 
-- One
+[A card Its text](ROOT/Tea_%28drink%29)
 
+- One
   3. Three
-- Two
+- Two m^2, (struck out: 9) 8
 
 ```sh
 make tea
@@ -31,7 +33,7 @@ make tea
 ```
 
 | Item | Price |
-| --- | --- |
+| - | - |
 | Tea | 2 \\| 3 |
 
 Left
@@ -102,7 +104,7 @@ async fn reading_on_loses_and_repeats_nothing_even_if_the_page_changes() {
     }
     assert_eq!(text, page(0));
 
-    assert!(part("a third", &json!(10)).await.outcome("ok")["notice"].as_str().unwrap().contains("fetched again"));
+    assert!(part("third", &json!(10)).await.outcome("ok")["notice"].as_str().unwrap().contains("fetched again"));
     assert!(part("ours", &json!(1_000_000)).await.failure("invalid_arguments", false).contains("past the end"));
     part("ours", &json!(-1)).await.failure("invalid_arguments", false);
 }

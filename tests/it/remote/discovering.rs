@@ -167,6 +167,24 @@ async fn another_redirect_uri_takes_another_client_and_ends_grants_only_by_force
 }
 
 #[tokio::test]
+async fn a_server_may_ask_for_more_scope_unless_the_tenant_has_fixed_it() {
+    for (auth, outcome, scope) in
+        [(json!({}), "needs_authorization", "read%20write"), (json!({"scope": "few"}), "http_error", "few")]
+    {
+        let (gateway, issuer) = (Gateway::start().await, issuer().await);
+        let (server, _) = protected(&gateway, &issuer, auth).await;
+        let (tool, challenge) =
+            (echo_tool(&gateway, json!({})).await, r#"Bearer error="insufficient_scope", scope="write""#);
+        server.on_call(move |_| reply::bytes(403, &[("www-authenticate", challenge)], ""));
+        sign_in(&gateway, "ann").await;
+        tool.call_with(json!({"end_user_id": "ann"})).await.outcome(outcome);
+        let gateway = gateway.restart().await;
+        assert!(sign_in(&gateway, "ann").await.contains(&format!("&scope={scope}&")));
+        assert!(!sign_in(&gateway, "bob").await.contains("write"));
+    }
+}
+
+#[tokio::test]
 async fn discovery_is_for_an_mcp_server_and_passes_the_guard() {
     let (gateway, issuer) = (Gateway::start().await, issuer().await);
     let (_server, named) = protected(&gateway, &issuer, json!({})).await;

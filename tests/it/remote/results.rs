@@ -55,6 +55,24 @@ async fn numbers_keep_their_digits_both_ways() {
 }
 
 #[tokio::test]
+async fn a_null_is_left_out_only_where_it_can_mean_nothing_else() {
+    let (gateway, server) = (Gateway::start().await, McpServer::start(STATELESS).await);
+    let properties =
+        json!({"id": {"type": "integer"}, "page": {"type": "integer"}, "note": {"type": ["string", "null"]}});
+    let tool = connect(
+        &gateway,
+        &server,
+        json!({"parameters": {"type": "object", "properties": properties, "required": ["id"]}}),
+    )
+    .await;
+    assert_eq!(
+        tool.call_raw(r#"{"id": 7.0, "page": null, "note": null}"#).await.outcome("ok")["result"],
+        json!({"id": 7, "note": null})
+    );
+    tool.call_raw(r#"{"id": null, "page": null}"#).await.failure("invalid_arguments", false);
+}
+
+#[tokio::test]
 async fn errors_are_the_tools_and_their_words_reach_only_the_model() {
     let (gateway, server) = (Gateway::start().await, McpServer::start(STATELESS).await);
     let token = "s3cret/t0ken+with=signs";

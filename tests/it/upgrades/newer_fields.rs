@@ -75,6 +75,7 @@ async fn it_is_refused_while_a_connection_looks_like_the_first_releases() {
             gateway.post("/v1/integrations", json!({"name": format!("i{}", statement.len()), "base_url": URL}));
         let joined = json!({"integration": integration.await.expect(201).json["id"], "url": "/"});
         assert_eq!(save(&joined).await.refusal(409, "conflict")["field"], "integration");
+        assert_eq!(save(&json!({"kind": "fetch", "url": null})).await.refusal(409, "conflict")["field"], "kind");
         save(&json!({})).await.expect(201);
         old.close().await.unwrap();
         eventually("the save to be taken", async || save(&newer_tools()[0].1).await.status == 201).await;

@@ -52,6 +52,8 @@ pub struct UserTokens {
     pub picker: GrantPicker,
     /// `None` if the runtime brings the tokens, and none can be refreshed.
     pub endpoint: Option<TokenEndpoint>,
+    /// The tenant has said what people are asked for, so a server cannot add to it.
+    pub has_fixed_scope: bool,
 }
 
 impl UserTokens {
@@ -67,6 +69,7 @@ impl UserTokens {
             integration_name: integration.definition.name.clone(),
             picker: GrantPicker::of(integration),
             endpoint: TokenEndpoint::of(auth, secrets)?,
+            has_fixed_scope: matches!(auth, Auth::Oauth2User { scope: Some(_), .. }),
         })
     }
 

@@ -10,8 +10,9 @@ mod tree;
 
 use std::time::Duration;
 
-use htmd::HtmlToMarkdown;
+use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::options::{BulletListMarker, Options};
+use htmd::{Element, HtmlToMarkdown};
 use url::Url;
 
 use self::tidy::Tidied;
@@ -43,8 +44,20 @@ pub fn to_markdown(html: &str, url: &Url, mut memory: Share, time_left: Duration
         bare_pre_as_code_block: true,
         ..Options::default()
     };
-    let mut markdown =
-        HtmlToMarkdown::builder().options(options).build().convert(&root).expect("no depth limit is set");
+    let mut markdown = HtmlToMarkdown::builder()
+        .options(options)
+        .add_handler(vec!["a", "img"], with_plain_url)
+        .build()
+        .convert(&root)
+        .expect("no depth limit is set");
     markdown.shrink_to_fit();
     Ok(Converted { title, markdown, cut_because: if is_cut { Some(TOO_LONG) } else { stopped } })
+}
+
+/// The converter writes `&` in a URL as `\&`, and a model would ask for that URL next.
+fn with_plain_url(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
+    let mut link = handlers.fallback(element)?;
+    let url = link.content.split_off(link.content.rfind("](")?);
+    link.content.push_str(&url.replace("\\&", "&"));
+    Some(link)
 }

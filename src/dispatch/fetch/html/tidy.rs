@@ -35,6 +35,8 @@ struct Copier {
     tidied: Tidied,
     base: Url,
     has_own_base: bool,
+    /// A block has ended within one line, so a space goes before whatever follows there.
+    owes_a_space: bool,
 }
 
 /// Where in the copy a node goes.
@@ -45,6 +47,8 @@ struct At<'a> {
     depth: usize,
     indents: usize,
     is_code: bool,
+    /// Markdown has no line breaks within a link or a heading.
+    is_one_line: bool,
 }
 
 enum Role {
@@ -54,6 +58,8 @@ enum Role {
     /// Markdown has a form for it.
     Block,
     Inline,
+    /// Its text would mislead without these around it.
+    Marked(&'static str, &'static str),
     /// Only its contents count.
     Transparent,
 }
@@ -61,8 +67,11 @@ enum Role {
 pub fn tidy(document: &Handle, url: &Url) -> Tidied {
     let root = Node::new(NodeData::Document);
     let tidied = Tidied { root: root.clone(), title: None, markdown_bytes: 0, is_cut: false };
-    let mut copier = Copier { tidied, base: url.clone(), has_own_base: false };
-    copier.copy_children(document, At { parent: &root, source_depth: 0, depth: 0, indents: 0, is_code: false });
+    let mut copier = Copier { tidied, base: url.clone(), has_own_base: false, owes_a_space: false };
+    copier.copy_children(
+        document,
+        At { parent: &root, source_depth: 0, depth: 0, indents: 0, is_code: false, is_one_line: false },
+    );
     copier.tidied
 }
 
@@ -78,6 +87,8 @@ fn role(tag: &str) -> Role {
         "div" | "main" | "article" | "section" | "header" | "footer" | "nav" | "aside" | "address" | "center"
         | "figure" | "figcaption" | "dl" | "dt" | "dd" | "menu" | "form" | "fieldset" | "legend" | "option"
         | "details" | "summary" | "dialog" | "table" | "caption" | "tr" | "th" | "td" => Role::Container,
+        "sup" => Role::Marked("^", ""),
+        "del" | "s" | "strike" => Role::Marked("(struck out: ", ")"),
         _ => Role::Transparent,
     }
 }
@@ -103,6 +114,7 @@ impl Copier {
     }
 
     fn copy_text(&mut self, text: &StrTendril, at: At) {
+        self.pay_space(at);
         let per_line = if at.is_code { at.indents * INDENT_BYTES } else { 0 };
         let mut length = 0;
         for line in text.split_inclusive('\n') {
@@ -120,7 +132,8 @@ impl Copier {
         let indents = at.indents + usize::from(matches!(tag, "li" | "blockquote"));
         // Inside code, only line breaks and the `code` that names a block's language mean anything.
         let suits_code = !at.is_code || tag == "br" || (tag == "code" && super::tree::tag(at.parent) == Some("pre"));
-        let fits = suits_code && at.depth < MAX_DEPTH && indents <= MAX_INDENTS;
+        let suits_line = !at.is_one_line || matches!(role(tag), Role::Inline);
+        let fits = suits_code && suits_line && at.depth < MAX_DEPTH && indents <= MAX_INDENTS;
         match role(tag) {
             Role::Unseen => {}
             Role::Container if tag == "table" && fits && self.copy_table(node, at) => {}
@@ -134,15 +147,22 @@ impl Copier {
                 self.copy_children(node, at);
                 self.break_line(at);
             }
+            Role::Marked(before, after) => {
+                self.copy_text(&before.into(), at);
+                self.copy_children(node, at);
+                self.copy_text(&after.into(), at);
+            }
             Role::Inline | Role::Transparent => self.copy_children(node, at),
         }
     }
 
     fn copy_as(&mut self, node: &Handle, tag: &str, attributes: Vec<(&str, StrTendril)>, at: At) {
+        self.pay_space(at);
         let attribute_bytes: usize = attributes.iter().map(|(_, value)| value.len()).sum();
         self.tidied.markdown_bytes += ELEMENT_BYTES + 2 * at.indents * INDENT_BYTES + attribute_bytes;
         let (parent, is_code) = (&add_element(at.parent, tag, attributes), at.is_code || matches!(tag, "pre" | "code"));
-        self.copy_children(node, At { parent, depth: at.depth + 1, is_code, ..at });
+        let is_one_line = at.is_one_line || matches!(tag, "a" | "h1" | "h2" | "h3" | "h4" | "h5" | "h6");
+        self.copy_children(node, At { parent, depth: at.depth + 1, is_code, is_one_line, ..at });
     }
 
     /// The converter leaves out a heading that is not in the first row, so the cells are named by their row alone.
@@ -166,7 +186,17 @@ impl Copier {
         true
     }
 
+    fn pay_space(&mut self, at: At) {
+        if std::mem::take(&mut self.owes_a_space) && !at.parent.children.borrow().is_empty() {
+            add_text(at.parent, &" ".into());
+        }
+    }
+
     fn break_line(&mut self, at: At) {
+        if at.is_one_line {
+            self.owes_a_space = true;
+            return;
+        }
         let is_at_a_line_start = at.parent.children.borrow().last().is_none_or(|last| match &last.data {
             NodeData::Text { contents } => at.is_code && contents.borrow().ends_with('\n'),
             _ => tag(last).is_some_and(|tag| !matches!(role(tag), Role::Inline)),
@@ -191,7 +221,9 @@ impl Copier {
 
     fn link(&self, node: &Handle, name: &str) -> Option<StrTendril> {
         let url = self.base.join(&attribute(node, name).filter(|link| link.len() <= MAX_LINK_BYTES)?).ok()?;
-        matches!(url.scheme(), "https" | "http" | "mailto" | "tel").then(|| url.as_str().into())
+        // In Markdown these would end the link, or need a backslash that is no part of it.
+        let encoded = || url.as_str().replace('(', "%28").replace(')', "%29").replace('\\', "%5C").into();
+        matches!(url.scheme(), "https" | "http" | "mailto" | "tel").then(encoded)
     }
 
     fn note_title(&mut self, node: &Handle) {
