@@ -1,4 +1,4 @@
-"""FastMCP's proxy, for the scenario `remote-mcp`. Arguments: its port, the server's URL, a CA file."""
+"""FastMCP's proxy, for the scenario `remote-mcp`. Arguments: a port, a URL and a CA file."""
 
 import ssl
 import sys

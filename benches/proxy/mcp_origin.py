@@ -64,8 +64,8 @@ def _respond(path: bytes, body: bytes) -> bytes:
     if path != b"/events":
         return _whole("200 OK", message, session)
     event = f"event: message\ndata: {message}\n\n"
-    head = f"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n{session}"
-    return f"{head}\r\n{len(event):x}\r\n{event}\r\n0\r\n\r\n".encode()
+    headers = f"content-type: text/event-stream\r\ntransfer-encoding: chunked\r\n{session}"
+    return f"HTTP/1.1 200 OK\r\n{headers}\r\n{len(event):x}\r\n{event}\r\n0\r\n\r\n".encode()
 
 
 def _whole(status: str, body: str, headers: str = "") -> bytes:

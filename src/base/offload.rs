@@ -64,6 +64,14 @@ impl Lane {
         Box::pin(self.heavy(work)).await
     }
 
+    /// The same for work that can take milliseconds on a small input, as parsing a URL with a long foreign name can.
+    pub async fn uneven<T: Send + 'static>(&self, bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
+        if let Some(_inline) = self.inline(bytes, Cost::Uneven) {
+            return work();
+        }
+        Box::pin(self.heavy(work)).await
+    }
+
     /// `None` if the work has to move. The slow pieces of one lane get a tenth of the time at most.
     pub fn inline(&self, bytes: usize, cost: Cost) -> Option<Inline<'_>> {
         if cost == Cost::Linear && bytes <= TRIVIAL_BYTES {

@@ -6,25 +6,26 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, ready};
 
 use futures_util::task::AtomicWaker;
 use tokio::time::{Instant, timeout_at};
 
 use crate::model::failure::Failure;
-use crate::model::outcome::{Outcome, Reach};
+use crate::model::outcome::Outcome;
 use crate::model::report::Report;
-use crate::model::tool::Delivery;
+use crate::model::tool::{Definition, Delivery};
 
 /// Shared between an attempt and those who wait for it or may cancel it.
 pub struct AbortSignal {
-    delivery: Delivery,
-    passes_cancels_on: AtomicBool,
+    idempotent: bool,
     in_doubt: Arc<AtomicBool>,
     cancelled: AtomicBool,
+    /// Set if a cancel stops the attempt even after it was sent: the outcome that it then has.
+    late_cancel: OnceLock<Outcome>,
     waiters: AtomicUsize,
     attempt: AtomicWaker,
 }
@@ -33,10 +34,10 @@ impl AbortSignal {
     /// Whoever makes the signal counts as its first waiter.
     pub fn new(delivery: Delivery) -> Self {
         Self {
-            delivery,
-            passes_cancels_on: AtomicBool::new(false),
+            idempotent: delivery == Delivery::Idempotent,
             in_doubt: Arc::default(),
             cancelled: AtomicBool::new(false),
+            late_cancel: OnceLock::new(),
             waiters: AtomicUsize::new(1),
             attempt: AtomicWaker::new(),
         }
@@ -53,7 +54,7 @@ impl AbortSignal {
 
     /// Whether a cancel would stop the attempt now.
     pub fn can_abort(&self) -> bool {
-        self.delivery == Delivery::Idempotent || self.passes_cancels_on.load(SeqCst) || !self.in_doubt.load(SeqCst)
+        self.idempotent || self.late_cancel.get().is_some() || !self.in_doubt.load(SeqCst)
     }
 
     pub fn add_waiter(&self) {
@@ -78,8 +79,13 @@ impl AbortSignal {
     }
 
     /// From now on a cancel stops the attempt even after it was sent, since the tool is then told to stop too.
-    pub(super) fn pass_cancels_on(&self) {
-        self.passes_cancels_on.store(true, SeqCst);
+    pub(super) fn pass_cancels_on(&self, tool: &Definition) {
+        // A repeat takes the place of a cancelled call, and so could run the tool a second time.
+        let is_kept_from_repeats =
+            tool.delivery == Delivery::AtMostOnce || tool.repeat_window_secs.is_some_and(|secs| secs > 0);
+        self.late_cancel.get_or_init(|| {
+            if is_kept_from_repeats && !self.idempotent { Outcome::Interrupted } else { Outcome::Cancelled }
+        });
     }
 
     pub(super) fn unless_aborted(
@@ -89,7 +95,9 @@ impl AbortSignal {
         poll_fn(move |context| {
             self.attempt.register(context.waker());
             if self.should_abort() {
-                return Poll::Ready(self.aborted().into());
+                let in_doubt = self.in_doubt.load(SeqCst);
+                let outcome = self.late_cancel.get().filter(|_| in_doubt).map_or(Outcome::Cancelled, |late| *late);
+                return Poll::Ready(Failure { outcome, ..Failure::cancelled(in_doubt) }.into());
             }
             let report = ready!(sending.as_mut().poll(context));
             // Otherwise the last waiter to leave would wake this task for nothing.
@@ -105,17 +113,8 @@ impl AbortSignal {
         })
     }
 
-    fn aborted(&self) -> Failure {
-        let cancelled = Failure::cancelled(self.in_doubt.load(SeqCst));
-        match (self.delivery, cancelled.reach) {
-            // A repeat would take the place of a cancelled call, and so could run the tool a second time.
-            (Delivery::AtMostOnce, Reach::MaybeDelivered) => Failure { outcome: Outcome::Interrupted, ..cancelled },
-            _ => cancelled,
-        }
-    }
-
     fn should_abort(&self) -> bool {
-        let abandoned = self.delivery == Delivery::Idempotent && self.waiters.load(SeqCst) == 0;
+        let abandoned = self.idempotent && self.waiters.load(SeqCst) == 0;
         abandoned || (self.is_cancelled() && self.can_abort())
     }
 }

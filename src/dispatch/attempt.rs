@@ -134,11 +134,11 @@ impl Dispatcher {
                 answer
             }
             Target::Mcp(remote) => {
-                signal.pass_cancels_on();
+                signal.pass_cancels_on(&tool.definition);
                 Box::pin(remote.call(&mut self.exchange(Peer::McpServer, attempt, own), tenant, invocation)).await
             }
             Target::Fetch(fetcher) => {
-                signal.pass_cancels_on();
+                signal.pass_cancels_on(&tool.definition);
                 Box::pin(fetcher.fetch(&mut self.exchange(Peer::Page, attempt, own), tenant, invocation)).await
             }
         }

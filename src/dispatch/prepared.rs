@@ -133,7 +133,7 @@ impl PreparedTool {
         match &self.target {
             Target::Webhook(endpoint) => endpoint.check(lane, invocation).await,
             Target::Mcp(remote) => remote.headers_of(lane, &invocation.arguments).await.map(drop),
-            Target::Fetch(_) => Fetcher::check(invocation),
+            Target::Fetch(_) => Fetcher::check(lane, invocation).await,
             Target::App { .. } => Ok(()),
         }
     }

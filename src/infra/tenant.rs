@@ -23,8 +23,10 @@ pub struct Tenant {
     pub memory: Arc<Budget>,
     pub schema_memory: Arc<Budget>,
     pub grant_memory: Arc<Budget>,
-    /// Sessions with MCP servers, `robots.txt` rules, and pages that are being read in parts.
-    pub remote_cache: Cache,
+    /// With MCP servers. They are apart from the next, so that no amount of browsing ends one.
+    pub sessions: Cache,
+    /// Those that are being read in parts, and `robots.txt` rules.
+    pub pages: Cache,
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
     pub app_sockets: Arc<Budget>,
@@ -71,7 +73,8 @@ impl Capacity {
             memory: self.memory.part(limits.org_buffered_bytes),
             schema_memory: self.schema_memory.part(limits.org_schema_bytes),
             grant_memory: self.grant_memory.part(limits.org_grant_cache_bytes),
-            remote_cache: Cache::new(self.remote_cache_memory.part(limits.org_remote_cache_bytes)),
+            sessions: Cache::new(self.remote_cache_memory.part(limits.org_remote_cache_bytes / 2)),
+            pages: Cache::new(self.remote_cache_memory.part(limits.org_remote_cache_bytes / 2)),
             in_flight: self.in_flight.part(limits.org_in_flight),
             jobs_running: self.jobs_running.part(background.org_concurrency),
             app_sockets: Budget::new(app.org_sockets),

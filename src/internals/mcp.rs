@@ -2,7 +2,6 @@
 
 use http::StatusCode;
 
-use crate::base::json::Raw;
 use crate::dispatch::answer::{Answer, HttpAnswer};
 use crate::dispatch::mcp::message::{Verdict, receive};
 use crate::dispatch::mcp::param_headers::ParamHeaders;
@@ -15,8 +14,7 @@ const MAX_BYTES: usize = 60;
 
 pub fn check(input: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(input) else { return false };
-    let (is_message, is_tool) =
-        (check_message(text), Raw::parse(text).ok().and_then(Offer::of).is_some_and(check_offer));
+    let (is_message, is_tool) = (check_message(text), Offer::of(text.to_owned()).is_some_and(check_offer));
     is_message || is_tool
 }
 
@@ -26,7 +24,7 @@ fn check_message(text: &str) -> bool {
         let reply: &serde_json::value::RawValue = serde_json::from_slice(reply).expect("a reply is JSON");
         assert!(reply.get().len() < 512, "a server can size a reply");
     }
-    let Some((verdict @ (Verdict::Result | Verdict::Error), place)) = received.response else {
+    let Some((verdict @ (Verdict::Result | Verdict::Error { .. }), place)) = received.response else {
         return !received.replies.is_empty();
     };
     let answer = HttpAnswer {
@@ -42,7 +40,7 @@ fn check_message(text: &str) -> bool {
         unread: None,
     };
     let report = Shaping::cut_at(MAX_BYTES).report_here(Answer::Mcp(answer));
-    assert!(!(report.is_ok() && matches!(verdict, Verdict::Error)), "an error passed for a result");
+    assert!(!(report.is_ok() && matches!(verdict, Verdict::Error { .. })), "an error passed for a result");
     if let Some(result) = &report.result {
         assert!(result.document().root().as_str().map_or(result.text().len(), |text| text.len()) <= MAX_BYTES);
     }

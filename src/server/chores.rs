@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::services::Services;
+use crate::base::cache::Cache;
 use crate::base::clock;
 use crate::infra::egress;
 use crate::infra::store::{Store, app_sockets, calls, confirmations, consents, grants, relay};
@@ -26,7 +27,7 @@ pub fn spawn(services: &Services) {
     every(SECOND * 30, services, follow_own_services);
     every(SECOND * 60, services, expire);
     every(SECOND * 60, catalog, |catalog| async move {
-        catalog.orgs().iter().for_each(|org| org.remote_cache.drop_expired());
+        catalog.orgs().iter().flat_map(|org| [&org.sessions, &org.pages]).for_each(Cache::drop_expired);
     });
     every(SECOND * 300, catalog, |catalog| async move { catalog.orgs().iter().for_each(|org| org.sweep_grants()) });
     every(SECOND * 600, &history.calls, |log| async move {

@@ -76,7 +76,7 @@ pub async fn rotate_secret(tools: Service<Tools>, caller: Principal<CanWrite>, i
 /// Preview a call
 ///
 /// The request as it would be sent, with secrets and signatures masked, or else how the call would fail. It sends nothing,
-/// and fetches no token. Webhook tools only. Scope `agent:write`.
+/// and fetches no token. Not for app tools. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/preview", tag = "Tests", request_body = Option<PreviewRequest>,
     responses((status = 200, body = Preview)))]
 pub async fn preview_tool(
@@ -90,7 +90,7 @@ pub async fn preview_tool(
 
 /// Test a saved tool
 ///
-/// Sends one real, signed call. With a `request`, only the header `X-Tool-Test` marks it as a test. Webhook tools only.
+/// Sends one real call. With a `request`, only the header `X-Tool-Test` marks it as a test. Not for app tools.
 /// Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/{tool_id}/test", tag = "Tests", request_body = Option<TestRequest>,
     responses((status = 200, body = TestResult)))]

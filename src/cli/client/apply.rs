@@ -87,7 +87,7 @@ async fn destinations(gateway: &Gateway, file: Node<'_>, uses: &[Use<'_>]) -> Re
     let in_file =
         items_at(file, "integrations").map(|item| (as_meant(&text_at(item, "name")), url_at(item, "base_url")));
     let (mut base_urls, mut lines) = (HashMap::<_, _>::from_iter(in_file), IndexSet::new());
-    for Use { variable, item, url } in uses {
+    for Use { variable, item, url, by_discovery } in uses {
         let joined = as_meant(&text_at(*item, "integration"));
         if !joined.is_empty() && !base_urls.contains_key(&joined) {
             let path = format!("/v1/integrations/{}", utf8_percent_encode(&joined, NON_ALPHANUMERIC));
@@ -103,7 +103,10 @@ async fn destinations(gateway: &Gateway, file: Node<'_>, uses: &[Use<'_>]) -> Re
             None => base_urls[&joined].clone(),
         };
         // Without a usable address the gateway refuses the file, and nobody gets the variable.
-        lines.extend(ToolUrl::parse(url.trim()).map(|url| format!("{variable} goes to {}", url.origin)));
+        lines.extend(ToolUrl::parse(url.trim()).map(|url| match by_discovery {
+            true => format!("{variable} goes to the authorisation server that {} names", url.origin),
+            false => format!("{variable} goes to {}", url.origin),
+        }));
     }
     Ok(lines)
 }

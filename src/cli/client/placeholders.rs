@@ -25,6 +25,8 @@ pub struct Use<'a> {
     pub item: Node<'a>,
     /// Set if the secret goes there, and not to the item's own address.
     pub url: Option<String>,
+    /// It goes to whichever authorisation server that address names.
+    pub by_discovery: bool,
 }
 
 #[derive(serde::Serialize)]
@@ -73,8 +75,12 @@ impl<'a> Filled<'a> {
         };
         let urls: Vec<_> = member.provider_urls.iter().cloned().map(Some).collect();
         let urls = if urls.is_empty() { vec![None] } else { urls };
-        let mut note_use =
-            |name: &str| self.uses.extend(urls.iter().map(|url| Use { variable: name.into(), item, url: url.clone() }));
+        let discover = item.get("auth").and_then(|auth| auth.get("discover"));
+        let by_discovery =
+            member.field.starts_with("auth.") && discover.is_some_and(|flag| !matches!(flag.text(), "false" | "null"));
+        let mut note_use = |name: &str| {
+            self.uses.extend(urls.iter().map(|url| Use { variable: name.into(), item, url: url.clone(), by_discovery }))
+        };
         let fault = |problem| Fault {
             code: "validation".into(),
             message: format!("{subject} {problem}."),

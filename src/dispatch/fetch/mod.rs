@@ -4,6 +4,7 @@ pub mod html;
 mod robots;
 mod walk;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,8 @@ use super::http::media::Media;
 use super::http::read::ReadError;
 use super::preview::RequestPreview;
 use crate::base::cache::Lifetime;
-use crate::base::json::{Kind, Node};
+use crate::base::json::{Kind, Node, Raw};
+use crate::base::offload::Lane;
 use crate::infra::egress::{MAX_URL_CHARS, Origin, ToolUrl, UrlError};
 use crate::infra::tenant::Tenant;
 use crate::model::call::Invocation;
@@ -39,6 +41,12 @@ pub struct Fetcher {
     key: String,
 }
 
+struct Kept {
+    page: Arc<Page>,
+    /// Someone with the same ids may have begun to read the page when it had another text.
+    replaces_another: bool,
+}
+
 struct Arguments {
     url: Url,
     offset: usize,
@@ -51,33 +59,45 @@ impl Fetcher {
 
     /// The parts of a page come from one copy of it, so that they join up even if the page keeps changing.
     pub(super) async fn fetch(&self, exchange: &mut Exchange<'_>, tenant: &Tenant, call: &Invocation) -> Answer {
-        let Arguments { url, offset } = match Arguments::of(call) {
+        let Arguments { url, offset } = match Arguments::read(&tenant.lane, call).await {
             Ok(arguments) => arguments,
             Err(clause) => return Failure::invalid_arguments(clause).into(),
         };
         let ids = [&call.session_id, &call.end_user_id].map(|id| id.as_deref().unwrap_or_default());
         let key = |url: &str| [&self.key, ids[0], ids[1], url].join("\n");
-        if let Some(page) = (offset > 0).then(|| tenant.remote_cache.get(&key(url.as_str()))).flatten() {
-            return Answer::Page(PagePart { page, offset, is_of_another_copy: false });
+        if let Some(kept) = (offset > 0).then(|| tenant.pages.get::<Kept>(&key(url.as_str()))).flatten() {
+            return Answer::Page(PagePart {
+                page: Arc::clone(&kept.page),
+                offset,
+                is_of_another_copy: kept.replaces_another,
+            });
         }
         let page = match self.get(exchange, tenant, &url).await {
             Ok(page) => Arc::new(page),
             Err(report) => return Answer::Final(report),
         };
         // The model may read on by the URL that it asked for, or by the one that it was told.
-        for key in [url.as_str(), &page.url].map(key).iter().filter(|_| page.status.is_success()) {
-            tenant.remote_cache.put(key, &page, page.heap_bytes(), KEPT);
+        for key in BTreeSet::from([url.as_str(), &page.url]).into_iter().map(key).filter(|_| page.status.is_success()) {
+            let earlier = tenant.pages.get::<Kept>(&key);
+            let replaces_another =
+                earlier.is_some_and(|earlier| earlier.replaces_another || earlier.page.text != page.text);
+            tenant.pages.put(
+                &key,
+                &Arc::new(Kept { page: Arc::clone(&page), replaces_another }),
+                page.heap_bytes(),
+                KEPT,
+            );
         }
         Answer::Page(PagePart { page, offset, is_of_another_copy: true })
     }
 
     /// The error is a clause for the model.
-    pub(super) fn check(call: &Invocation) -> Result<(), String> {
-        Arguments::of(call).map(drop)
+    pub(super) async fn check(lane: &Lane, call: &Invocation) -> Result<(), String> {
+        Arguments::read(lane, call).await.map(drop)
     }
 
     pub(super) fn preview(&self, call: &Invocation) -> Result<(RequestPreview, Arc<Origin>), Failure> {
-        let Arguments { url, .. } = Arguments::of(call).map_err(Failure::invalid_arguments)?;
+        let Arguments { url, .. } = Arguments::of(&call.arguments).map_err(Failure::invalid_arguments)?;
         let walk = Walk::start(&self.rules, url, false)?;
         let request = walk.request("");
         Ok((RequestPreview::of(&request, &Credential::None, |_, _| false), Arc::clone(request.origin)))
@@ -97,13 +117,18 @@ impl Fetcher {
 }
 
 impl Arguments {
+    async fn read(lane: &Lane, call: &Invocation) -> Result<Self, String> {
+        let arguments = call.arguments.clone();
+        lane.uneven(arguments.text().len(), move || Self::of(&arguments)).await
+    }
+
     /// A test sends arguments that do not fit the schema too, so nothing is taken for granted.
-    fn of(call: &Invocation) -> Result<Self, String> {
+    fn of(arguments: &Raw) -> Result<Self, String> {
         let unusable = |problem: UrlError| format!("The argument \"url\" {problem}");
-        if call.arguments.text().len() > MAX_ARGUMENTS_BYTES {
+        if arguments.text().len() > MAX_ARGUMENTS_BYTES {
             return Err(unusable(UrlError::TooLong));
         }
-        let document = call.arguments.document();
+        let document = arguments.document();
         let text = document.root().get("url").and_then(Node::as_str).ok_or("The argument \"url\" must be a string")?;
         let mut url = match ToolUrl::parse_whatwg(text.trim()) {
             // People write `example.com/page`, and so do models.
@@ -130,7 +155,10 @@ async fn readable(answer: HttpAnswer, media: &Media, url: Url, exchange: &mut Ex
     if let Some(text) = binary_description {
         return Ok(Page { text, garbling: None, cut_because: None, ..page });
     }
-    if !media.is("text/html") && !media.is("application/xhtml+xml") {
+    let starts_with =
+        |start: &str| text.trim_start().get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    let is_untyped_html = media.is_undeclared() && (starts_with("<!doctype html") || starts_with("<html"));
+    if !media.is("text/html") && !media.is("application/xhtml+xml") && !is_untyped_html {
         return Ok(Page { text, ..page });
     }
     let (deadline, limits) = (exchange.deadline, &mut exchange.limits);

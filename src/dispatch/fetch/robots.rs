@@ -27,7 +27,7 @@ const KEPT: Lifetime = Lifetime::Fixed(Duration::from_secs(3600));
 pub async fn check(walk: &Walk<'_>, exchange: &mut Exchange<'_>, tenant: &Tenant) -> Result<(), Report> {
     // A private site's rules would show a tool that may not reach it that it exists.
     let key = format!("robots {} {}", walk.may_be_private, walk.next.origin);
-    let (known, target) = (tenant.remote_cache.get::<Robots>(&key), walk.next.target.clone());
+    let (known, target) = (tenant.pages.get::<Robots>(&key), walk.next.target.clone());
     let text = if known.is_none() { read(walk.to_robots(), exchange).await? } else { String::new() };
     // Each rule can search the whole path.
     let work = text.len() * 100 + known.as_ref().map_or(0, |robots| robots.rules().len() * target.as_str().len());
@@ -40,7 +40,7 @@ pub async fn check(walk: &Walk<'_>, exchange: &mut Exchange<'_>, tenant: &Tenant
     });
     let (is_allowed, new) =
         timeout_at(exchange.deadline, judging).await.map_err(|_| Failure::too_busy(Reach::NotSent))?;
-    new.iter().for_each(|(robots, bytes)| tenant.remote_cache.put(&key, robots, *bytes, KEPT));
+    new.iter().for_each(|(robots, bytes)| tenant.pages.put(&key, robots, *bytes, KEPT));
     match is_allowed {
         true => Ok(()),
         false => {

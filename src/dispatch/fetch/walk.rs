@@ -97,12 +97,15 @@ impl<'a> Walk<'a> {
         if self.redirects == MAX_REDIRECTS {
             return Err(fail(&format!("more than {MAX_REDIRECTS} times")));
         }
-        let location = (location.len() <= MAX_LOCATION_BYTES).then(|| String::from_utf8_lossy(location.as_bytes()));
-        let url = location
-            .and_then(|location| self.url.join(&location).ok())
-            .filter(|url| url.as_str().len() <= MAX_LOCATION_BYTES);
-        let url = url.ok_or_else(|| fail("to something that is not a usable URL"))?;
+        let unusable = || fail("to something that is not a usable URL");
+        if location.len() > MAX_LOCATION_BYTES {
+            return Err(unusable());
+        }
+        let (base, location) = (self.url.clone(), String::from_utf8_lossy(location.as_bytes()).into_owned());
         drop((headers, body));
+        let joining = exchange.limits.lane.uneven(location.len(), move || base.join(&location));
+        let url = timeout_at(exchange.deadline, joining).await.map_err(|_| Failure::too_busy(Reach::Answered))?;
+        let url = url.ok().filter(|url| url.as_str().len() <= MAX_LOCATION_BYTES).ok_or_else(unusable)?;
         *self = Self::arrive(self.rules, url, Some(self), exchange).await?;
         Ok(None)
     }

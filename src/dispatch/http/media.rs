@@ -50,6 +50,10 @@ impl Media {
         matches!(&self.declared, Declared::Other(mime) if mime.essence_str() == essence)
     }
 
+    pub fn is_undeclared(&self) -> bool {
+        matches!(self.declared, Declared::Nothing)
+    }
+
     pub fn garbling(&self, body: &BodyText) -> Option<Garbling> {
         // ISO-2022-JP is valid as ASCII, so only its escapes give it away.
         let has_shifts = || !matches!(self.declared, Declared::Json) && body.text.contains("\x1b$");

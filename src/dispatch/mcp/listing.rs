@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::message::{Params, Request, Verdict};
@@ -9,7 +11,7 @@ use super::rpc::{Conversation, Response};
 use super::server::Server;
 use super::session;
 use crate::base::budget::Share;
-use crate::base::json::{Document, Kind, Node, Raw};
+use crate::base::json::Raw;
 use crate::dispatch::answer::{HttpAnswer, status_in_words};
 use crate::dispatch::http::read::ReadError;
 use crate::dispatch::http::standalone::Standalone;
@@ -27,14 +29,33 @@ const MAX_TOOLS: usize = 2000;
 const MAX_PAGE_BYTES: usize = 4 << 20;
 const MAX_BYTES: usize = 8 << 20;
 
-/// Each definition as the server wrote it, apart from any credential in it; and the memory that they take.
+/// These are read with serde_json, which takes a value of any depth, so that one tool's schema cannot hide the others.
+#[derive(Deserialize)]
+struct Message<T> {
+    result: T,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Cursor<'a> {
+    #[serde(borrow)]
+    next_cursor: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Tools<'a> {
+    #[serde(borrow)]
+    tools: Vec<&'a RawValue>,
+}
+
+/// Each definition's JSON as the server wrote it, apart from any credential in it; and the memory that they take.
 pub async fn list_tools(
     server: &Arc<Server>,
     client: &Arc<Client>,
     tenant: &Arc<Tenant>,
     asker: &Invocation,
     deadline: Instant,
-) -> Result<(Vec<Raw>, Share), Report> {
+) -> Result<(Vec<String>, Share), Report> {
     let (mut tools, mut memory, mut cursor, mut bytes) = (Vec::new(), tenant.memory.empty_share(), None, 0);
     for _ in 0..MAX_PAGES {
         let mut standalone = Standalone::new(client, tenant);
@@ -43,7 +64,7 @@ pub async fn list_tools(
         let request = Request::new("tools/list", Params { cursor: cursor.as_ref(), ..Params::default() });
         let Response { answer, verdict, .. } =
             session::ask(&mut Conversation { server, tenant, exchange }, &request).await?;
-        let Some(Verdict::Result) = verdict else {
+        let Some(Verdict::Result | Verdict::DeepResult) = verdict else {
             return Err(match answer.status.is_success() {
                 true => failed("answered with a JSON-RPC error, so it may have no tools"),
                 false => failed(&format!("answered {}", status_in_words(answer.status))),
@@ -66,14 +87,14 @@ pub async fn list_tools(
 }
 
 /// A page's tools, and the cursor of the next.
-fn split(mut answer: HttpAnswer) -> Option<(Vec<Raw>, Option<Raw>)> {
+fn split(mut answer: HttpAnswer) -> Option<(Vec<String>, Option<Raw>)> {
     // The cursor goes back as it came, even if it holds a credential.
-    let is_cursor = |cursor: &Node| cursor.kind() != Kind::Null && cursor.text() != r#""""#;
-    let cursor = Document::index(&answer.text).root().get("result")?.get("nextCursor").filter(is_cursor).map(Raw::from);
+    let cursor = serde_json::from_str::<Message<Cursor>>(&answer.text).ok()?.result.next_cursor;
+    let cursor =
+        cursor.filter(|cursor| cursor.get() != r#""""#).map(|cursor| Raw::parse(cursor.get())).transpose().ok()?;
     answer.redact();
-    let document = Document::of_own(&answer.text)?;
-    let tools = document.root().get("result")?.get("tools").filter(|tools| tools.kind() == Kind::Array)?;
-    Some((tools.items().take(MAX_TOOLS + 1).map(Raw::from).collect(), cursor))
+    let tools = serde_json::from_str::<Message<Tools>>(&answer.text).ok()?.result.tools;
+    Some((tools.into_iter().take(MAX_TOOLS + 1).map(|tool| tool.get().to_owned()).collect(), cursor))
 }
 
 fn failed(how: &str) -> Report {

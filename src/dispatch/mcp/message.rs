@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
-use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::base::json::{self, Document, Kind, Node, Raw};
@@ -19,6 +20,7 @@ pub const STATELESS_REVISION: &str = "2026-07-28";
 pub const HANDSHAKE_REVISIONS: [&str; 3] = ["2025-11-25", "2025-06-18", "2025-03-26"];
 /// Of the requests that a server may make during one of ours.
 pub const MAX_SERVER_REQUESTS: usize = 16;
+pub const METHOD_NOT_FOUND: i32 = -32601;
 const MAX_ID_BYTES: usize = 256;
 
 pub static CLIENT_INFO: LazyLock<Raw> =
@@ -80,6 +82,14 @@ struct Envelope<'a> {
     params: Params<'a>,
 }
 
+/// serde_json skips a value of any depth.
+#[derive(Deserialize)]
+struct DeepResponse {
+    id: u32,
+    #[serde(rename = "result")]
+    _result: IgnoredAny,
+}
+
 /// What a body or an event held.
 #[derive(Default)]
 pub struct Received {
@@ -91,7 +101,13 @@ pub struct Received {
 
 pub enum Verdict {
     Result,
-    Error,
+    /// A result that is nested too deeply for [`Document`].
+    DeepResult,
+    Error {
+        code: Option<i32>,
+        /// The server read the request far enough to know its id.
+        has_id: bool,
+    },
     /// The server is not done, and wants the request again with this `requestState`.
     Continue(Raw),
     NeedsInput,
@@ -124,7 +140,10 @@ impl<'a> Request<'a> {
 /// Whatever is neither the response to `id` nor a request is passed over. 2025-03-26 allows a list of messages.
 pub fn receive(text: &str, id: u32) -> Received {
     let mut received = Received::default();
-    let Some(document) = Document::of_own(text) else { return received };
+    let Some(document) = Document::of_own(text) else {
+        let is_ours = serde_json::from_str::<DeepResponse>(text).is_ok_and(|response| response.id == id);
+        return Received { response: is_ours.then_some((Verdict::DeepResult, 0..text.len())), ..received };
+    };
     let root = document.root();
     let batch = (root.kind() == Kind::Array).then(|| root.items());
     for message in batch.into_iter().flatten().chain([root]) {
@@ -140,20 +159,20 @@ pub fn receive(text: &str, id: u32) -> Received {
                 let is_ours = |verdict: &Verdict| match given_id {
                     Some(given) => given.text().trim_matches('"').parse() == Ok(id),
                     // A server that could not read a request does not know its id.
-                    None => matches!(verdict, Verdict::Error) && message.get("jsonrpc").is_some(),
+                    None => matches!(verdict, Verdict::Error { .. }) && message.get("jsonrpc").is_some(),
                 };
                 let place = message.position()..message.position() + message.text().len();
-                received.response = received.response.or_else(|| Some((verdict(message).filter(is_ours)?, place)));
+                received.response =
+                    received.response.or_else(|| Some((verdict(message, given_id.is_some()).filter(is_ours)?, place)));
             }
         }
     }
     received
 }
 
-fn verdict(response: Node) -> Option<Verdict> {
-    let object = |holder: Node<'_>, name| holder.get(name).filter(|value| value.kind() == Kind::Object).is_some();
-    if object(response, "error") {
-        return Some(Verdict::Error);
+fn verdict(response: Node, has_id: bool) -> Option<Verdict> {
+    if let Some(error) = response.get("error").filter(|error| error.kind() == Kind::Object) {
+        return Some(Verdict::Error { code: error.get("code").and_then(|code| code.text().parse().ok()), has_id });
     }
     let result = response.get("result").filter(|result| result.kind() == Kind::Object)?;
     if result.get("resultType").and_then(Node::as_str).as_deref() != Some("input_required") {

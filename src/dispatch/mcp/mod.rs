@@ -75,7 +75,11 @@ impl RemoteCaller {
                 Err(report) => return Answer::Final(report),
             };
             match verdict {
-                Some(Verdict::Result | Verdict::Error) => return Answer::Mcp(answer),
+                Some(Verdict::Result | Verdict::Error { .. }) => return Answer::Mcp(answer),
+                Some(Verdict::DeepResult) => {
+                    let clause = "The tool ran, but its answer is nested too deeply to be read";
+                    return Failure::new(Outcome::BadResponse, Reach::Answered, clause).into();
+                }
                 Some(Verdict::Continue(next)) => state = Some(next),
                 Some(Verdict::NeedsInput) => {
                     return unfinished(

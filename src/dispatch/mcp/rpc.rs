@@ -58,6 +58,12 @@ struct Events {
     pause: Duration,
 }
 
+impl Response {
+    pub fn error_code(&self) -> Option<i32> {
+        if let Some(Verdict::Error { code, .. }) = self.verdict { code } else { None }
+    }
+}
+
 impl Conversation<'_, '_> {
     pub async fn request(&mut self, session: &Session, request: &Request<'_>) -> Result<Response, Report> {
         let (id, Self { server, tenant, exchange }) = (self.server.next_id(), &mut *self);
@@ -116,7 +122,7 @@ impl Conversation<'_, '_> {
             return Ok(None);
         }
         let (received, text) = self.receive(std::mem::take(&mut answer.text), id).await?;
-        match received.response.filter(|(verdict, _)| !may_hold_an_error || matches!(verdict, Verdict::Error)) {
+        match received.response.filter(|(verdict, _)| !may_hold_an_error || matches!(verdict, Verdict::Error { .. })) {
             Some((verdict, place)) => {
                 answer.text = cut_to(text, place);
                 Ok(Some(verdict))

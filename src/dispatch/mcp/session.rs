@@ -10,7 +10,9 @@ use http::StatusCode;
 use tokio::sync::Mutex;
 use tokio::time::timeout_at;
 
-use super::message::{CLIENT_INFO, HANDSHAKE_REVISIONS, Params, Request, STATELESS_REVISION, Session, Verdict};
+use super::message::{
+    CLIENT_INFO, HANDSHAKE_REVISIONS, METHOD_NOT_FOUND, Params, Request, STATELESS_REVISION, Session, Verdict,
+};
 use super::rpc::{Conversation, Response};
 use crate::base::cache::Lifetime;
 use crate::base::json::{self, Document, Node, Raw};
@@ -34,7 +36,7 @@ pub async fn ask(conversation: &mut Conversation<'_, '_>, request: &Request<'_>)
         return Ok(response);
     }
     let next = match session.id {
-        Some(_) if Box::pin(has_ended(conversation, &session, response.answer.status)).await => {
+        Some(_) if Box::pin(has_ended(conversation, &session, &response)).await => {
             conversation.exchange.in_doubt.store(was_in_doubt, Relaxed);
             current(conversation, Some(&session)).await?
         }
@@ -49,15 +51,19 @@ pub async fn ask(conversation: &mut Conversation<'_, '_>, request: &Request<'_>)
     Box::pin(conversation.request(&next, request)).await
 }
 
-/// MCP says 404 for that. Many servers say 400, as they do for other faults too, so a ping has to tell which.
-async fn has_ended(conversation: &mut Conversation<'_, '_>, session: &Session, status: StatusCode) -> bool {
-    if status == StatusCode::NOT_FOUND {
+/// MCP says 404 for that. But many servers say 400, and some give a tool's own error under either. A server that has
+/// forgotten the session refuses a ping just as it did the call.
+async fn has_ended(conversation: &mut Conversation<'_, '_>, session: &Session, refusal: &Response) -> bool {
+    let (status, code) = (refusal.answer.status, refusal.error_code());
+    if status == StatusCode::NOT_FOUND && !matches!(refusal.verdict, Some(Verdict::Error { has_id: true, .. })) {
         return true;
     }
     let (in_doubt, Conversation { server, tenant, exchange }) = (AtomicBool::new(false), conversation);
     let mut aside = Conversation { server, tenant, exchange: &mut exchange.aside(&in_doubt) };
     let pinged = aside.request(session, &Request::new("ping", Params::default())).await;
-    pinged.is_ok_and(|response| response.answer.status == status)
+    pinged.is_ok_and(|response| {
+        (response.answer.status, response.error_code()) == (status, code) && code != Some(METHOD_NOT_FOUND)
+    })
 }
 
 /// The end user's session. One that is `stale` is replaced, unless another call has done that already.
@@ -68,7 +74,7 @@ async fn current(conversation: &mut Conversation<'_, '_>, stale: Option<&Session
     }
     let end_user = exchange.call.and_then(|call| call.end_user_id.as_deref());
     let key = [&server.key, " ", end_user.unwrap_or_default()].concat();
-    let slot: Arc<Slot> = tenant.remote_cache.get_or_default(&key, SLOT_BYTES, LIFETIME);
+    let slot: Arc<Slot> = tenant.sessions.get_or_default(&key, SLOT_BYTES, LIFETIME);
     let mut held = match slot.try_lock() {
         Ok(held) => held,
         Err(_) => Box::pin(timeout_at(exchange.deadline, slot.lock())).await.map_err(|_| late())?,
@@ -86,7 +92,7 @@ async fn current(conversation: &mut Conversation<'_, '_>, stale: Option<&Session
     })?;
     server.is_stateless.store(session.is_stateless(), Relaxed);
     server.needs_handshake.store(!session.is_stateless(), Relaxed);
-    tenant.remote_cache.put(&key, &slot, SLOT_BYTES + session.id.as_ref().map_or(0, |id| id.len()), LIFETIME);
+    tenant.sessions.put(&key, &slot, SLOT_BYTES + session.id.as_ref().map_or(0, |id| id.len()), LIFETIME);
     Ok(held.insert(session).clone())
 }
 

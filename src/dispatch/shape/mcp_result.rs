@@ -39,7 +39,8 @@ fn of_result(result: Option<Node>) -> Unwrapped {
     let is_error = member("isError").is_some_and(|flag| flag.text() == "true");
     let failure = is_error.then(|| Failure::new(Outcome::ToolError, Reach::Answered, "The tool reported an error"));
     let blocks = member("content").filter(|content| content.kind() == Kind::Array).into_iter().flat_map(Node::items);
-    match member("structuredContent") {
+    // Some servers give an empty one with every error, and the reason as text.
+    match member("structuredContent").filter(|structured| !is_error || structured.node_count() > 1) {
         Some(structured) => {
             let others = blocks.filter(|block| text_at(*block, "type").as_deref() != Some("text")).count();
             (structured.text().to_owned(), failure, (others > 0).then_some(Notice::OtherContent(others)))

@@ -113,7 +113,7 @@ sections! {
         grant_cache_bytes: usize = 128 << 20,
         org_grant_cache_bytes: usize = 32 << 20,
         remote_cache_bytes: usize = 128 << 20,
-        org_remote_cache_bytes: usize = 16 << 20,
+        org_remote_cache_bytes: usize = 32 << 20,
         replay_max_bytes: usize = 64 << 20,
     }
     breaker: Breaker {

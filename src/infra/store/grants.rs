@@ -60,8 +60,8 @@ pub async fn delete(db: &mut Connection, grant_set: &str, id: &str) -> Result<bo
     add_to_count(db, grant_set, -(deleted as i64)).await.map(|()| deleted > 0)
 }
 
-pub async fn want_scope(db: &mut Connection, id: &str, scope: &str) -> Result<()> {
-    let update = query("UPDATE grants SET wanted_scope = $2 WHERE id = $1 AND COALESCE(wanted_scope, '') <> $2");
+pub async fn set_wanted_scope(db: &mut Connection, id: &str, scope: Option<&str>) -> Result<()> {
+    let update = query("UPDATE grants SET wanted_scope = $2 WHERE id = $1");
     update.bind(id).bind(scope).execute(db).await.map(drop)
 }
 

@@ -34,7 +34,7 @@ pub struct CallRequest {
     pub timeout_ms: Option<i64>,
     /// From an earlier `needs_confirmation`, once the person has said yes.
     pub confirmation_token: Option<String>,
-    /// Queue the call and answer 202, instead of waiting for it. Webhook tools only.
+    /// Queue the call and answer 202, instead of waiting for it. Not for app tools.
     pub background: Option<bool>,
 }
 

@@ -120,15 +120,23 @@ impl Discovery<'_> {
             !is_same(&known.issuer, &found.issuer)
                 || origin_of(Some(&known.token_url)) != origin_of(Some(&found.token_url))
         });
-        // A secret that the tenant gave is for one issuer, and only the tenant may say that it is for another.
-        if wanted.issuer.map_or(is_another && !secrets.main.is_empty(), |issuer| !is_same(issuer, &found.issuer)) {
+        // A secret that the tenant gave is for one token endpoint, and only the tenant may say that it is for another.
+        if (is_another && !secrets.main.is_empty())
+            || wanted.issuer.is_some_and(|issuer| !is_same(issuer, &found.issuer))
+        {
             if is_another && self.grant_count(before).await? > 0 {
                 self.save(&mut IntegrationRecord { grant_set: id::generate(""), ..after }).await?;
             }
-            let message = format!(
-                "The MCP server now names the issuer {}. To use it, give it as auth.issuer, with a client of that issuer.",
-                quoted(&found.issuer)
-            );
+            let message = match known.filter(|known| is_same(&known.issuer, &found.issuer)) {
+                Some(_) => {
+                    "The issuer's token URL has moved to another origin. To use it, patch auth to null and then back."
+                        .into()
+                }
+                None => format!(
+                    "The MCP server now names the issuer {}. To use it, give it as auth.issuer, with a client of that issuer.",
+                    quoted(&found.issuer)
+                ),
+            };
             return Err(Refusal::new(Code::Conflict, message));
         }
         let earlier =

@@ -153,7 +153,9 @@ impl Grants {
                 ));
             }
             let grant = StoredGrant::new(set, end_user_id, new, &self.keyring)?;
-            if !grants::replace(&mut write.db, &grant, None).await? {
+            if grants::replace(&mut write.db, &grant, None).await? {
+                grants::set_wanted_scope(&mut write.db, &grant.id, None).await?;
+            } else {
                 self.check_room(write, org).await?;
                 grants::insert(&mut write.db, set, &grant).await?;
             }

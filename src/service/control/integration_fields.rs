@@ -108,7 +108,9 @@ impl IntegrationFields {
 
         // Even a token URL that comes or goes ends them, or two patches could carry refresh tokens to another origin.
         let loses_its_client = is_registered(&old.discovered) && !is_registered(&definition.discovered);
-        let ends_grants = moves || token_url_changes || loses_its_client || !definition.uses_grants();
+        let forgets_its_issuer = old.discovered.is_some() && definition.discovered.is_none();
+        let ends_grants =
+            moves || token_url_changes || loses_its_client || forgets_its_issuer || !definition.uses_grants();
         let grant_set = if ends_grants && old.uses_grants() { id::generate("") } else { before.grant_set.clone() };
         let mut after = IntegrationRecord { definition, grant_set, ..before.clone() };
         after.seal(&headers, auth_secrets.as_ref(), keyring)?;

@@ -25,7 +25,7 @@ use super::control::library::Libraries;
 use super::control::{ToolInfo, integrations, remote_failure};
 use crate::base::budget::Share;
 use crate::base::clock::Millis;
-use crate::base::json::{self, Raw, quoted};
+use crate::base::json::{self, quoted};
 use crate::dispatch::mcp::list_tools;
 use crate::dispatch::prepared::Service;
 use crate::infra::egress::Client;
@@ -202,11 +202,14 @@ impl RemoteTools {
     }
 }
 
-fn by_name(definitions: Vec<Raw>) -> BTreeMap<String, Arc<Offer>> {
+fn by_name(definitions: Vec<String>) -> BTreeMap<String, Arc<Offer>> {
     let mut offers = BTreeMap::<String, Offer>::new();
-    for offer in definitions.into_iter().filter_map(Offer::of) {
+    for offer in definitions.into_iter().filter_map(Offer::of).filter(|offer| !offer.name.is_empty()) {
         match offers.get_mut(&offer.name) {
-            Some(first) => first.is_ambiguous |= first.digest != offer.digest,
+            Some(first) if first.digest != offer.digest => {
+                first.fault = Some("The server has several tools of this name.")
+            }
+            Some(_) => {}
             None => drop(offers.insert(offer.name.clone(), offer)),
         }
     }

@@ -1,9 +1,10 @@
 //! A tool as a remote server offers it, and as it would be once approved.
 
+use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::base::json::{self, Kind, Node, Raw};
+use crate::base::json::{self, Document, Kind, Node, Raw};
 use crate::dispatch::mcp::param_headers::{KEYWORD, ParamHeaders};
 use crate::model::refusal::Refusal;
 use crate::model::schema::{Dialect, Parameters, no_parameters};
@@ -18,9 +19,14 @@ const DIGESTED: [&str; 6] = ["name", "title", "description", "inputSchema", "out
 pub struct Offer {
     pub name: String,
     pub digest: String,
-    /// The server has another tool of this name.
-    pub is_ambiguous: bool,
+    /// Why it cannot be approved, whatever its schema is.
+    pub fault: Option<&'static str>,
     definition: Raw,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
 }
 
 /// An offer within the gateway's limits.
@@ -33,10 +39,15 @@ pub struct Fitted {
 }
 
 impl Offer {
-    /// `None` if it has no name.
-    pub fn of(definition: Raw) -> Option<Self> {
-        let (document, mut content) = (definition.document(), Vec::new());
-        let name = document.root().get("name")?.as_str().filter(|name| !name.is_empty())?.into_owned();
+    /// `None` if it is no JSON with a name.
+    pub fn of(definition: String) -> Option<Self> {
+        let Named { name } = serde_json::from_str(&definition).ok().filter(|_| definition.starts_with('{'))?;
+        let Some(document) = Document::of_own(&definition) else {
+            let (digest, fault) =
+                (hex::encode(Sha256::digest(&definition)), Some("It is nested too deeply to be read."));
+            return Some(Self { name, digest, fault, definition: Raw::empty_object() });
+        };
+        let mut content = Vec::new();
         for part in DIGESTED.map(|field| present(document.root(), field)) {
             // The order of keys is no difference, since servers list them in whatever order their maps give.
             if let Some(part) = part
@@ -46,8 +57,8 @@ impl Offer {
             }
             content.push(b'\n');
         }
-        drop(document);
-        Some(Self { name, digest: hex::encode(Sha256::digest(content)), is_ambiguous: false, definition })
+        let digest = hex::encode(Sha256::digest(content));
+        Some(Self { name, digest, fault: None, definition: document.root().into() })
     }
 
     /// It compiles the schema, which can take long.
@@ -57,7 +68,7 @@ impl Offer {
         let given = text("description").or_else(|| text("title")).unwrap_or_else(|| self.name.as_str().into());
         let description = Some(shortened(&given, MAX_DESCRIPTION_CHARS)).filter(|text| !text.is_empty());
         let parameters = match present(document.root(), "inputSchema") {
-            _ if self.is_ambiguous => Err("The server has several tools of this name.".to_owned()),
+            _ if let Some(fault) = self.fault => Err(fault.to_owned()),
             _ if self.name.chars().count() > MAX_REMOTE_NAME_CHARS => {
                 Err(format!("Its name is longer than {MAX_REMOTE_NAME_CHARS} characters."))
             }

@@ -1,6 +1,6 @@
-"""What the listeners answer. Each is a webhook, a token endpoint, a page, an MCP server and an issuer.
+"""What the listeners answer, as a webhook, a token endpoint, a page, an MCP server or an issuer.
 
-A server at /steer/STEP/TARGET wants a token, and gives TARGET as the URL for that step of discovery.
+A server at /steer/STEP/TARGET wants a token, and names TARGET for that step of discovery.
 """
 
 import re

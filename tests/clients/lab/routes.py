@@ -1,4 +1,4 @@
-"""Each way in which a tenant, a server or a model makes the gateway request a URL of their choice."""
+"""Each way in which a tenant, a server or a model makes the gateway request a chosen URL."""
 
 import re
 import secrets

@@ -1,7 +1,7 @@
 """An MCP server made with the Python SDK, in either of its major versions.
 
-Arguments: a PEM file, a port, and any of `stateless`, `json` and `oauth`. With `oauth` it is its own
-authorisation server, at which everyone agrees at once.
+Arguments: a PEM file, a port, and any of `stateless`, `json` and `oauth`. With `oauth` it is its
+own authorisation server, at which everyone agrees at once.
 """
 
 import asyncio

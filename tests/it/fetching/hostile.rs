@@ -28,6 +28,7 @@ async fn a_costly_page_keeps_its_start_and_says_that_it_ends_early() {
         ("reopened", format!("<p>{}{}", numbered(500, |number| format!("<b id={number}>")), "<p>x".repeat(200_000))),
         ("long links", format!("<base href='/{}/'>{}", "a".repeat(4000), "<a href=b>c</a>".repeat(5000))),
         ("indented lines", format!("{}<pre>{}", "<blockquote>".repeat(500), "x\n".repeat(200_000))),
+        ("costly link", format!("<p><a href='ftp://{}/'>{}", String::from_iter('一'..'凞'), "<p>x".repeat(25_000))),
         ("huge", "word ".repeat(1 << 20)),
     ] {
         let origin = site(move |_| html(format!("<p>The start</p>{rest}"))).await;

@@ -25,7 +25,7 @@ See [the **list**](ROOT/list?a=1&b=2), this ![A cake](https://cdn.example.test/a
 
 - One
   3. Three
-- Two m^2, (struck out: 9) 8
+- Two m^(2), (struck out: 9) 8
 
 ```sh
 make tea
@@ -67,6 +67,7 @@ async fn json_and_text_pass_as_they_are_and_binary_is_described() {
     let origin = site(|seen| match seen.target() {
         "/json" => reply::bytes(200, &[("content-type", "application/json")], r#"{"n": 1.50, "a": "<b>"}"#),
         "/text" => reply::bytes(200, &[("content-type", "text/plain; charset=latin1")], &b"<b>caf\xe9</b>\r\n"[..]),
+        "/untyped" => reply::bytes(200, &[], "\n<!DOCTYPE html><script>a()</script><b>Hi</b>"),
         "/pdf" => reply::bytes(200, &[("content-type", "application/pdf")], &b"%PDF\0\x01\x02"[..]),
         _ => reply::bytes(404, &[("content-type", "text/html")], "<h1>Not here</h1>"),
     });
@@ -74,6 +75,7 @@ async fn json_and_text_pass_as_they_are_and_binary_is_described() {
     for (path, outcome, text) in [
         ("/json", "ok", r#"{"n": 1.50, "a": "<b>"}"#),
         ("/text", "ok", "<b>café</b>\r\n"),
+        ("/untyped", "ok", "**Hi**"),
         ("/pdf", "ok", "[binary content: application/pdf, 7 bytes]"),
         ("/none", "http_error", "# Not here"),
     ] {
@@ -105,6 +107,7 @@ async fn reading_on_loses_and_repeats_nothing_even_if_the_page_changes() {
     assert_eq!(text, page(0));
 
     assert!(part("third", &json!(10)).await.outcome("ok")["notice"].as_str().unwrap().contains("fetched again"));
+    assert!(part("another", &json!(10)).await.outcome("ok")["notice"].as_str().unwrap().contains("fetched again"));
     assert!(part("ours", &json!(1_000_000)).await.failure("invalid_arguments", false).contains("past the end"));
     part("ours", &json!(-1)).await.failure("invalid_arguments", false);
 }

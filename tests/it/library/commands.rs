@@ -173,6 +173,20 @@ async fn the_commands_find_a_dev_gateway_in_their_folder_only_while_it_runs() {
 }
 
 #[tokio::test]
+async fn a_secret_for_discovery_is_shown_beside_the_server_that_will_say_where_it_goes() {
+    let (gateway, server) = (Gateway::start().await, Origin::start().await);
+    let auth = json!({"type": "oauth2_user", "discover": true, "client_id": "a", "client_secret": "${A}"});
+    let file = json!({"integrations": [{"name": "docs", "protocol": "mcp", "base_url": server.url(), "auth": auth}]});
+    let shell = shell(&gateway).env("A", TOKEN);
+    shell.write("tools.json", file.to_string());
+    let text = printed(shell.run_verbatim(&["apply", "tools.json"]).await);
+    assert!(
+        text.starts_with(&format!("A goes to the authorisation server that https://{} names\n", server.addr)),
+        "{text}"
+    );
+}
+
+#[tokio::test]
 async fn a_client_id_is_shown_beside_both_of_its_origins_and_a_variable_outside_a_secret_is_not_read() {
     let (gateway, token, consent) = (Gateway::start().await, Origin::start().await, Origin::start().await);
     let auth = json!({"type": "oauth2_user", "token_url": token.url(), "authorize_url": consent.url(), "client_id": "${A}", "scope": "${A}"});

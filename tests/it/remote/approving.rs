@@ -100,6 +100,7 @@ async fn what_is_past_a_limit_is_shortened_or_comes_with_its_reason() {
         with("f_list", json!({"type": "array"})),
         offer("g_twice", "One."),
         offer("g_twice", "Another."),
+        with("h_deep", (0..70).fold(json!({}), |inner, _| json!({"properties": {"a": inner}}))),
         json!("no tool at all"),
     ];
     let _server = offering(&gateway, tools).await;
@@ -109,13 +110,19 @@ async fn what_is_past_a_limit_is_shortened_or_comes_with_its_reason() {
     assert_eq!(read[0]["description"].as_str().unwrap().chars().count(), 1000);
     assert_eq!(read[0]["parameters"]["properties"]["region"]["x-mcp-header"], "Region");
     assert_eq!([&read[1]["description"], &read[1]["shortened"]], [&json!("b_bare"), &json!(false)]);
-    let causes =
-        ["nothing outside the document", "more arguments", "x-mcp-header", "not that of an object", "several tools"];
+    let causes = [
+        "nothing outside the document",
+        "more arguments",
+        "x-mcp-header",
+        "not that of an object",
+        "several tools",
+        "nested too deeply",
+    ];
     for (tool, cause) in read[2..].iter().zip(causes) {
         assert!(tool["approvable"] == false && tool["reason"].as_str().unwrap().contains(cause), "{}", tool["reason"]);
         assert!(approve(&gateway, std::slice::from_ref(tool)).await.expect(422).text.contains(cause));
     }
-    assert_eq!(read.len(), 7);
+    assert_eq!(read.len(), 8);
 
     let long = gateway.saved_tool(&approve(&gateway, &read[..2]).await.expect(200).json["data"][0]);
     long.call_with(json!({"arguments": {"p0": 1, "unlisted": 2}})).await.outcome("ok");

@@ -152,6 +152,22 @@ async fn a_given_secret_goes_to_no_other_issuer_until_the_tenant_says_so() {
 }
 
 #[tokio::test]
+async fn neither_a_moved_token_url_nor_two_patches_carry_a_secret_or_a_grant_elsewhere() {
+    let (gateway, old, new) = (Gateway::start().await, issuer().await, issuer().await);
+    let auth = json!({"client_id": "ours", "client_secret": "our-own-secret", "issuer": root(&old)});
+    let _server = protected(&gateway, &old, auth).await;
+    sign_in(&gateway, "ann").await;
+    gateway.patch(DOCS, json!({"auth": {"type": "user_token"}})).await.refusal(409, "conflict");
+
+    // The saved URL is changed in place of the issuer's metadata, which comes to the same.
+    let (was, is) = (format!("{}/token", root(&old)), format!("{}/token", root(&new)));
+    gateway.site.execute(&format!("UPDATE integrations SET definition = REPLACE(definition, '{was}', '{is}')")).await;
+    let gateway = gateway.restart().await;
+    assert!(authorize(&gateway, "bob", BACK).await.expect(409).text.contains("token URL has moved"));
+    assert!(!has_grant(&gateway, "ann").await);
+}
+
+#[tokio::test]
 async fn another_redirect_uri_takes_another_client_and_ends_grants_only_by_force() {
     let (gateway, issuer) = (Gateway::start().await, issuer().await);
     let (_server, other) = (protected(&gateway, &issuer, json!({})).await, "https://platform.example.test/other");

@@ -39,6 +39,11 @@ async fn structured_content_comes_first_and_other_content_is_described() {
     assert!(
         shown(&server, &tool, text(&"a".repeat(3 << 20))).await.failure("bad_response", true).contains("longer than")
     );
+    server.on_call(|seen| {
+        let (id, deep) = (&seen.json()["id"], "[".repeat(130) + &"]".repeat(130));
+        reply::bytes(200, &[], format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"structuredContent":{deep}}}}}"#))
+    });
+    assert!(tool.call().await.failure("bad_response", false).contains("nested too deeply"));
 }
 
 #[tokio::test]
@@ -79,8 +84,12 @@ async fn errors_are_the_tools_and_their_words_reach_only_the_model() {
     integrate(&gateway, &server.origin.url(), json!({"auth": {"type": "bearer", "token": token}})).await;
     let tool = echo_tool(&gateway, json!({"result_fields": ["kept"], "error_fields": ["message"]})).await;
 
-    let failed =
-        shown(&server, &tool, overlay(text(&format!("No such order for {token}")), json!({"isError": true}))).await;
+    let failed = shown(
+        &server,
+        &tool,
+        overlay(text(&format!("No such order for {token}")), json!({"isError": true, "structuredContent": {}})),
+    )
+    .await;
     assert_eq!(failed.failure("tool_error", false), "The tool reported an error.");
     assert_eq!(failed.json["result"], "No such order for [redacted]");
     server.on_call(|seen| error(200, seen, -32602));

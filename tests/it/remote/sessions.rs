@@ -86,11 +86,12 @@ async fn sessions_stay_within_their_budget() {
 #[tokio::test]
 async fn a_call_that_may_have_run_is_sent_again_only_if_it_is_idempotent() {
     type Fault = fn(&crate::support::Seen) -> reply::Response;
-    let faults: [(Fault, _, _); 3] = [
+    let faults: [(Fault, _, _); 4] = [
         (|_| events(futures_util::stream::empty()), "bad_response", 4),
         (|_| reply::bytes(502, &[], ""), "http_error", 4),
-        // The session answers a ping, so this 400 is about the call.
+        // The session answers a ping, so these two are about the call.
         (|seen| error(400, seen, -32602), "tool_error", 1),
+        (|seen| error(404, seen, -32002), "tool_error", 1),
     ];
     for revision in [HANDSHAKE, STATELESS] {
         let (gateway, server) = (Gateway::start().await, McpServer::start(revision).await);
@@ -104,6 +105,18 @@ async fn a_call_that_may_have_run_is_sent_again_only_if_it_is_idempotent() {
                 assert_eq!(server.runs(), runs, "{revision} {outcome} {delivery}");
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn a_server_without_ping_has_not_lost_its_session() {
+    let (gateway, server) = (Gateway::start().await, McpServer::start(HANDSHAKE).await);
+    let tool = connect(&gateway, &server, json!({})).await;
+    server.intercept(|seen| (seen.json()["method"] == "ping").then(|| error(400, seen, -32601)));
+    for (calls, code) in [(1, -32602), (2, -32601)] {
+        server.on_call(move |seen| error(400, seen, code));
+        tool.call().await.outcome("tool_error");
+        assert_eq!(server.runs(), calls);
     }
 }
 

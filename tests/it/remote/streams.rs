@@ -106,6 +106,22 @@ async fn an_endless_stream_ends_with_a_sentence_and_gives_its_memory_back() {
 }
 
 #[tokio::test]
+async fn a_cancelled_call_that_may_have_run_keeps_its_repeat_window() {
+    let (gateway, server) = (Gateway::start().await, McpServer::start(STATELESS).await);
+    let tool = connect(&gateway, &server, json!({"repeat_window_secs": 60})).await;
+    stall(&server);
+    let cancelling = async {
+        eventually("the call", async || server.runs() == 1).await;
+        gateway.post_raw("/v1/calls/first/cancel?session_id=s", "").await.expect(202);
+    };
+    tokio::join!(tool.call_with(json!({"call_id": "first", "session_id": "s"})), cancelling)
+        .0
+        .failure("interrupted", true);
+    tool.call_with(json!({"session_id": "s"})).await.failure("interrupted", true);
+    assert_eq!(server.runs(), 1);
+}
+
+#[tokio::test]
 async fn a_timeout_and_a_cancel_both_tell_the_server() {
     let gateway = Gateway::start().await;
     integrate(&gateway, "https://127.0.0.1:1/mcp", json!({})).await;

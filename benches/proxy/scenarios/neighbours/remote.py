@@ -11,13 +11,14 @@ PAGE_BYTES = 2 << 20
 
 
 def pages(a: Neighbour) -> None:
-    """Each is as long as the gateway reads, and costs the parser or the converter in its own way."""
+    """Each is as long as the gateway reads, and costly to convert in its own way."""
     open_tags = "".join(f"<b id={number}>" for number in range(900))
     starts_and_fillings = [
         ("", "<div>"),
         ("<div>" * 1000, "<p></p>"),
         ("<b ", "".join(f"a{number} " for number in range(300_000))),
         (f"<p>{open_tags}", "<p>x"),
+        (f"<p><a href=ftp://{''.join(map(chr, range(0x4E00, 0x51DE)))}/>", "<p>x"),
         ("<table>", "<i>a</i>b"),
         ("<select>", "<option selected>a"),
         (f"<base href=/{'a' * 4000}/>", "<a href=b>c</a>"),

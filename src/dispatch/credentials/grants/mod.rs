@@ -89,8 +89,10 @@ impl UserTokens {
     /// Notes a scope that a server missed in the call's grant, so that the next request for consent asks for it.
     pub async fn want_scope(&self, exchange: &Exchange<'_>, scope: String) {
         let Some(id) = exchange.call.and_then(|call| self.picker.pick(call)) else { return };
-        let noting =
-            self.grants.store.write(move |db| Box::pin(async move { grants::want_scope(db, &id, &scope).await }));
+        let noting = self
+            .grants
+            .store
+            .write(move |db| Box::pin(async move { grants::set_wanted_scope(db, &id, Some(&scope)).await }));
         // If this fails, the person is asked for too little once, and the server says so again.
         let _ = timeout_at(exchange.deadline, noting).await;
     }

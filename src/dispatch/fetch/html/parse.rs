@@ -11,6 +11,7 @@ use markup5ever_rcdom::{Handle, NodeData, RcDom};
 use crate::base::budget::{Full, Share};
 use crate::base::heap;
 
+pub const TOO_COMPLEX: &str = "is too complex to read";
 /// Each tag searches the open elements.
 const MAX_OPEN_ELEMENTS: usize = 1024;
 /// Each tag can have the open elements copied, with their attributes.
@@ -53,7 +54,7 @@ pub fn parse(html: &str, memory: &mut Share, patience: Duration) -> Result<(Hand
             break Some("is nested too deeply");
         }
         if open.attributes.get() > MAX_OPEN_ATTRIBUTES || tree_bytes > MAX_TREE_BYTES || started.elapsed() > patience {
-            break Some("is too complex to read");
+            break Some(TOO_COMPLEX);
         }
     };
     Ok((parser.finish().document, stopped))

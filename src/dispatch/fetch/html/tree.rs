@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::str::FromStr;
 
 use html5ever::tendril::StrTendril;
 use html5ever::{Attribute, QualName, ns};
@@ -17,6 +18,27 @@ pub fn attribute(node: &Handle, wanted: &str) -> Option<StrTendril> {
     attrs.borrow().iter().find(|attribute| &*attribute.name.local == wanted).map(|attribute| attribute.value.clone())
 }
 
+pub fn is_hidden(node: &Handle) -> bool {
+    // A search reveals what is hidden until found, so it is part of the page.
+    attribute(node, "hidden").is_some_and(|how| &*how != "until-found")
+}
+
+/// Those that are not hidden.
+pub fn children_among(parent: &Handle, tags: &[&str]) -> Vec<Handle> {
+    let is_wanted = |child: &&Handle| tag(child).is_some_and(|tag| tags.contains(&tag)) && !is_hidden(child);
+    parent.children.borrow().iter().filter(is_wanted).cloned().collect()
+}
+
+pub fn number<T: FromStr>(node: &Handle, name: &str) -> Option<T> {
+    attribute(node, name)?.trim().parse().ok()
+}
+
+/// What a `template` holds, if a browser would show it without a script.
+pub fn shadow_root(node: &Handle) -> Option<Handle> {
+    let NodeData::Element { template_contents, .. } = &node.data else { return None };
+    attribute(node, "shadowrootmode").and(template_contents.borrow().clone())
+}
+
 pub fn add_element(parent: &Handle, tag: &str, attributes: Vec<(&str, StrTendril)>) -> Handle {
     let attribute = |(name, value): (&str, _)| Attribute { name: QualName::new(None, ns!(), name.into()), value };
     let element = NodeData::Element {
@@ -29,11 +51,11 @@ pub fn add_element(parent: &Handle, tag: &str, attributes: Vec<(&str, StrTendril
 }
 
 /// It joins a text that is already last, as a parser would have it.
-pub fn add_text(parent: &Handle, text: &StrTendril) {
+pub fn add_text(parent: &Handle, text: &str) {
     if let Some(NodeData::Text { contents }) = parent.children.borrow().last().map(|last| &last.data) {
-        return contents.borrow_mut().push_tendril(text);
+        return contents.borrow_mut().push_slice(text);
     }
-    add(parent, NodeData::Text { contents: RefCell::new(text.clone()) });
+    add(parent, NodeData::Text { contents: RefCell::new(text.into()) });
 }
 
 fn add(parent: &Handle, data: NodeData) -> Handle {
