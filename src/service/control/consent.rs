@@ -143,9 +143,9 @@ impl Consents {
             return Err(takes_no_consent());
         };
         match &integration.definition.discovered {
-            Some(found) => check_issuer(Some(&found.issuer), found.requires_iss, iss.as_deref())?,
+            Some(found) => check_issuer("discovered.issuer", Some(&found.issuer), found.requires_iss, iss.as_deref())?,
             None if *discover => return Err(unusable_state()),
-            None => check_issuer(issuer.as_deref(), issuer.is_some(), iss.as_deref())?,
+            None => check_issuer("auth.issuer", issuer.as_deref(), issuer.is_some(), iss.as_deref())?,
         }
         let prepared = catalog.compiler.prepare_integration(org, &entry).await?;
         let endpoint = prepared.credential.user_tokens().and_then(|tokens| tokens.endpoint.as_ref());
@@ -204,15 +204,16 @@ impl Consents {
 }
 
 /// RFC 9207. It keeps one provider's code from being sent to another's token endpoint.
-fn check_issuer(expected: Option<&str>, is_required: bool, given: Option<&str>) -> Result<(), Refusal> {
+fn check_issuer(source: &str, expected: Option<&str>, is_required: bool, given: Option<&str>) -> Result<(), Refusal> {
     match (expected, given.map(str::trim)) {
         (_, None) if is_required => Err(Refusal::invalid(
             "iss",
             "is required, because the integration has auth.issuer, or its provider sends it",
         )),
-        (Some(expected), Some(given)) if given != expected => {
-            Err(Refusal::invalid("iss", "is not the integration's issuer, so the code may be another provider's"))
-        }
+        (Some(expected), Some(given)) if given != expected => Err(Refusal::invalid(
+            "iss",
+            format_args!("is not the integration's {source}, so the code may be another provider's"),
+        )),
         _ => Ok(()),
     }
 }
