@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.servers import free_port, run_listening
+
 pytestmark = pytest.mark.loopback_only
 
 SEED = os.environ.get("SCHEMATHESIS_SEED", "1")
@@ -33,7 +35,14 @@ def settings():
     }
 
 
-def seed(gateway, origin):
+@pytest.fixture
+def mcp_url(pem):
+    port, script = free_port(), Path(__file__).parent / "remote/sdk_server.py"
+    with run_listening([sys.executable, script, pem, str(port)], port):
+        yield f"https://127.0.0.1:{port}/mcp"
+
+
+def seed(gateway, origin, mcp_url):
     """Real ids for each collection: the first is kept, and the second may be deleted."""
 
     def create(path, body):
@@ -60,6 +69,9 @@ def seed(gateway, origin):
         gateway.request("PUT", f"{grants}/{name}", {"access_token": "a"})
     state = gateway.request("POST", f"{grants}/kept/authorize", back)["state"]
     grant = "/v1/integrations/{integration_id}/grants/{end_user_id}"
+    create("/v1/tools", {"name": "read", "description": "Reads a page.", "kind": "fetch"})
+    create("/v1/integrations", {"name": "remote", "base_url": mcp_url, "protocol": "mcp"})
+    offered = gateway.request("GET", "/v1/integrations/remote/remote-tools")["data"][0]
     # Generated bodies seldom name a real id or a reachable URL.
     bodies = {
         "POST /v1/calls": {"tool": tools[0]},
@@ -68,6 +80,9 @@ def seed(gateway, origin):
         "POST /v1/tools/test": {"label": "Look up", "url": origin.url, "method": "GET"},
         "POST /v1/integrations": {"name": "made", "base_url": origin.url},
         "PATCH /v1/integrations/{integration_id}": {"headers": {"X-Version": "3"}},
+        "POST /v1/integrations/{integration_id}/remote-tools": {
+            "tools": [{"name": offered["name"], "digest": offered["digest"]}]
+        },
         f"PUT {grant}": {"access_token": "a"},
         f"POST {grant}/authorize": back,
         f"POST {grant}/exchange": {"code": "a", "state": state},
@@ -79,7 +94,7 @@ def seed(gateway, origin):
     return {"ids": {"tools": tools, "orgs": orgs, "keys": keys, **named}, "bodies": bodies}
 
 
-def test_every_response_fits_the_document(gateway, origin, tmp_path):
+def test_every_response_fits_the_document(gateway, origin, mcp_url, tmp_path):
     successes = tmp_path / "successes"
     run = subprocess.run(
         [
@@ -100,7 +115,7 @@ def test_every_response_fits_the_document(gateway, origin, tmp_path):
             "PYTHONPATH": str(Path(__file__).parent),
             "PYTHONHASHSEED": "0",
             "SCHEMATHESIS_HOOKS": "harness.schemathesis_hooks",
-            "SEEDED": json.dumps(seed(gateway, origin)),
+            "SEEDED": json.dumps(seed(gateway, origin, mcp_url)),
             "SUCCESSES": str(successes),
         },
         timeout=600,

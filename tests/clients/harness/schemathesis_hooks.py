@@ -40,6 +40,8 @@ def before_call(context: HookContext, case: Case[Any], kwargs: dict[str, object]
     # Grants have an integration of their own, since a generated patch could end them.
     if steer and "/grants" in case.path:
         case.path_parameters["integration_id"] = "granted"
+    if steer and "/remote-tools" in case.path:
+        case.path_parameters["integration_id"] = "remote"
 
 
 @schemathesis.hook
