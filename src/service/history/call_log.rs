@@ -32,6 +32,8 @@ pub struct CallLog {
     /// `None` when the log is off.
     pending: Option<Mutex<Pending>>,
     rows_per_tool: usize,
+    /// Held through a flush, so that the last one before an exit waits for one that is still writing.
+    flushing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -82,7 +84,12 @@ pub struct LogQuery {
 
 impl CallLog {
     pub fn new(store: Store, settings: &config::CallLog) -> Self {
-        Self { store, pending: settings.enabled.then(Mutex::default), rows_per_tool: settings.rows_per_tool }
+        Self {
+            store,
+            pending: settings.enabled.then(Mutex::default),
+            rows_per_tool: settings.rows_per_tool,
+            flushing: Default::default(),
+        }
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -97,6 +104,7 @@ impl CallLog {
 
     pub async fn flush(&self) {
         let Some(pending) = &self.pending else { return };
+        let _flushing = self.flushing.lock().await;
         let Pending { successes, failures, dropped } = std::mem::take(&mut *pending.lock());
         METRICS.log_rows_dropped.with_label_values(&["sampled"]).inc_by(dropped);
         let rows = successes.rows + failures.rows;

@@ -27,12 +27,20 @@ pub struct FailureLog {
     mailer: Mailer,
     /// It has one entry for a tool at most, which bounds it.
     pending: Mutex<HashMap<ToolKey, NewFailures>>,
+    /// Held through a flush, so that the last one before an exit waits for one that is still writing.
+    flushing: tokio::sync::Mutex<()>,
 }
 
 impl FailureLog {
     pub fn new(catalog: Arc<Catalog>, config: &Arc<config::Config>) -> Self {
         let mailer = Mailer { catalog: Arc::clone(&catalog), config: Arc::clone(config) };
-        Self { catalog, settings: config.failures.clone(), mailer, pending: Mutex::default() }
+        Self {
+            catalog,
+            settings: config.failures.clone(),
+            mailer,
+            pending: Mutex::default(),
+            flushing: Default::default(),
+        }
     }
 
     pub(super) fn add(&self, tool: &ToolRecord, error: &str) {
@@ -48,6 +56,7 @@ impl FailureLog {
 
     /// What cannot be written waits for the next flush.
     pub async fn flush(self: &Arc<Self>) {
+        let _flushing = self.flushing.lock().await;
         let mut pending: Vec<_> = self.pending.lock().drain().collect();
         while !pending.is_empty() {
             let start = pending.len().saturating_sub(TOOLS_PER_WRITE);

@@ -1,10 +1,33 @@
 //! `recent_failures`, `last_failed_at` and `last_error`.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::json;
+use sqlx::Connection;
+use tokio::time::sleep;
 
 use super::{assert_holds_no_values, fail, fickle_origin, once_failed, prompt_site, read};
 use crate::support::{Gate, Origin, Protocol, eventually, net};
+
+#[tokio::test]
+async fn a_stop_waits_for_counts_that_are_being_written() {
+    let (site, origin) = (prompt_site().await.set("call_log.enabled", false), fickle_origin().await);
+    let gateway = site.start().await;
+    let tool = gateway.tool(&origin.url()).await;
+    let mut blocker = site.connect_to_store().await;
+    let lock = if site.is_on_postgres() { "BEGIN; LOCK TABLE tools IN SHARE MODE" } else { "BEGIN IMMEDIATE" };
+    sqlx::raw_sql(lock).execute(&mut blocker).await.unwrap();
+    fail(&tool).await;
+    // The pauses let a flush begin, and then let the stop arrive during it.
+    sleep(Duration::from_millis(400)).await;
+    tokio::join!(gateway.stop("TERM"), async {
+        sleep(Duration::from_millis(300)).await;
+        blocker.close().await.unwrap();
+    });
+
+    assert_eq!(read(&*site.start().await, &tool).await["recent_failures"], 1);
+}
 
 #[tokio::test]
 async fn failures_add_up_over_a_restart_without_the_call_log_and_are_no_save() {
