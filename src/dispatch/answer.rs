@@ -112,13 +112,18 @@ impl Page {
 }
 
 impl HttpAnswer {
+    /// It continues a subject such as "The tool's endpoint".
+    pub fn status_clause(&self) -> String {
+        let redirect = if self.status.is_redirection() { ", and redirects are not followed" } else { "" };
+        format!("answered {}{redirect}", status_in_words(self.status))
+    }
+
     /// `None` for a 2xx.
     pub fn status_failure(&self) -> Option<Failure> {
         if self.status.is_success() {
             return None;
         }
-        let redirect = if self.status.is_redirection() { ", and redirects are not followed" } else { "" };
-        let clause = format!("The tool's endpoint answered {}{redirect}", status_in_words(self.status));
+        let clause = format!("The tool's endpoint {}", self.status_clause());
         let personal = self.is_personal && matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         Some(Failure { personal, ..Failure::new(Outcome::HttpError, Reach::Answered, clause) })
     }

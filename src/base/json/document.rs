@@ -176,6 +176,11 @@ impl<'a> Node<'a> {
     pub fn get(self, name: &str) -> Option<Node<'a>> {
         self.entries().find(|(key, _)| key == name).map(|(_, value)| value)
     }
+
+    /// The same, but a null counts as absent.
+    pub fn get_non_null(self, key: &str) -> Option<Self> {
+        self.get(key).filter(|value| value.kind() != Kind::Null)
+    }
 }
 
 impl Kind {

@@ -19,7 +19,7 @@ use super::http::media::Media;
 use super::http::read::ReadError;
 use super::preview::RequestPreview;
 use crate::base::cache::Lifetime;
-use crate::base::json::{Kind, Node, Raw};
+use crate::base::json::{Node, Raw};
 use crate::base::offload::Lane;
 use crate::infra::egress::{MAX_URL_CHARS, Origin, ToolUrl, UrlError};
 use crate::infra::tenant::Tenant;
@@ -141,7 +141,7 @@ impl Arguments {
         }
         .map_err(unusable)?;
         url.set_fragment(None);
-        let offset = document.root().get("offset").filter(|offset| offset.kind() != Kind::Null);
+        let offset = document.root().get_non_null("offset");
         let offset = offset.map_or(Ok(0), |offset| offset.text().parse());
         Ok(Self { url, offset: offset.map_err(|_| "The argument \"offset\" must be 0, or a next_offset")? })
     }

@@ -32,11 +32,13 @@ pub async fn check(walk: &Walk<'_>, exchange: &mut Exchange<'_>, tenant: &Tenant
     // Each rule can search the whole path.
     let work = text.len() * 100 + known.as_ref().map_or(0, |robots| robots.rules().len() * target.as_str().len());
     let judging = tenant.lane.sized(work, move || {
+        if let Some(robots) = known {
+            return (robots.is_allowed(target.as_str()), None);
+        }
         let mark = heap::Mark::now();
-        let new = known.is_none().then(|| Arc::new(Robots::parse(text.as_bytes(), AGENT)));
-        let new = new.map(|robots| (robots, mark.growth()));
-        let robots = known.as_ref().or(new.as_ref().map(|(robots, _)| robots));
-        (robots.is_some_and(|robots| robots.is_allowed(target.as_str())), new)
+        let robots = Arc::new(Robots::parse(text.as_bytes(), AGENT));
+        let bytes = mark.growth();
+        (robots.is_allowed(target.as_str()), Some((robots, bytes)))
     });
     let (is_allowed, new) =
         timeout_at(exchange.deadline, judging).await.map_err(|_| Failure::too_busy(Reach::NotSent))?;

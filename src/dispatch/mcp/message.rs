@@ -147,7 +147,7 @@ pub fn receive(text: &str, id: u32) -> Received {
     let root = document.root();
     let batch = (root.kind() == Kind::Array).then(|| root.items());
     for message in batch.into_iter().flatten().chain([root]) {
-        let given_id = message.get("id").filter(|id| id.kind() != Kind::Null);
+        let given_id = message.get_non_null("id");
         match (message.get("method"), given_id) {
             (Some(method), Some(id))
                 if received.replies.len() <= MAX_SERVER_REQUESTS && id.text().len() <= MAX_ID_BYTES =>

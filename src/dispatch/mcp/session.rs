@@ -16,7 +16,7 @@ use super::message::{
 use super::rpc::{Conversation, Response};
 use crate::base::cache::Lifetime;
 use crate::base::json::{self, Document, Node, Raw};
-use crate::dispatch::answer::{HttpAnswer, status_in_words};
+use crate::dispatch::answer::HttpAnswer;
 use crate::model::failure::Failure;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::Report;
@@ -167,11 +167,9 @@ fn revision_in(answer: &HttpAnswer) -> Result<&'static str, Report> {
 }
 
 fn refused(answer: &HttpAnswer) -> Report {
-    let redirect = if answer.status.is_redirection() { ", and redirects are not followed" } else { "" };
     let failure = match answer.status_failure() {
         Some(Failure { personal, .. }) => {
-            let clause =
-                format!("The MCP server opened no session: it answered {}{redirect}", status_in_words(answer.status));
+            let clause = format!("The MCP server opened no session: it {}", answer.status_clause());
             Failure { personal, retry_after: answer.retry_after, ..Failure::not_sent(Outcome::HttpError, clause) }
         }
         None => Failure::not_sent(

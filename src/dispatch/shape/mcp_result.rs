@@ -13,7 +13,7 @@ use crate::model::outcome::{Outcome, Reach};
 pub fn unwrap(answer: &mut HttpAnswer) -> (Option<Failure>, Vec<Notice>) {
     let (text, failure, notice) = {
         let document = Document::of_own(&answer.text);
-        let member = |name| present(document.as_ref()?.root(), name);
+        let member = |name| document.as_ref()?.root().get_non_null(name);
         match member("error") {
             Some(error) => of_error(error),
             None => of_result(member("result")),
@@ -35,7 +35,7 @@ fn of_error(error: Node) -> Unwrapped {
 }
 
 fn of_result(result: Option<Node>) -> Unwrapped {
-    let member = |name| present(result?, name);
+    let member = |name| result?.get_non_null(name);
     let is_error = member("isError").is_some_and(|flag| flag.text() == "true");
     let failure = is_error.then(|| Failure::new(Outcome::ToolError, Reach::Answered, "The tool reported an error"));
     let blocks = member("content").filter(|content| content.kind() == Kind::Array).into_iter().flat_map(Node::items);
@@ -71,8 +71,4 @@ fn text_at<'a>(object: Node<'a>, name: &str) -> Option<Cow<'a, str>> {
     let value = object.get(name).filter(|value| value.kind() == Kind::String)?;
     // JavaScript can cut a text in the middle of a surrogate pair. Its escapes are then shown as they were written.
     value.as_str().or_else(|| Some(value.text()[1..value.text().len() - 1].into()))
-}
-
-fn present<'a>(object: Node<'a>, name: &str) -> Option<Node<'a>> {
-    object.get(name).filter(|value| value.kind() != Kind::Null)
 }

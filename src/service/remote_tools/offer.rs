@@ -48,7 +48,7 @@ impl Offer {
             return Some(Self { name, digest, fault, definition: Raw::empty_object() });
         };
         let mut content = Vec::new();
-        for part in DIGESTED.map(|field| present(document.root(), field)) {
+        for part in DIGESTED.map(|field| document.root().get_non_null(field)) {
             // The order of keys is no difference, since servers list them in whatever order their maps give.
             if let Some(part) = part
                 && json::write_canonical(&mut content, part).is_err()
@@ -64,10 +64,10 @@ impl Offer {
     /// It compiles the schema, which can take long.
     pub fn fitted(&self) -> Fitted {
         let document = self.definition.document();
-        let text = |field| present(document.root(), field)?.as_str().filter(|text| !text.trim().is_empty());
+        let text = |field| document.root().get_non_null(field)?.as_str().filter(|text| !text.trim().is_empty());
         let given = text("description").or_else(|| text("title")).unwrap_or_else(|| self.name.as_str().into());
         let description = Some(shortened(&given, MAX_DESCRIPTION_CHARS)).filter(|text| !text.is_empty());
-        let parameters = match present(document.root(), "inputSchema") {
+        let parameters = match document.root().get_non_null("inputSchema") {
             _ if let Some(fault) = self.fault => Err(fault.to_owned()),
             _ if self.name.chars().count() > MAX_REMOTE_NAME_CHARS => {
                 Err(format!("Its name is longer than {MAX_REMOTE_NAME_CHARS} characters."))
@@ -77,7 +77,7 @@ impl Offer {
             _ => Ok((no_parameters(), false)),
         };
         let annotations =
-            present(document.root(), "annotations").filter(|hints| hints.text().len() <= MAX_ANNOTATIONS_BYTES);
+            document.root().get_non_null("annotations").filter(|hints| hints.text().len() <= MAX_ANNOTATIONS_BYTES);
         Fitted {
             is_shortened: given.trim().chars().count() > MAX_DESCRIPTION_CHARS || matches!(parameters, Ok((_, true))),
             description: description.unwrap_or_else(|| "A tool of an MCP server.".to_owned()),
@@ -110,8 +110,4 @@ fn parameters(schema: Node) -> Result<(Raw, bool), String> {
     let fitted = Raw::of(&fitted);
     ParamHeaders::of(fitted.document().root()).map_err(as_a_tool)?;
     Ok((fitted, true))
-}
-
-fn present<'a>(object: Node<'a>, field: &str) -> Option<Node<'a>> {
-    object.get(field).filter(|value| value.kind() != Kind::Null)
 }
