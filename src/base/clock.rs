@@ -31,3 +31,8 @@ pub fn now_micros() -> i64 {
 pub fn duration(length: Millis) -> Duration {
     Duration::from_millis(length.try_into().unwrap_or(0))
 }
+
+/// Rounded up, and at least one, so that whoever waits this long has waited enough.
+pub fn secs_to_wait(wait: Duration) -> u64 {
+    wait.as_secs_f64().ceil().max(1.0) as u64
+}

@@ -54,6 +54,9 @@ pub async fn run(options: Options) -> Result<ExitCode, CommandError> {
         dns: (!options.offline).then(|| Dns::new(&config.dns)).transpose().map_err(StartError)?,
         org: options.org,
     };
+    if let Some(proxy) = judge.policy.proxy().filter(|_| !options.offline) {
+        proxy.resolve().await;
+    }
     let urls: Box<dyn Iterator<Item = io::Result<Result<String, String>>>> = if options.urls.is_empty() {
         Box::new(read_urls(options.json))
     } else {

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
@@ -13,6 +14,8 @@ use tokio::time::{Instant, timeout_at};
 use super::abort::AbortSignal;
 use super::answer::Answer;
 use super::app::{AppCall, Apps};
+use super::gates::rate_limits::{Counted, RateGate};
+use super::gates::rules::{self, RuleGate};
 use super::http::read::ReadLimits;
 use super::http::{Exchange, KeptHeaders, Peer};
 use super::own_delay::OwnDelay;
@@ -27,9 +30,11 @@ use crate::infra::egress::Client;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::tenant::Tenant;
 use crate::model::call::{CallKey, Invocation};
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, Rejected};
 use crate::model::outcome::{Outcome, Reach};
+use crate::model::refusal::Refusal;
 use crate::model::report::Report;
+use crate::model::rules::Actions;
 use crate::model::tool::{Delivery, KindName, ToolRecord};
 
 /// Makes attempts. Each thread has its own, because connections belong to the thread that opened them.
@@ -37,6 +42,7 @@ pub struct Dispatcher {
     pub client: Arc<Client>,
     pub apps: Arc<Apps>,
     pub recorder: Arc<dyn Recorder>,
+    pub rate_gate: RateGate,
     pub breaker: config::Breaker,
     pub limits: config::Limits,
 }
@@ -51,6 +57,8 @@ pub struct Attempt<'a> {
     pub tenant: &'a Arc<Tenant>,
     pub tool: &'a ToolRecord,
     pub prepared: &'a PreparedTool,
+    /// Those that have yet to judge the call. A live call has met them already, since they decide whether it asks first.
+    pub rules: Option<&'a Arc<RuleGate>>,
     pub invocation: &'a Invocation,
     pub key: CallKey,
     pub withheld: &'a Withheld,
@@ -67,28 +75,42 @@ pub enum Purpose {
     /// A person is waiting. Only these calls obey the breaker and are resent at once.
     Live,
     Job,
-    /// A test appears in neither the metrics nor the tool's history.
+    /// A test appears in neither the metrics nor the tool's history, and counts against no rate limit.
     Test,
 }
 
 impl Dispatcher {
-    pub async fn attempt(&self, mut attempt: Attempt<'_>) -> Report {
-        let mut own = OwnDelay(attempt.started.elapsed());
-        let mut report = attempt.signal.unless_aborted(pin!(self.send(&mut attempt, &mut own))).await;
-        let Attempt { purpose, tool, prepared, invocation, started, timeout, .. } = attempt;
+    /// It is refused if a gate needs the store and cannot have it.
+    pub async fn attempt(&self, mut attempt: Attempt<'_>) -> Result<Report, Refusal> {
+        let Attempt { purpose, tool, prepared, invocation, started, timeout, signal, .. } = attempt;
+        let mut own = OwnDelay(started.elapsed());
+        let counted = match self.pass_gates(&attempt, &mut own).await {
+            Ok(counted) => counted,
+            // The job only waits, so there is nothing to record.
+            Err(Rejected::Failure(failure)) if (purpose, failure.outcome) == (Purpose::Job, Outcome::RateLimited) => {
+                return Ok(failure.into());
+            }
+            Err(Rejected::Failure(failure)) => {
+                return Ok(self.record(purpose, Some(tool), invocation, started, failure.into()));
+            }
+            Err(Rejected::Refusal(refusal)) => return Err(refusal),
+        };
+        let mut report = signal.unless_aborted(pin!(self.send(&mut attempt, &mut own))).await;
+        // A fetch that is stopped at a redirect reports nothing as sent, though its first request was.
+        if let Some(counted) = counted.filter(|_| report.reach() == Reach::NotSent && !signal.in_doubt().load(Relaxed))
+        {
+            Box::pin(counted.take_back()).await;
+        }
         if report.outcome() == Outcome::Timeout && own.explains(timeout) {
             report.failure = Some(Box::new(Failure::too_busy(report.reach())));
         }
         if let (Purpose::Live, Some(breaker)) = (purpose, &prepared.breaker) {
             breaker.observe(&self.breaker, &report, timeout >= tool.definition.timeout());
         }
-        self.record(purpose, Some(tool), invocation, started, report)
+        Ok(self.record(purpose, Some(tool), invocation, started, report))
     }
 
     async fn send(&self, attempt: &mut Attempt<'_>, own: &mut OwnDelay) -> Report {
-        if let Err(failure) = self.pass_gates(attempt, own) {
-            return failure.into();
-        }
         let mut resends = Resends::new(attempt.may_resend(), attempt.deadline());
         loop {
             let answer = self.transport(attempt, own).await;
@@ -103,15 +125,39 @@ impl Dispatcher {
         }
     }
 
-    /// A gate can end the attempt before anything is sent.
-    fn pass_gates(&self, attempt: &Attempt, own: &OwnDelay) -> Result<(), Failure> {
-        if own.0 >= attempt.timeout {
-            return Err(Failure::too_busy(Reach::NotSent));
+    /// A gate can end the attempt before anything is sent. Gives its count against the rate limits, if there are any.
+    async fn pass_gates(&self, attempt: &Attempt<'_>, own: &mut OwnDelay) -> Result<Option<Box<Counted>>, Rejected> {
+        let Attempt { purpose, tenant, prepared, invocation, started, timeout, .. } = *attempt;
+        let too_busy = || Failure::too_busy(Reach::NotSent);
+        if let Some(gate) = attempt.rules {
+            let ruling = match gate.judge_quickly(tenant, invocation, Actions::DenyOnly) {
+                Some(ruling) => ruling,
+                None => {
+                    let judging = timeout_at(attempt.deadline(), gate.judge(tenant, invocation, Actions::DenyOnly));
+                    Box::pin(judging).await.map_err(|_| too_busy())?
+                }
+            };
+            rules::enforce(ruling, &tenant.id, invocation)?;
+            own.0 = started.elapsed();
         }
-        if let (Purpose::Live, Some(breaker)) = (attempt.purpose, &attempt.prepared.breaker) {
+        if own.0 >= timeout {
+            return Err(too_busy().into());
+        }
+        if let (Purpose::Live, Some(breaker)) = (purpose, &prepared.breaker) {
             breaker.admit(&self.breaker)?;
         }
-        Ok(())
+        if prepared.rate_limits.is_empty() || purpose == Purpose::Test {
+            return Ok(None);
+        }
+        let may_wait = purpose == Purpose::Job;
+        let counting = self.rate_gate.count(tenant, &prepared.rate_limits, invocation, attempt.deadline(), may_wait);
+        let counted = Box::pin(counting).await?;
+        own.0 = started.elapsed();
+        if own.0 >= timeout {
+            Box::pin(counted.take_back()).await;
+            return Err(too_busy().into());
+        }
+        Ok(Some(Box::new(counted)))
     }
 
     async fn transport(&self, attempt: &mut Attempt<'_>, own: &mut OwnDelay) -> Answer {
@@ -174,7 +220,7 @@ impl Dispatcher {
         let config::Limits { response_max_bytes, result_max_bytes, .. } = self.limits;
         Exchange {
             client: &self.client,
-            org_id: &attempt.tool.org_id,
+            tenant: attempt.tenant,
             peer,
             call: Some(attempt.invocation),
             kept_headers: match attempt.purpose {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::breaker::Breaker;
 use super::credentials::Credential;
 use super::credentials::grants::{OrgGrants, UserTokens};
 use super::fetch::Fetcher;
+use super::gates::breaker::Breaker;
+use super::gates::rate_limits::PlacedLimit;
 use super::mcp::{RemoteCaller, Server};
 use super::preview::RequestPreview;
 use super::redact::Secrets;
@@ -17,6 +18,7 @@ use crate::model::call::Invocation;
 use crate::model::failure::Failure;
 use crate::model::integration::{IntegrationRecord, Protocol};
 use crate::model::refusal::Refusal;
+use crate::model::rules::Owner;
 use crate::model::seal::{Keyring, SealError};
 use crate::model::tool::headers::Headers;
 use crate::model::tool::{ToolKind, ToolRecord, Webhook};
@@ -30,6 +32,8 @@ pub struct PreparedTool {
     pub(super) shaping: Shaping,
     /// `None` if one caller's failures say nothing about the next caller's chances.
     pub(super) breaker: Option<Breaker>,
+    /// Its own, and its integration's.
+    pub rate_limits: Box<[PlacedLimit]>,
 }
 
 /// Where a tool's calls go.
@@ -44,6 +48,7 @@ pub struct PreparedIntegration {
     pub service: Service,
     pub credential: Credential,
     secrets: Secrets,
+    rate_limits: Vec<PlacedLimit>,
 }
 
 pub enum Service {
@@ -58,31 +63,44 @@ impl PreparedTool {
         keyring: &Keyring,
         result_max_bytes: usize,
     ) -> Result<Self, Refusal> {
-        let shaping = Shaping::new(&tool.definition, result_max_bytes);
-        let target = match &tool.definition.kind {
-            ToolKind::Webhook(webhook) => return Self::of_webhook(tool, webhook, integration, keyring, shaping),
+        let (target, credential, secrets) = match &tool.definition.kind {
+            ToolKind::Webhook(webhook) => Self::open_webhook(tool, webhook, integration, keyring)?,
             ToolKind::Mcp(remote) => {
-                let Some(PreparedIntegration { service: Service::Mcp(server), credential, secrets }) = integration
+                let Some(PreparedIntegration { service: Service::Mcp(server), credential, secrets, .. }) = integration
                 else {
                     return Err(Refusal::invalid("integration", "must have the protocol mcp"));
                 };
                 let target = Target::Mcp(Arc::new(RemoteCaller::new(server, remote, &tool.definition.parameters)?));
-                let (credential, secrets) = (credential.clone(), secrets.clone());
-                return Ok(Self { target, credential, secrets, shaping, breaker: Some(Breaker::default()) });
+                (target, credential.clone(), secrets.clone())
             }
-            &ToolKind::App { action_only } => Target::App { action_only },
-            ToolKind::Fetch(rules) => Target::Fetch(Box::new(Fetcher::new(tool, rules))),
+            &ToolKind::App { action_only } => (Target::App { action_only }, Credential::None, Secrets::default()),
+            ToolKind::Fetch(rules) => {
+                (Target::Fetch(Box::new(Fetcher::new(tool, rules))), Credential::None, Secrets::default())
+            }
         };
-        Ok(Self { target, credential: Credential::None, secrets: Secrets::default(), shaping, breaker: None })
+        let breaker = match target {
+            Target::Webhook(_) | Target::Mcp(_) => Some(Breaker::default()),
+            Target::App { .. } | Target::Fetch(_) => None,
+        };
+        let own_limits = PlacedLimit::all_of(Owner::Tool, &tool.id, &tool.definition.rate_limits);
+        let shared_limits = integration.into_iter().flat_map(|integration| &integration.rate_limits).cloned();
+        let shaping = Shaping::new(&tool.definition, result_max_bytes);
+        Ok(Self {
+            target,
+            credential,
+            secrets,
+            shaping,
+            breaker,
+            rate_limits: own_limits.into_iter().chain(shared_limits).collect(),
+        })
     }
 
-    fn of_webhook(
+    fn open_webhook(
         tool: &ToolRecord,
         webhook: &Webhook,
         integration: Option<&PreparedIntegration>,
         keyring: &Keyring,
-        shaping: Shaping,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<(Target, Credential, Secrets), Refusal> {
         let signing = keyring.open(tool.secret_place(), tool.sealed_secret.as_ref().ok_or(SealError::Unreadable)?)?;
         let own_headers = tool.sealed_headers.as_ref().map(|sealed| keyring.open(tool.headers_place(), sealed));
         let own_headers: Headers = own_headers.transpose()?.unwrap_or_default();
@@ -103,7 +121,7 @@ impl PreparedTool {
         let headers = [shared_headers, &own_headers];
         let setup = Setup { base_url, headers, credential: &credential, signing_secrets: Some(&signing) };
         let target = Target::Webhook(Arc::new(Endpoint::new(webhook, setup)?));
-        Ok(Self { target, credential, secrets, shaping, breaker: Some(Breaker::default()) })
+        Ok((target, credential, secrets))
     }
 
     /// For the test of a webhook that is not saved. Its answer is shown as text, whatever it holds.
@@ -118,7 +136,7 @@ impl PreparedTool {
         };
         let target = Target::Webhook(Arc::new(Endpoint::new(webhook, setup)?));
         let shaping = Shaping { as_text: true, ..Shaping::cut_at(result_max_bytes) };
-        Ok(Self { target, credential, secrets, shaping, breaker: None })
+        Ok(Self { target, credential, secrets, shaping, breaker: None, rate_limits: Box::default() })
     }
 
     pub fn sends_variable(&self, name: &str, withheld: &Withheld) -> bool {
@@ -175,6 +193,7 @@ impl PreparedIntegration {
                 Service::Mcp(Arc::new(Server::new(&definition.base_url, &headers, &credential, &secrets)?))
             }
         };
-        Ok(Self { service, credential, secrets })
+        let rate_limits = PlacedLimit::all_of(Owner::Integration, &integration.id, &definition.rate_limits);
+        Ok(Self { service, credential, secrets, rate_limits })
     }
 }

@@ -70,6 +70,13 @@ pub fn job_pause(settings: &config::Background, retries: usize, report: &Report)
     Some(scheduled.mul_f64(rand::random_range(0.8..=1.2)).max(asked))
 }
 
+/// The pause of a job that a rate limit has put off, after it has been taken up `leases` times. It grows, so that many
+/// jobs behind one limit do not all ask again each time that one place is free.
+pub fn rate_limited_pause(report: &Report, leases: i64) -> Duration {
+    let spread_secs = (0.02 * 1.5_f64.powf(leases as f64)).min(3600.0);
+    asked_pause(report) + Duration::from_secs_f64(rand::random_range(0.0..=spread_secs))
+}
+
 fn asked_pause(report: &Report) -> Duration {
     report.failure.as_ref().and_then(|failure| failure.retry_after).unwrap_or_default()
 }

@@ -19,6 +19,7 @@ named_enum! {
         OrgInFlight = "org_in_flight",
         OrgSockets = "org_sockets",
         OrgBacklog = "org_backlog",
+        OrgCountedCalls = "org_counted_calls",
         BufferedBytes = "buffered_bytes",
         OrgBufferedBytes = "org_buffered_bytes",
         RuntimeWritesPerSecond = "runtime_writes_per_second",
@@ -42,7 +43,7 @@ impl Limit {
         // What all organisations share is the gateway's overload, not one caller's excess.
         let code =
             if matches!(self, Self::InFlight | Self::BufferedBytes) { Code::Overloaded } else { Code::RateLimited };
-        let wait = Duration::from_secs(if self == Self::OrgBacklog { 5 } else { 1 });
+        let wait = Duration::from_secs(if matches!(self, Self::OrgBacklog | Self::OrgCountedCalls) { 5 } else { 1 });
         let message = format!("The limit {} = {value} is reached; try again shortly.", self.name());
         Refusal { retry_after: Some(wait), ..Refusal::new(code, message) }
     }

@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
+
 use super::config::Config;
+use super::egress::HostVerdict;
 use crate::base::budget::Budget;
 use crate::base::cache::Cache;
 use crate::base::clock::Millis;
 use crate::base::fair::LaneId;
 use crate::base::offload::Lane;
+use crate::model::account::HostLists;
+use crate::model::host::Host;
 
 /// One incarnation of an organisation. If its id is deleted and given out again, that is another tenant.
 pub struct Tenant {
@@ -30,6 +35,8 @@ pub struct Tenant {
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
     pub app_sockets: Arc<Budget>,
+    /// The catalog keeps them as they are stored.
+    pub host_lists: ArcSwapOption<HostLists>,
 }
 
 /// What all tenants share.
@@ -42,6 +49,12 @@ pub struct Capacity {
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
     config: Arc<Config>,
+}
+
+impl Tenant {
+    pub fn host_rule(&self, host: &Host) -> Option<HostVerdict> {
+        HostVerdict::of(self.host_lists.load().as_ref()?, host)
+    }
 }
 
 impl Capacity {
@@ -78,6 +91,7 @@ impl Capacity {
             in_flight: self.in_flight.part(limits.org_in_flight),
             jobs_running: self.jobs_running.part(background.org_concurrency),
             app_sockets: Budget::new(app.org_sockets),
+            host_lists: ArcSwapOption::empty(),
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::model::tool::export::Format;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::{Definition, SigningSecrets, ToolRecord, stored};
 use crate::service::control::draft::decode_new_tool;
+use crate::service::control::signing;
 
 /// Two lines: the body of a create, and a call's arguments.
 pub fn check(input: &[u8]) -> bool {
@@ -53,7 +54,7 @@ fn created(body: &str) -> Option<(ToolRecord, Parameters)> {
     let (definition, secrets) = fields.apply(blank, None, None).ok()?;
     let mut tool = ToolRecord::new("tenant", definition);
     secrets.seal_into(&mut tool, &KEYRING).ok()?;
-    tool.sealed_secret = KEYRING.seal(tool.secret_place(), &SigningSecrets::generate()).ok();
+    signing::set_secrets(&mut tool, SigningSecrets::generate(), &KEYRING).ok()?;
     let parameters = Parameters::compile_new(&tool.definition.parameters, tool.definition.parameters_dialect).ok()?.0;
     Some((tool, parameters))
 }

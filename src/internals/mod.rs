@@ -15,6 +15,7 @@ mod oracle;
 pub mod page;
 pub mod policy;
 pub mod request;
+pub mod rule;
 pub mod steps;
 pub mod url;
 
@@ -82,7 +83,7 @@ mod tests {
     #[test]
     fn every_seed_keeps_its_targets_promises() {
         type Check = fn(&[u8]) -> bool;
-        let targets: [(&str, Check); 10] = [
+        let targets: [(&str, Check); 11] = [
             ("answer", answer::check),
             ("definition", definition::check),
             ("frame", frame::check),
@@ -92,6 +93,7 @@ mod tests {
             ("page", page::check),
             ("policy", policy::check),
             ("request", request::check),
+            ("rule", rule::check),
             ("url", url::check),
         ];
         for (target, check) in targets {
@@ -99,7 +101,9 @@ mod tests {
             for path in seeds.map(|seed| seed.unwrap().path()) {
                 let meant_to_be_refused = path.file_name().unwrap().to_str().unwrap().starts_with("refused");
                 println!("{}", path.display());
-                assert_eq!(check(&fs::read(&path).unwrap()), !meant_to_be_refused);
+                let thread = std::thread::Builder::new().stack_size(crate::base::offload::STACK_BYTES);
+                let checking = thread.spawn(move || check(&fs::read(&path).unwrap())).unwrap();
+                assert_eq!(checking.join().unwrap(), !meant_to_be_refused);
             }
         }
     }

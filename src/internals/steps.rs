@@ -42,7 +42,9 @@ fn policy(address: &str) -> Step {
 }
 
 fn signing(bytes: usize) -> Step {
-    let (signer, body) = (Signer::new(&SigningSecrets::generate(), SignatureScheme::Tool), vec![b'x'; bytes]);
+    let signer =
+        Signer::new(&SigningSecrets::generate(), SignatureScheme::Tool).expect("this scheme needs no key pair");
+    let body = vec![b'x'; bytes];
     Box::new(move || black_box(signer.sign(0, &[black_box(&body)])).len() == "t=0,v1=".len() + 64)
 }
 

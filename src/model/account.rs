@@ -1,9 +1,13 @@
 //! Organisations and their keys.
 
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::base::clock::{self, Millis};
 use crate::base::named::named_enum;
+use crate::model::host::HostPattern;
 use crate::model::id;
 
 /// The organisation that always exists.
@@ -18,7 +22,25 @@ pub struct OrgRecord {
     pub name: String,
     pub admin_emails: Vec<String>,
     pub suspended: bool,
+    /// `None` if it has never had any, or they are back at their defaults.
+    pub egress: Option<Arc<HostLists>>,
     pub created_at: Millis,
+}
+
+/// Where an organisation's requests may go, within what the operator's policy allows. It is stored as this JSON.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HostLists {
+    /// Such as `example.com`, or `*.example.com` for its subdomains. If there are any, no other host is reached.
+    #[schema(value_type = Vec<String>)]
+    pub allow_hosts: Vec<HostPattern>,
+    #[schema(value_type = Vec<String>)]
+    pub deny_hosts: Vec<HostPattern>,
+    /// What the two lists would refuse is audited and counted, but sent.
+    pub report_only: bool,
+    /// A newer release saved them. Until they are set again, this replica admits no host.
+    #[serde(skip)]
+    pub is_unreadable: bool,
 }
 
 #[derive(Clone)]

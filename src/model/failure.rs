@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::outcome::{Outcome, Reach};
+use super::refusal::Refusal;
+use crate::base::clock;
 use crate::base::json::quoted;
 
 #[derive(Clone, Debug)]
@@ -11,12 +13,14 @@ pub struct Failure {
     pub outcome: Outcome,
     pub reach: Reach,
     pub wording: Wording,
-    /// How long the endpoint asked us to wait.
+    /// How long the endpoint, or a rate limit, asked us to wait.
     pub retry_after: Option<Duration>,
     /// The connection failed, so another one may do better.
     pub connection_failed: bool,
-    /// The gateway ran short of something, which says nothing about the tool.
+    /// The gateway failed or ran short of something, which says nothing about the tool.
     pub own_fault: bool,
+    /// That was the operator's proxy, which the wording names.
+    pub proxy_failed: bool,
     /// It concerns one end user's grant or one page, which says nothing about the tool either.
     pub personal: bool,
     /// The token endpoint's `error` code. Only a test shows it.
@@ -27,8 +31,16 @@ pub struct Failure {
 pub enum Wording {
     /// What went wrong, without a full stop. It must not say whether anything was sent, since a later try can change that.
     Clause(Box<str>),
-    /// As it was stored, or as another replica worded it.
+    /// As it was stored, or as another replica or a rule worded it.
     Sentence(Box<str>),
+}
+
+/// Why a call ended with nothing sent.
+pub enum Rejected {
+    /// The model can act on it.
+    Failure(Failure),
+    /// The runtime or the operator has to.
+    Refusal(Refusal),
 }
 
 impl Failure {
@@ -45,6 +57,7 @@ impl Failure {
             retry_after: None,
             connection_failed: false,
             own_fault: false,
+            proxy_failed: false,
             personal: false,
             oauth_error: None,
         }
@@ -87,6 +100,11 @@ impl Failure {
         Self::new(Outcome::Interrupted, Reach::MaybeDelivered, "The call's result was lost")
     }
 
+    /// With `rate_limited`, the whole seconds until the call would pass.
+    pub fn retry_after_secs(&self) -> Option<u64> {
+        self.retry_after.filter(|_| self.outcome == Outcome::RateLimited).map(clock::secs_to_wait)
+    }
+
     /// Whether it bears on the tool's health, and so on its breaker and its count of failures.
     pub fn concerns_the_tool(&self) -> bool {
         !self.own_fault && !self.personal
@@ -103,10 +121,23 @@ impl Failure {
                 "; the request may have been delivered and acted on, so check before repeating it"
             }
             (Reach::NotSent, Outcome::Timeout) => "; nothing was sent",
+            (Reach::NotSent, _) if self.proxy_failed => ", so nothing was sent",
             (Reach::NotSent, Outcome::AuthFailed) => ", so nothing was sent",
             (Reach::NotSent, Outcome::CircuitOpen) => ", so nothing was sent; try again later",
             (Reach::NotSent | Reach::Answered, _) => "",
         };
         format!("{clause}{consequence}.")
+    }
+}
+
+impl From<Failure> for Rejected {
+    fn from(failure: Failure) -> Self {
+        Self::Failure(failure)
+    }
+}
+
+impl From<Refusal> for Rejected {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refusal(refusal)
     }
 }

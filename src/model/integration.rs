@@ -5,7 +5,9 @@ use utoipa::ToSchema;
 
 use super::discovered::Discovered;
 use super::id;
+use super::rate_limit::RateLimit;
 use super::refusal::{Code, Refusal};
+use super::rules::CallRule;
 use super::seal::{Keyring, Place, SealError, Sealed};
 use super::tool::auth::{Auth, AuthSecrets};
 use super::tool::headers::Headers;
@@ -40,6 +42,10 @@ pub struct IntegrationDefinition {
     pub auth: Option<Auth>,
     #[serde(default, skip_serializing_if = "Protocol::is_http")]
     pub protocol: Protocol,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<CallRule>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rate_limits: Vec<RateLimit>,
     /// With `auth.discover`, once a person's consent has first been asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub discovered: Option<Discovered>,

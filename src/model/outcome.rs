@@ -24,6 +24,8 @@ named_enum! {
         Interrupted = "interrupted",
         NeedsAuthorization = "needs_authorization",
         ToolError = "tool_error",
+        Denied = "denied",
+        RateLimited = "rate_limited",
     }
 }
 
@@ -63,6 +65,8 @@ impl Outcome {
             | Self::NeedsConfirmation
             | Self::NeedsAuthorization
             | Self::AppUnavailable
+            | Self::Denied
+            | Self::RateLimited
             | Self::Cancelled
             | Self::Interrupted => false,
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::base::clock;
 use crate::base::json::{DecodeError, FieldError};
 use crate::base::named::named_enum;
 
@@ -92,7 +93,7 @@ impl Refusal {
     }
 
     pub fn retry_after_secs(&self) -> Option<u64> {
-        self.retry_after.map(|wait| wait.as_secs_f64().ceil().max(1.0) as u64)
+        self.retry_after.map(clock::secs_to_wait)
     }
 
     pub fn internal() -> Self {

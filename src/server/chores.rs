@@ -7,7 +7,7 @@ use super::services::Services;
 use crate::base::cache::Cache;
 use crate::base::clock;
 use crate::infra::egress;
-use crate::infra::store::{Store, app_sockets, calls, confirmations, consents, grants, relay};
+use crate::infra::store::{Store, app_sockets, calls, confirmations, consents, counted_calls, grants, relay};
 use crate::service::calls::jobs;
 use crate::service::history::call_log;
 
@@ -26,6 +26,7 @@ pub fn spawn(services: &Services) {
     every(SECOND * 5, store, purge_grants);
     every(SECOND * 30, services, follow_own_services);
     every(SECOND * 60, services, expire);
+    every(SECOND * 60, store, expire_counted_calls);
     every(SECOND * 60, catalog, |catalog| async move {
         catalog.orgs().iter().flat_map(|org| [&org.sessions, &org.pages]).for_each(Cache::drop_expired);
     });
@@ -71,6 +72,23 @@ async fn expire(Services { access, limiter, store, apps, .. }: Services) {
     while let Ok(true) = store.write(|db| Box::pin(calls::expire_some(db))).await {}
 }
 
+/// The organisations take turns, so that none can keep the others' rows from going.
+async fn expire_counted_calls(store: Store) {
+    while let Ok(org_ids) = store.query(|db| Box::pin(counted_calls::orgs_with_expired(db))).await
+        && !org_ids.is_empty()
+    {
+        for org_id in org_ids {
+            if store
+                .write(move |db| Box::pin(async move { counted_calls::expire_some(db, &org_id).await }))
+                .await
+                .is_err()
+            {
+                return;
+            }
+        }
+    }
+}
+
 /// Deletes the grants that ended with their integration's move or deletion.
 async fn purge_grants(store: Store) {
     while let Ok(Some(set)) = store.query(|db| Box::pin(grants::ended_set(db))).await {
@@ -80,9 +98,12 @@ async fn purge_grants(store: Store) {
     }
 }
 
-/// The store may move to another address, as in a failover, and the guard has to move with it.
+/// The store or the proxy may move to another address, as in a failover, and the guard has to move with it.
 async fn follow_own_services(Services { config, egress, .. }: Services) {
     if let Ok(found) = egress::own_services(&config, false).await {
-        egress.change_policy(|policy| policy.with_own_services(found));
+        egress.set_own_services(&found);
+    }
+    if let Some(proxy) = egress.policy().proxy() {
+        proxy.resolve().await;
     }
 }

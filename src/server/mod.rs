@@ -29,8 +29,9 @@ pub use threads::runtime;
 use threads::{PLAIN_STACK_BYTES, spawn_thread};
 use workers::Workers;
 
+use crate::dispatch::gates::Denial;
 use crate::infra::config::{Config, Secrets};
-use crate::infra::egress::{self, Dns, Egress, Policy, Rule};
+use crate::infra::egress::{self, Dns, Egress, Policy, ProxyError, Rule};
 use crate::infra::limits::Limit;
 use crate::infra::store;
 use crate::infra::telemetry::metrics::{METRICS, Metrics};
@@ -72,11 +73,19 @@ impl Server {
             tls,
             Dns::new(&config.dns).map_err(StartError)?,
         );
+        if let Some(proxy) = egress.policy().proxy()
+            && !proxy.resolve().await
+        {
+            tracing::warn!("the host of egress.proxy does not resolve; calls fail until it does");
+        }
         let _lock = store::lock(&config.store.url)?;
         let store = store::open(&config.store, spawn_thread("store", PLAIN_STACK_BYTES)?).await?;
         let admin_key = secrets.admin_key.as_ref().map(ExposeSecret::expose_secret);
         let services = Services::new(config, store, secrets.keyring, admin_key, egress).await?;
         Metrics::declare(&METRICS.egress_blocked, Rule::ALL.iter().map(|rule| rule.name()));
+        Metrics::declare(&METRICS.egress_reported, [Rule::OrgDenyHosts, Rule::OrgAllowHosts].map(Rule::name));
+        Metrics::declare(&METRICS.proxy_failures, ProxyError::REASONS);
+        Metrics::declare(&METRICS.calls_denied, Denial::ALL.iter().map(|denial| denial.name()));
         Metrics::declare(&METRICS.rate_limited, Limit::ALL.iter().map(|limit| limit.name()));
         Metrics::declare(&METRICS.log_rows_dropped, ["sampled", "store"]);
         Metrics::declare(&METRICS.jobs_ended, ["done", "dead"]);
@@ -115,7 +124,7 @@ impl Server {
         loop {
             tokio::select! {
                 accepted = api.accept() => workers.assign(accepted),
-                _ = hangup.recv() => source.reload(&services.egress, &mut api),
+                _ = hangup.recv() => source.reload(&services.egress, &mut api).await,
                 () = &mut delay_over => break,
                 _ = interrupt.recv() => break,
             }

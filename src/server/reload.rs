@@ -1,6 +1,10 @@
 //! The settings that SIGHUP reads again: the egress policy and the certificates.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use rustls::pki_types::CertificateDer;
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::error::StartError;
@@ -8,6 +12,9 @@ use super::listener::Listener;
 use crate::infra::config::{Config, ConfigError, extra_roots, listener_tls};
 use crate::infra::egress::{Egress, Tls};
 use crate::infra::telemetry::metrics::METRICS;
+
+/// No connection is accepted meanwhile.
+const PROXY_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where the settings come from, at the start and at each reload.
 pub struct ConfigSource {
@@ -24,8 +31,8 @@ impl ConfigSource {
         Ok((Tls::new(roots).map_err(StartError)?, listener_tls(&config.server).map_err(unusable)?))
     }
 
-    pub(super) fn reload(&self, egress: &Egress, api: &mut Listener) {
-        let reloaded = self.apply(egress, api);
+    pub(super) async fn reload(&self, egress: &Egress, api: &mut Listener) {
+        let reloaded = self.apply(egress, api).await;
         METRICS.config_reloads.with_label_values(&[if reloaded.is_ok() { "ok" } else { "failed" }]).inc();
         match reloaded {
             Ok(()) => tracing::info!("reloaded the egress policy and the certificates"),
@@ -34,16 +41,22 @@ impl ConfigSource {
     }
 
     /// Changes everything or nothing.
-    fn apply(&self, egress: &Egress, api: &mut Listener) -> Result<(), StartError> {
+    async fn apply(&self, egress: &Egress, api: &mut Listener) -> Result<(), StartError> {
         let config = (self.load)()?;
         let (outward, inward) = self.certificates(&config)?;
         // A file that was caught half written must not send the next caller's key in the clear.
         if inward.is_some() != api.tls.is_some() {
             return Err(StartError("server.tls_cert: turning TLS on or off takes a restart".into()));
         }
+        let (before, policy) = (egress.policy(), egress.policy().with_settings(config.egress));
+        if let Some(proxy) = policy.proxy().filter(|proxy| !before.proxy().is_some_and(|old| Arc::ptr_eq(old, proxy)))
+            && timeout(PROXY_LOOKUP_TIMEOUT, proxy.resolve()).await != Ok(true)
+        {
+            return Err(StartError("egress.proxy: its host does not resolve".into()));
+        }
         api.tls = inward;
         egress.change_tls(outward);
-        egress.change_policy(|policy| policy.with_settings(config.egress));
+        egress.set_policy(policy);
         Ok(())
     }
 }

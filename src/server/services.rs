@@ -14,6 +14,7 @@ use crate::api::ops::Ops;
 use crate::dispatch::app::Apps;
 use crate::dispatch::app::relay::{Inbox, Relay};
 use crate::dispatch::attempt::Dispatcher;
+use crate::dispatch::gates::rate_limits::RateGate;
 use crate::infra::config::Config;
 use crate::infra::egress::{Client, Egress};
 use crate::infra::store::{self, Store};
@@ -174,7 +175,12 @@ impl Services {
             libraries,
             limits: Arc::new(PlatformLimits::of(&config)),
             lookup: self.lookup(),
-            previews: Arc::new(Previews { compiler: compiler.clone(), egress: egress.clone(), grants }),
+            previews: Arc::new(Previews {
+                compiler: compiler.clone(),
+                egress: egress.clone(),
+                grants,
+                rate_gate: dispatcher.rate_gate.clone(),
+            }),
             remote_tools: Arc::new(remote_tools),
             store: store.clone(),
             test_calls: Arc::new(TestCalls { store, compiler, egress, limiter, dispatcher }),
@@ -224,6 +230,7 @@ impl Services {
             client: Client::start(self.egress.clone(), self.config.pool.clone()),
             apps: self.apps.clone(),
             recorder: self.history.clone(),
+            rate_gate: RateGate { store: self.store.clone(), max_rows: self.config.limits.org_counted_calls },
             breaker: self.config.breaker.clone(),
             limits: self.config.limits.clone(),
         }

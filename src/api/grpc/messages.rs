@@ -45,6 +45,7 @@ impl From<&Finished> for proto::CallResponse {
             headers: view.headers.into_iter().flatten().map(|(name, value)| (name.clone(), value.clone())).collect(),
             variables_json: view.variables.map_or("", Raw::text).to_owned(),
             integration: view.integration.unwrap_or_default().to_owned(),
+            retry_after_secs: view.retry_after_secs.unwrap_or_default() as u32,
             error: view.error.unwrap_or_default(),
             maybe_delivered: view.maybe_delivered,
             replayed: view.replayed,

@@ -169,7 +169,7 @@ impl TokenEndpoint {
         headers.insert(ACCEPT, JSON);
         // Decompressing takes memory that can be refused, and a refresh token must not be lost to that.
         headers.insert(ACCEPT_ENCODING, IDENTITY);
-        let request = Outbound::new(exchange.org_id, Method::POST, &self.url, headers);
+        let request = Outbound::new(exchange.org_id(), Method::POST, &self.url, headers);
         let mut request = Outbound { body: Some(body.into()), is_safe: true, ..request };
         let in_doubt = AtomicBool::new(false);
         let mut aside = Exchange { peer: Peer::Endpoint, secrets: Secrets::default(), ..exchange.aside(&in_doubt) };
@@ -229,6 +229,7 @@ fn without_token(answer: &HttpAnswer) -> Failure {
 fn unanswered(report: Report) -> NotIssued {
     let failure = *report.failure.expect("a request without an answer has failed");
     NotIssued::NotItsFault(match failure.outcome {
+        _ if failure.proxy_failed => failure,
         _ if failure.own_fault => {
             let clause = "The tool could not sign in, because the gateway is short of open files or memory";
             Failure { own_fault: true, ..Failure::not_sent(Outcome::Unreachable, clause) }

@@ -82,7 +82,7 @@ impl<'a> Walk<'a> {
 
     /// Sends one request. `None` if it was redirected, and the walk now stands where that led.
     pub async fn step(&mut self, exchange: &mut Exchange<'_>) -> Result<Option<(HttpAnswer, Media)>, Report> {
-        let mut answer = exchange.fetch(&mut self.request(exchange.org_id)).await?;
+        let mut answer = exchange.fetch(&mut self.request(exchange.org_id())).await?;
         let Unread { headers, body } = *answer.unread.take().expect("a page is left unread");
         let is_redirect = matches!(answer.status.as_u16(), 301..=303 | 307 | 308);
         let Some(location) = headers.get(LOCATION).filter(|_| is_redirect) else {
@@ -127,13 +127,13 @@ impl<'a> Walk<'a> {
         // Plain HTTP stays only where the operator allows it, which is never for a public address.
         if let Some(plain) = judged(true).ok().filter(|walk: &Self| walk.may_be_private && !walk.next.origin.secure) {
             let verdict =
-                timeout_at(exchange.deadline, exchange.client.egress().preview(&plain.next.origin, exchange.org_id));
+                timeout_at(exchange.deadline, exchange.client.egress().preview(&plain.next.origin, exchange.org_id()));
             if verdict.await.map_err(|_| exchange.too_late())?.is_ok() {
                 return Ok(plain);
             }
         }
         judged(false).map_err(|refused: Refused| {
-            audit::blocked(exchange.org_id, None, refused.rule.name(), exchange.call);
+            audit::blocked(exchange.org_id(), None, refused.rule.name(), exchange.call);
             refused.into_failure(if from.is_some() { "The page redirects to a URL that" } else { "The URL" })
         })
     }

@@ -21,10 +21,13 @@ use self::read::{ReadError, ReadLimits, read_text};
 use super::answer::{HttpAnswer, Unread};
 use super::redact::Secrets;
 use crate::base::budget::Share;
-use crate::infra::egress::{AnswerBody, Client, Outbound, SendError};
+use crate::infra::egress::{AnswerBody, Client, HostVerdict, Origin, Outbound, SendError};
 use crate::infra::telemetry::audit;
+use crate::infra::telemetry::metrics::METRICS;
+use crate::infra::tenant::Tenant;
 use crate::model::call::Invocation;
 use crate::model::failure::Failure;
+use crate::model::host::Host;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::{HeaderTexts, Report};
 use crate::model::tool::Delivery;
@@ -38,7 +41,7 @@ pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 /// All that a request needs to know of its attempt.
 pub struct Exchange<'a> {
     pub client: &'a Arc<Client>,
-    pub org_id: &'a str,
+    pub tenant: &'a Tenant,
     pub peer: Peer,
     /// `None` for a request about a grant, which belongs to no one call.
     pub call: Option<&'a Invocation>,
@@ -73,7 +76,11 @@ pub enum Peer {
     Page,
 }
 
-impl Exchange<'_> {
+impl<'a> Exchange<'a> {
+    pub fn org_id(&self) -> &'a str {
+        &self.tenant.id
+    }
+
     /// Any status is an answer. The error has the status too, if it was the body that failed.
     pub async fn fetch(&mut self, request: &mut Outbound<'_>) -> Result<HttpAnswer, Report> {
         let mut status = None;
@@ -118,10 +125,10 @@ impl Exchange<'_> {
         request: &mut Outbound<'_>,
         answered: &mut Option<u16>,
     ) -> Result<HttpAnswer, Failure> {
-        let sent = self.client.send(request, self.in_doubt, self.limits.memory).await;
+        self.check_host_lists(request.origin)?;
+        let sent = self.client.send(request, self.in_doubt, self.limits.memory, self.deadline).await;
         if let Err(SendError::Blocked(rule)) = sent {
-            let destination = (self.peer != Peer::Page).then_some((&request.origin.host, request.origin.port));
-            audit::blocked(request.org, destination, rule.name(), self.call);
+            audit::blocked(request.org, self.for_audit(request.origin), rule.name(), self.call);
         }
         // The headers can be long, so they are not held while the body arrives.
         let (mut answer, media, body) = {
@@ -145,6 +152,27 @@ impl Exchange<'_> {
             (answer, Media::of(&head.headers), body)
         };
         self.read_into(&mut answer, &media, body).await.map(|()| answer)
+    }
+
+    /// They are checked for each request, since pooled connections are shared between organisations.
+    fn check_host_lists(&self, origin: &Origin) -> Result<(), Failure> {
+        match self.tenant.host_rule(&origin.host) {
+            None => Ok(()),
+            Some(HostVerdict::Reported(rule)) => {
+                METRICS.egress_reported.with_label_values(&[rule.name()]).inc();
+                audit::reported(self.org_id(), self.for_audit(origin), rule.name(), self.call);
+                Ok(())
+            }
+            Some(HostVerdict::Refused(rule)) => {
+                METRICS.egress_blocked.with_label_values(&[rule.name()]).inc();
+                audit::blocked(self.org_id(), self.for_audit(origin), rule.name(), self.call);
+                Err(self.peer.failure(SendError::Blocked(rule)))
+            }
+        }
+    }
+
+    fn for_audit<'o>(&self, origin: &'o Origin) -> Option<(&'o Host, u16)> {
+        (self.peer != Peer::Page).then_some((&origin.host, origin.port))
     }
 
     async fn read_into(&mut self, answer: &mut HttpAnswer, media: &Media, mut body: AnswerBody) -> Result<(), Failure> {
@@ -171,6 +199,15 @@ impl Peer {
 
     pub fn failure(self, error: SendError) -> Failure {
         let outcome = match error {
+            SendError::Proxy(error) => {
+                let failure = Failure::not_sent(Outcome::Unreachable, format_args!("The gateway's proxy {error}"));
+                return Failure {
+                    connection_failed: !error.is_a_refusal(),
+                    own_fault: true,
+                    proxy_failed: true,
+                    ..failure
+                };
+            }
             SendError::Blocked(_) => Outcome::Blocked,
             SendError::Tls(_) => Outcome::TlsError,
             SendError::Malformed | SendError::HeadTooLong | SendError::NoMemory => Outcome::BadResponse,

@@ -36,7 +36,7 @@ impl<'a> Standalone<'a> {
     pub fn exchange(&mut self, peer: Peer, deadline: Instant, max_bytes: usize) -> Exchange<'_> {
         Exchange {
             client: self.client,
-            org_id: &self.tenant.id,
+            tenant: self.tenant,
             peer,
             call: None,
             delivery: Delivery::Standard,

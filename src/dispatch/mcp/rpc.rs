@@ -78,14 +78,14 @@ impl Conversation<'_, '_> {
     /// For a notification, or a reply to the server. Gives the answer, whose body says nothing unless it is an error.
     pub async fn tell(&mut self, session: &Session, body: Bytes) -> Result<HttpAnswer, Report> {
         let in_doubt = AtomicBool::new(false);
-        let request = self.server.address(self.exchange.org_id, session, Some(body));
+        let request = self.server.address(self.exchange.org_id(), session, Some(body));
         let (answer, unread) = self.server.send(&mut self.exchange.aside(&in_doubt), request).await?;
         self.let_end(unread.body);
         Ok(answer)
     }
 
     async fn await_response(&mut self, session: &Session, request: &Request<'_>, id: u32) -> Result<Response, Report> {
-        let outbound = self.server.post(self.exchange.org_id, session, request, Some(id));
+        let outbound = self.server.post(self.exchange.org_id(), session, request, Some(id));
         let (mut answer, Unread { headers, body }) = self.server.send(self.exchange, outbound).await?;
         let (media, status) = (Media::of(&headers), Some(answer.status.as_u16()));
         let with_status = |failure: Failure| Report { status, ..failure.into() };
@@ -205,7 +205,7 @@ impl Conversation<'_, '_> {
     async fn resume(&mut self, events: &mut Events, session: &Session) -> Option<AnswerBody> {
         let last_id =
             events.decoder.last_event_id().filter(|id| !session.is_stateless() && id.len() <= MAX_SESSION_ID_BYTES)?;
-        let mut request = self.server.address(self.exchange.org_id, session, None);
+        let mut request = self.server.address(self.exchange.org_id(), session, None);
         request.headers.insert(LAST_EVENT_ID, HeaderValue::from_str(last_id).ok()?);
         events.decoder.reconnect();
         sleep(events.pause).await;

@@ -36,6 +36,7 @@ use crate::model::failure::Failure;
 use crate::model::id;
 use crate::model::outcome::Reach;
 use crate::model::refusal::Refusal;
+use crate::model::seal::SealError;
 use crate::model::tool::auth::KeyPlace;
 use crate::model::tool::headers::{self, Headers, Sending};
 use crate::model::tool::{Delivery, SigningSecrets, Webhook};
@@ -104,13 +105,14 @@ impl Endpoint {
         saved.iter().try_for_each(|saved| headers::parse(saved, Sending::Mapped).map(|more| parsed.extend(more)))?;
         let mapped_names = webhook.request.iter().flat_map(|map| map.headers.keys());
         let names = saved.iter().rev().flat_map(|saved| saved.keys()).chain(mapped_names);
+        let signer = |secrets| Signer::new(secrets, webhook.signature_scheme).ok_or(SealError::Unreadable);
         Ok(Self {
             url,
             saved_headers: parsed.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
             header_case: HeaderCase::of(names.chain(header_key.map(|key| &key.name)).map(|name| name.trim())),
             shape,
             key_in_query: query_key.cloned(),
-            signer: signing_secrets.map(|secrets| Signer::new(secrets, webhook.signature_scheme)),
+            signer: signing_secrets.map(signer).transpose()?,
         })
     }
 
@@ -130,7 +132,7 @@ impl Endpoint {
             None => Box::pin(self.build_elsewhere(exchange, call)).await,
         };
         let mut request = match built {
-            Ok(built) => self.address(exchange.org_id, built),
+            Ok(built) => self.address(exchange.org_id(), built),
             Err(failure) => return failure.into(),
         };
         request.is_safe = request.method == Method::GET && exchange.delivery != Delivery::AtMostOnce;

@@ -1,5 +1,6 @@
-//! `X-Tool-Signature`: `t=<unix seconds>,v1=<hex HMAC-SHA256 of "<t>.<payload>">`.
+//! `X-Tool-Signature`, which is `t=<unix seconds>,v1=<hex HMAC-SHA256 of "<t>.<payload>">`, and Standard Webhooks' headers.
 
+use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
@@ -16,26 +17,43 @@ const TOLERANCE_SECS: u64 = 300;
 type Keyed = Hmac<Sha256>;
 
 pub struct Signer {
-    keys: SigningKeys,
+    keys: SigningKeys<Keyed>,
     pub standard_webhooks: Option<Box<StandardWebhooks>>,
 }
 
-/// The Standard Webhooks scheme, whose key is the secret's tail, decoded.
-pub struct StandardWebhooks(SigningKeys);
+pub struct StandardWebhooks(SigningKeys<StandardKey>);
 
-struct SigningKeys {
-    current: Keyed,
+enum StandardKey {
+    /// The secret's tail, decoded.
+    Hmac(Keyed),
+    Ed25519(Ed25519KeyPair),
+}
+
+struct SigningKeys<K> {
+    current: K,
     /// With the end of its overlap.
-    previous: Option<Box<(Keyed, Millis)>>,
+    previous: Option<Box<(K, Millis)>>,
 }
 
 impl Signer {
-    pub fn new(secrets: &SigningSecrets, scheme: SignatureScheme) -> Self {
-        let standard = || Box::new(StandardWebhooks(SigningKeys::new(secrets, SigningSecrets::decoded_tail)));
-        Self {
-            keys: SigningKeys::new(secrets, |secret| secret.into()),
-            standard_webhooks: (scheme == SignatureScheme::StandardWebhooks).then(standard),
-        }
+    /// `None` if the scheme needs a key pair that `secrets` lacks.
+    pub fn new(secrets: &SigningSecrets, scheme: SignatureScheme) -> Option<Self> {
+        let SigningSecrets { current, previous, previous_until: until, private_key, previous_private_key } = secrets;
+        let standard = match scheme {
+            SignatureScheme::Tool => None,
+            SignatureScheme::StandardWebhooks => Some(SigningKeys::new(current, previous, *until, |secret| {
+                StandardKey::Hmac(keyed(&SigningSecrets::decoded_tail(secret)))
+            })),
+            SignatureScheme::StandardWebhooksEd25519 => {
+                Some(SigningKeys::new(private_key.as_ref()?, previous_private_key, *until, |key| {
+                    StandardKey::Ed25519(key.pair())
+                }))
+            }
+        };
+        Some(Self {
+            keys: SigningKeys::new(current, previous, *until, |secret| keyed(secret.as_bytes())),
+            standard_webhooks: standard.map(|keys| Box::new(StandardWebhooks(keys))),
+        })
     }
 
     /// Signs the concatenation of `payload`. While a rotation overlaps, with both keys, the new first.
@@ -59,23 +77,29 @@ impl Signer {
 impl StandardWebhooks {
     pub fn headers(&self, now: Millis, id: HeaderValue, body: &[u8]) -> [(HeaderName, HeaderValue); 3] {
         let seconds = HeaderValue::from(now / 1000);
-        let sign = |key| mac(key, id.as_bytes(), &[seconds.as_bytes(), b".", body]).finalize().into_bytes();
-        let signatures: Vec<_> =
-            self.0.at(now).map(|key| format!("v1,{}", BASE64_STANDARD.encode(sign(key)))).collect();
-        let signatures = unique_header(signatures.join(" "));
+        let sign = |key: &StandardKey| match key {
+            StandardKey::Hmac(key) => {
+                let signature = mac(key, id.as_bytes(), &[seconds.as_bytes(), b".", body]).finalize().into_bytes();
+                format!("v1,{}", BASE64_STANDARD.encode(signature))
+            }
+            StandardKey::Ed25519(pair) => {
+                let signature = pair.sign(&[id.as_bytes(), seconds.as_bytes(), body].join(&b'.'));
+                format!("v1a,{}", BASE64_STANDARD.encode(signature))
+            }
+        };
+        let signatures = unique_header(self.0.at(now).map(sign).collect::<Vec<_>>().join(" "));
         [("webhook-id", id), ("webhook-timestamp", seconds), ("webhook-signature", signatures)]
             .map(|(name, value)| (HeaderName::from_static(name), value))
     }
 }
 
-impl SigningKeys {
-    fn new(secrets: &SigningSecrets, key_of: fn(&str) -> Vec<u8>) -> Self {
-        let previous =
-            secrets.previous.as_ref().map(|secret| Box::new((keyed(&key_of(secret)), secrets.previous_until)));
-        Self { current: keyed(&key_of(&secrets.current)), previous }
+impl<K> SigningKeys<K> {
+    fn new<S>(current: &S, previous: &Option<S>, previous_until: Millis, key_of: fn(&S) -> K) -> Self {
+        let previous = previous.as_ref().map(|secret| Box::new((key_of(secret), previous_until)));
+        Self { current: key_of(current), previous }
     }
 
-    fn at(&self, now: Millis) -> impl Iterator<Item = &Keyed> {
+    fn at(&self, now: Millis) -> impl Iterator<Item = &K> {
         let previous = self.previous.iter().filter(move |previous| now < previous.1).map(|previous| &previous.0);
         std::iter::once(&self.current).chain(previous)
     }

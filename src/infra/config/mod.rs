@@ -3,6 +3,7 @@
 mod certificates;
 mod load;
 mod otel;
+mod proxy;
 mod rules;
 mod secrets;
 mod smtp;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use certificates::{extra_roots, listener_tls};
 pub use load::{ConfigError, load};
+pub use proxy::{NoProxy, ProxySetting, ProxyUrl};
 pub use secrets::{Secrets, is_own_variable, variable_or_file};
 pub use smtp::{mailbox, smtp_transport};
 pub use values::{Cidr, Hours, Minutes, Period, Seconds, WebOrigin};
@@ -81,6 +83,8 @@ sections! {
         ca_files: Vec<String> = vec![],
         pin_headers_to_origin: bool = false,
         nat64_prefixes: Vec<Cidr> = vec![],
+        proxy: ProxySetting = ProxySetting(None),
+        no_proxy: Vec<NoProxy> = vec![NoProxy::Allow],
     }
     dns: Dns {
         nameservers: Vec<SocketAddr> = vec![],
@@ -96,6 +100,7 @@ sections! {
         org_agents: usize = 10_000,
         org_integrations: usize = 200,
         org_grants: usize = 2_000_000,
+        org_counted_calls: u32 = 2_000_000,
         agent_tools: usize = 128,
         result_max_bytes: usize = 16_384,
         request_max_bytes: usize = 1 << 20,

@@ -84,11 +84,13 @@ impl Client {
 
     /// `in_doubt` is true whenever the endpoint may have the request, so that a caller who gives
     /// up on this future knows what to tell the model. A long head is charged to the budget of `memory`.
+    /// The caller gives up at `deadline`.
     pub async fn send(
         self: &Arc<Self>,
         request: &mut Outbound<'_>,
         in_doubt: &AtomicBool,
         memory: &Share,
+        deadline: tokio::time::Instant,
     ) -> Result<Response<AnswerBody>, SendError> {
         let destination = Destination {
             origin: Arc::clone(request.origin),
@@ -105,7 +107,9 @@ impl Client {
             let connection = match pooled {
                 Some(connection) => connection,
                 // Boxed, so that a call on a warm connection does not carry a handshake's state.
-                None => Box::pin(self.open(&destination, request)).await.map_err(|error| error.after(was_lost))?,
+                None => {
+                    Box::pin(self.open(&destination, request, deadline)).await.map_err(|error| error.after(was_lost))?
+                }
             };
             let mut lease = Lease {
                 client: Arc::clone(self),
@@ -162,15 +166,22 @@ impl Client {
         Some(connection)
     }
 
-    async fn open(&self, destination: &Destination, request: &Outbound<'_>) -> Result<Connection, SendError> {
+    async fn open(
+        &self,
+        destination: &Destination,
+        request: &Outbound<'_>,
+        deadline: tokio::time::Instant,
+    ) -> Result<Connection, SendError> {
         // A refused name is not even looked up.
         let checked = self.egress.policy.load().check_origin(request.origin, request.org_for_allow());
         let dialled = match checked {
-            Ok(()) => dial::dial(&self.egress, request).await,
+            Ok(()) => dial::dial(&self.egress, request, deadline).await,
             Err(rule) => Err(SendError::Blocked(rule)),
         };
-        if let Err(SendError::Blocked(rule)) = dialled {
-            METRICS.egress_blocked.with_label_values(&[rule.name()]).inc();
+        match dialled {
+            Err(SendError::Blocked(rule)) => METRICS.egress_blocked.with_label_values(&[rule.name()]).inc(),
+            Err(SendError::Proxy(error)) => METRICS.proxy_failures.with_label_values(&[error.reason()]).inc(),
+            _ => {}
         }
         let (permit, transport) = dialled?;
         let connection = Connection::open(permit, transport).await?;

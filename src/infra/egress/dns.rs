@@ -16,7 +16,7 @@ use hickory_resolver::{Hosts, Resolver, TokioResolver, system_conf};
 use parking_lot::Mutex;
 
 use super::SendError;
-use super::policy::fixed_addresses;
+use super::own::fixed_addresses;
 use crate::infra::config;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::model::host::Host;

@@ -24,6 +24,10 @@ pub enum SendError {
     Refused,
     #[error("could not be connected to")]
     NoRoute,
+    #[error("could not be connected to through the gateway's proxy")]
+    NoRouteFromProxy,
+    #[error("could not be connected to, because the gateway's proxy {0}")]
+    Proxy(ProxyError),
     #[error("could not be connected to, because the gateway has too many files open")]
     NoDescriptors,
     #[error("failed the TLS handshake: {0}")]
@@ -43,6 +47,45 @@ pub enum SendError {
     NoMemory,
 }
 
+/// Each message continues "The gateway's proxy", and names neither its address nor its credentials.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum ProxyError {
+    #[error("could not be reached")]
+    Unreachable,
+    #[error("did not accept the gateway's credentials (HTTP 407)")]
+    Credentials,
+    #[error("refused to connect there (HTTP {0})")]
+    Refused(u16),
+    #[error("failed (HTTP {0})")]
+    Failed(u16),
+    #[error("closed the connection, or did not answer as a proxy does")]
+    Broken,
+    #[error("did not open a connection in time")]
+    Late,
+}
+
+impl ProxyError {
+    pub const REASONS: [&str; 6] = ["unreachable", "credentials", "refused", "failed", "broken", "late"];
+
+    /// Its label in the metrics.
+    pub fn reason(self) -> &'static str {
+        let [unreachable, credentials, refused, failed, broken, late] = Self::REASONS;
+        match self {
+            Self::Unreachable => unreachable,
+            Self::Credentials => credentials,
+            Self::Refused(_) => refused,
+            Self::Failed(_) => failed,
+            Self::Broken => broken,
+            Self::Late => late,
+        }
+    }
+
+    /// Whether the proxy would say the same a moment later.
+    pub fn is_a_refusal(self) -> bool {
+        matches!(self, Self::Credentials | Self::Refused(_))
+    }
+}
+
 impl SendError {
     pub const CLOSED_IN_HANDSHAKE: Self = Self::Tls("it closed the connection");
 
@@ -51,7 +94,7 @@ impl SendError {
     }
 
     pub fn is_own_fault(self) -> bool {
-        matches!(self, Self::NoDescriptors | Self::NoMemory)
+        matches!(self, Self::NoDescriptors | Self::NoMemory | Self::Proxy(_))
     }
 
     /// An error that says that nothing was sent must not hide an earlier send that was lost.

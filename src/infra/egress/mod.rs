@@ -8,11 +8,13 @@ mod error;
 pub mod framing;
 mod head_meter;
 mod header_case;
+mod host_lists;
 mod http1_only;
 mod identity;
 mod own;
 mod policy;
 mod pool;
+mod proxy;
 mod ranges;
 mod read_ahead;
 mod rule;
@@ -28,12 +30,13 @@ use futures_util::StreamExt;
 
 pub use self::client::{AnswerBody, Client, Outbound};
 pub use self::dns::Dns;
-pub use self::error::SendError;
+pub use self::error::{ProxyError, SendError};
 pub use self::header_case::HeaderCase;
+pub use self::host_lists::HostVerdict;
 use self::http1_only::Http1Only;
 pub use self::identity::Identity;
-pub use self::own::own_services;
-pub use self::policy::{OwnServices, Permit, Policy};
+pub use self::own::{OwnServices, own_services};
+pub use self::policy::{Permit, Policy};
 pub use self::rule::Rule;
 pub use self::tls::Tls;
 pub use self::url::{MAX_URL_CHARS, Origin, ToolUrl, UrlError};
@@ -67,9 +70,12 @@ impl Egress {
         self.tls.store(Arc::new(tls.following(&self.tls.load())));
     }
 
-    /// Called from one thread only.
-    pub fn change_policy(&self, change: impl FnOnce(&Policy) -> Policy) {
-        self.policy.store(Arc::new(change(&self.policy.load())));
+    pub fn set_policy(&self, policy: Policy) {
+        self.policy.store(Arc::new(policy));
+    }
+
+    pub fn set_own_services(&self, own: &OwnServices) {
+        self.policy.rcu(|policy| policy.with_own_services(own.clone()));
     }
 
     pub async fn preview(&self, origin: &Origin, org: &str) -> Result<(), Rule> {
@@ -81,7 +87,7 @@ impl Egress {
 /// A name without addresses passes, as every ordinary name does without `dns`.
 pub async fn preview(policy: &Policy, dns: Option<&Dns>, origin: &Origin, org: &str) -> Result<(), Rule> {
     policy.check_origin(origin, Some(org))?;
-    let addresses = match (policy::fixed_addresses(&origin.host), dns) {
+    let addresses = match (own::fixed_addresses(&origin.host), dns) {
         (None, Some(dns)) => {
             let answers = dns.lookups(&origin.host).take_until(tokio::time::sleep(PREVIEW_TIMEOUT));
             answers.map(Result::unwrap_or_default).concat().await

@@ -1,43 +1,49 @@
 //! Decides where a tenant's request may go. Pure: it neither resolves nor dials.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
+use super::own::OwnServices;
+use super::proxy::Proxy;
 use super::{Origin, Rule, ranges};
-use crate::infra::config::{self, Cidr};
-use crate::model::host::Host;
+use crate::infra::config::{self, Cidr, NoProxy};
 
 pub struct Policy {
     settings: config::Egress,
     own: OwnServices,
-}
-
-/// The gateway's listeners, store, mail server and trace collector, which no `allow` opens.
-#[derive(Clone, Default, PartialEq)]
-pub struct OwnServices {
-    /// An unspecified address stands for all of `interfaces` and loopback.
-    pub addresses: Vec<SocketAddr>,
-    pub interfaces: Vec<IpAddr>,
-    /// Refused on every address in `allow`, where other replicas listen.
-    pub ops_port: u16,
+    proxy: Option<Arc<Proxy>>,
 }
 
 /// Proof that the policy allowed an address. Only this module makes one, and only one is dialled.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Permit(SocketAddr);
+pub struct Permit {
+    address: SocketAddr,
+    is_proxied: bool,
+}
 
 impl Permit {
     pub fn address(self) -> SocketAddr {
-        self.0
+        self.address
+    }
+
+    pub(super) fn is_proxied(self) -> bool {
+        self.is_proxied
     }
 }
 
 impl Policy {
     pub fn new(settings: config::Egress, own: OwnServices) -> Self {
-        Self { settings, own }
+        Self { proxy: settings.proxy.0.clone().map(|url| Arc::new(Proxy::new(url))), settings, own }
     }
 
     pub fn with_settings(&self, settings: config::Egress) -> Self {
-        Self { settings, own: self.own.clone() }
+        let kept = self.proxy.clone().filter(|_| settings.proxy == self.settings.proxy);
+        let changed = Self::new(settings, self.own.clone());
+        Self { proxy: kept.or(changed.proxy), ..changed }
+    }
+
+    pub fn proxy(&self) -> Option<&Arc<Proxy>> {
+        self.proxy.as_ref()
     }
 
     pub fn pins_headers_to_origin(&self) -> bool {
@@ -48,7 +54,7 @@ impl Policy {
     pub fn with_own_services(&self, mut own: OwnServices) -> Self {
         let earlier: Vec<_> = self.own.addresses.iter().filter(|known| !own.addresses.contains(known)).collect();
         own.addresses.extend(earlier.into_iter().take(64));
-        Self { settings: self.settings.clone(), own }
+        Self { settings: self.settings.clone(), own, proxy: self.proxy.clone() }
     }
 
     /// The rules that need no address. Here and below, `org` is `None` for a request that `allow` must not admit.
@@ -85,18 +91,31 @@ impl Policy {
         if let (Some(rule), false) = (built_in, exempt) {
             return Err(rule);
         }
-        if self.own.listens_on(inner, origin.port) || (exempt && origin.port == self.own.ops_port) {
+        if self.is_own_service(origin, inner) || (exempt && origin.port == self.own.ops_port) {
             return Err(Rule::OwnService);
         }
         if !origin.secure && !exempt {
             return Err(Rule::Scheme);
         }
-        Ok(Permit(SocketAddr::new(address.to_canonical(), origin.port)))
+        let is_direct = |entry: &NoProxy| match entry {
+            NoProxy::Allow => covers(&self.settings.allow, inner),
+            NoProxy::Range(range) => range.0.contains(&inner) || range.0.contains(&address),
+        };
+        let is_proxied = self.proxy.is_some() && !self.settings.no_proxy.iter().any(is_direct);
+        Ok(Permit { address: SocketAddr::new(address.to_canonical(), origin.port), is_proxied })
     }
 
     pub fn permits_anyone(&self, origin: &Origin, address: IpAddr) -> bool {
         let most_favoured = self.settings.allow_orgs.first().map(String::as_str);
         self.permit(origin, address, most_favoured).is_ok() || self.permit(origin, address, None).is_ok()
+    }
+
+    fn is_own_service(&self, origin: &Origin, address: IpAddr) -> bool {
+        let wanted = SocketAddr::new(address, origin.port);
+        // Its name counts too, since a tenant's names are resolved by other servers than the operator's may be.
+        let is_proxy = |proxy: &Proxy| proxy.url.host == origin.host || self.own.is_among(&proxy.addresses(), wanted);
+        self.own.is_among(&self.own.addresses, wanted)
+            || self.proxy.as_deref().filter(|proxy| proxy.url.port == origin.port).is_some_and(is_proxy)
     }
 
     fn may_use_allow(&self, org: Option<&str>) -> bool {
@@ -111,28 +130,6 @@ impl Policy {
     }
 }
 
-impl OwnServices {
-    fn listens_on(&self, address: IpAddr, port: u16) -> bool {
-        // Dialling an unspecified address reaches loopback.
-        let address = match address {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-            other => other,
-        };
-        let is_local = || address.is_loopback() || self.interfaces.contains(&address);
-        let mut on_port = self.addresses.iter().filter(|own| own.port() == port).map(|own| own.ip().to_canonical());
-        on_port.any(|own| own == address || (own.is_unspecified() && is_local()))
-    }
-}
-
 fn covers(ranges: &[Cidr], address: IpAddr) -> bool {
     ranges.iter().any(|range| range.0.contains(&address))
-}
-
-/// The addresses of a host that needs no DNS: a literal, or a name under `localhost`.
-pub fn fixed_addresses(host: &Host) -> Option<Vec<IpAddr>> {
-    match host {
-        Host::Address(address) => Some(vec![*address]),
-        Host::Name(_) => host.is_localhost().then(|| vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
-    }
 }

@@ -28,7 +28,7 @@ impl Pool {
         Self { limits, by_destination: HashMap::default(), len: 0 }
     }
 
-    /// The most recently used connection that has room and that `org` would be permitted to dial.
+    /// The most recently used connection that has room and that `org` would be permitted to dial, by the same route.
     pub fn take(&mut self, destination: &Destination, egress: &Egress, org: Option<&str>) -> Option<Connection> {
         let (policy, tls, now) = (egress.policy.load(), egress.tls.load(), Instant::now());
         let connections = self.by_destination.get_mut(destination)?;
@@ -36,7 +36,7 @@ impl Pool {
             connection.has_room()
                 && connection.is_usable(now)
                 && connection.opened >= tls.trusted_since
-                && policy.permit(&destination.origin, connection.permit.address().ip(), org).is_ok()
+                && policy.permit(&destination.origin, connection.permit.address().ip(), org) == Ok(connection.permit)
         })?;
         connections[index].last_used = now;
         connections[index].share().or_else(|| {

@@ -19,6 +19,8 @@ named_enum! {
         AllowHosts = "allow_hosts",
         OwnHosts = "own_hosts",
         OwnService = "own_service",
+        OrgDenyHosts = "org_deny_hosts",
+        OrgAllowHosts = "org_allow_hosts",
     }
 }
 
@@ -45,6 +47,8 @@ impl Rule {
             Self::Deny => "leads to an address that this platform denies",
             Self::DenyHosts => "names a host that this platform denies",
             Self::AllowHosts => "names a host outside this platform's allowed hosts",
+            Self::OrgDenyHosts => "names a host that this organisation denies",
+            Self::OrgAllowHosts => "names a host outside this organisation's allowed hosts",
             Self::OwnHosts | Self::OwnService => "leads to this platform itself",
         }
     }

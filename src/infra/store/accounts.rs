@@ -1,23 +1,31 @@
 //! Organisations and keys. Reading them never fails on a row's contents, since that would hold back every revocation.
 
+use std::sync::Arc;
+
 use hex::FromHex;
 use sqlx::{Result, query, query_as};
 
 use super::Connection;
 use crate::base::clock::Millis;
 use crate::base::json;
-use crate::model::account::{KeyHash, KeyRecord, OrgRecord, Scope};
+use crate::model::account::{HostLists, KeyHash, KeyRecord, OrgRecord, Scope};
 
-type OrgRow = (String, String, String, i64, Millis);
+type OrgRow = (String, String, String, i64, Millis, Option<String>);
 type KeyRow = (String, Option<String>, String, Option<String>, String, Millis);
 
+macro_rules! select_orgs {
+    () => {
+        "SELECT id, name, admin_emails, suspended, created_at, lists FROM orgs LEFT JOIN org_egress ON org_id = id"
+    };
+}
+
 pub async fn all_orgs(db: &mut Connection) -> Result<Vec<OrgRecord>> {
-    let select = query_as("SELECT id, name, admin_emails, suspended, created_at FROM orgs");
+    let select = query_as(select_orgs!());
     Ok(select.fetch_all(db).await?.into_iter().map(org_from).collect())
 }
 
 pub async fn org(db: &mut Connection, id: &str) -> Result<Option<OrgRecord>> {
-    let select = query_as("SELECT id, name, admin_emails, suspended, created_at FROM orgs WHERE id = $1");
+    let select = query_as(concat!(select_orgs!(), " WHERE id = $1"));
     Ok(select.bind(id).fetch_optional(db).await?.map(org_from))
 }
 
@@ -42,6 +50,13 @@ pub async fn update_org(db: &mut Connection, org: &OrgRecord, emails_changed: bo
         query("UPDATE orgs SET name = $2, suspended = $3, admin_emails = COALESCE($4, admin_emails) WHERE id = $1");
     let update = update.bind(&org.id).bind(&org.name).bind(i64::from(org.suspended));
     update.bind(emails_changed.then(|| json::to_string(&org.admin_emails))).execute(db).await.map(drop)
+}
+
+pub async fn save_host_lists(db: &mut Connection, org_id: &str, lists: Option<&HostLists>) -> Result<()> {
+    query("DELETE FROM org_egress WHERE org_id = $1").bind(org_id).execute(&mut *db).await?;
+    let Some(lists) = lists else { return Ok(()) };
+    let insert = query("INSERT INTO org_egress (org_id, lists) VALUES ($1, $2)");
+    insert.bind(org_id).bind(json::to_string(lists)).execute(db).await.map(drop)
 }
 
 /// Holds the organisation's row until the transaction ends, as a lock on what is counted per organisation.
@@ -80,9 +95,11 @@ pub async fn insert_key(db: &mut Connection, key: &KeyRecord) -> Result<()> {
         .map(drop)
 }
 
-fn org_from((id, name, admin_emails, suspended, created_at): OrgRow) -> OrgRecord {
+fn org_from((id, name, admin_emails, suspended, created_at, lists): OrgRow) -> OrgRecord {
     let admin_emails = json::decode_own(admin_emails.as_bytes()).unwrap_or_default();
-    OrgRecord { id, name, admin_emails, suspended: suspended != 0, created_at }
+    let unreadable = |_| HostLists { is_unreadable: true, ..HostLists::default() };
+    let egress = lists.map(|lists| Arc::new(json::decode_own(lists.as_bytes()).unwrap_or_else(unreadable)));
+    OrgRecord { id, name, admin_emails, suspended: suspended != 0, egress, created_at }
 }
 
 /// A scope that this release does not know grants nothing here, and a key whose hash it cannot read is not valid here.

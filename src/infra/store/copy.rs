@@ -10,7 +10,7 @@ use super::{Connection, Error, rows};
 use crate::infra::config;
 
 /// Every table, each after those that it refers to.
-const TABLES: [&str; 19] = [
+const TABLES: [&str; 22] = [
     "revision",
     "changes",
     "orgs",
@@ -30,6 +30,9 @@ const TABLES: [&str; 19] = [
     "grants",
     "consents",
     "call_outcomes",
+    "org_egress",
+    "counted_totals",
+    "counted_calls",
 ];
 
 #[derive(Debug, thiserror::Error)]

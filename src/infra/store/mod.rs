@@ -13,6 +13,7 @@ pub mod changes;
 pub mod confirmations;
 pub mod consents;
 mod copy;
+pub mod counted_calls;
 pub mod first_release;
 pub mod grants;
 mod group;

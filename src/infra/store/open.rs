@@ -34,6 +34,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
 const ADDITIONS: &[(i64, &str, &str)] = &[
     (6, "integrations", include_str!("../../../migrations/0006_integrations.sql")),
     (7, "wanted scopes", include_str!("../../../migrations/0007_wanted_scopes.sql")),
+    (8, "rules", include_str!("../../../migrations/0008_rules.sql")),
 ];
 const ADDITIONS_TABLE: &str = "_sqlx_additions";
 

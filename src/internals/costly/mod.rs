@@ -1,10 +1,11 @@
-//! A seeded search for inputs that cost far more than their size: schemas, mappings and answers.
+//! A seeded search for inputs that cost far more than their size: schemas, mappings, rules and answers.
 //!
 //! An input is grown from a list of random numbers. For each allowance, the search keeps the list whose input came
 //! closest to it, and changes those lists a little.
 
 mod answers;
 mod mappings;
+mod rules;
 mod schemas;
 
 use std::collections::BTreeMap;
@@ -23,9 +24,10 @@ const PEAK_BYTES: u128 = 192 << 20;
 /// Builds an input from the choices, and runs it through the probe.
 pub type Subject = fn(&mut Choices, &mut Probe);
 
-pub const SUBJECTS: [(&str, Subject); 4] = [
+pub const SUBJECTS: [(&str, Subject); 5] = [
     ("schemas", schemas::grow_and_run),
     ("mappings", mappings::grow_and_run),
+    ("rules", rules::grow_and_run),
     ("compressed", answers::grow_and_inflate),
     ("shaped", answers::grow_and_shape),
 ];

@@ -12,6 +12,7 @@ pub use self::fingerprint::Fingerprint;
 pub use self::request::{CallRequest, ParsedCall, RuntimeConsent, check_timeout, trusted_object, variables_from_text};
 use super::id::{self, RuntimeId};
 use super::refusal::Refusal;
+use super::rules::CallFacts;
 use crate::base::clock::Millis;
 use crate::base::json::Raw;
 use crate::base::named::named_enum;
@@ -67,6 +68,18 @@ named_enum! {
 impl Invocation {
     pub fn size(&self) -> usize {
         self.arguments.text().len() + self.variables.text().len()
+    }
+
+    /// What its rules can read.
+    pub fn facts(&self) -> CallFacts<'_> {
+        CallFacts {
+            arguments: &self.arguments,
+            variables: &self.variables,
+            tool: &self.tool,
+            agent_id: self.agent_id.as_deref(),
+            session_id: self.session_id.as_deref(),
+            end_user_id: self.end_user_id.as_deref(),
+        }
     }
 
     /// For a request that is made for an end user, and is no call. `purpose` stands where a tool's name would.

@@ -28,12 +28,13 @@ pub struct Window {
 }
 
 impl WindowRule {
-    pub fn of(tool: &Definition, call: &ParsedCall) -> Option<Self> {
+    /// `asks_first` is whether the tool, or a rule about this call, does.
+    pub fn of(tool: &Definition, call: &ParsedCall, asks_first: bool) -> Option<Self> {
         call.invocation.session_id.as_ref()?;
         match tool.repeat_window_secs {
             Some(0) => None,
             Some(secs) => Some(Self { length: Millis::from(secs) * 1000, retries_only: false }),
-            None => (call.may_be_a_retry && (tool.delivery == Delivery::AtMostOnce || tool.ask_first))
+            None => (call.may_be_a_retry && (tool.delivery == Delivery::AtMostOnce || asks_first))
                 .then_some(Self { length: RETRY_WINDOW, retries_only: true }),
         }
     }

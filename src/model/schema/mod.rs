@@ -12,7 +12,7 @@ mod lookahead;
 mod lookaround;
 mod meter;
 mod metered;
-mod pattern_cost;
+pub mod pattern_cost;
 mod patterns;
 mod references;
 mod tidy;
@@ -76,6 +76,12 @@ pub fn argument_names(schema: &Raw) -> HashSet<String> {
     let document = schema.document();
     let top = TopLevel::of(document.root(), &References::of(document.root()));
     top.properties.into_keys().map(Into::into).collect()
+}
+
+/// Those that every call must give.
+pub fn required_names(schema: &Raw) -> HashSet<String> {
+    let document = schema.document();
+    TopLevel::of(document.root(), &References::of(document.root())).required.into_iter().map(Into::into).collect()
 }
 
 /// What compiling the patterns of a schema of the `json_schema` dialect would cost. It is nothing if a save would

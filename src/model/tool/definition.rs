@@ -12,6 +12,8 @@ use super::fetch::FetchRules;
 use super::request_map::RequestMap;
 use crate::base::json::Raw;
 use crate::base::named::named_enum;
+use crate::model::rate_limit::RateLimit;
+use crate::model::rules::CallRule;
 use crate::model::schema::Dialect;
 
 pub const DEFAULT_TIMEOUT_MS: u32 = 10_000;
@@ -28,6 +30,8 @@ pub struct Definition {
     pub timeout_ms: u32,
     pub ask_first: bool,
     pub confirm_prompt: Option<String>,
+    pub rules: Vec<CallRule>,
+    pub rate_limits: Vec<RateLimit>,
     pub filler: Option<String>,
     pub annotations: Option<Box<Annotations>>,
     pub delivery: Delivery,
@@ -65,6 +69,7 @@ pub struct Webhook {
     pub auth: Option<Box<Auth>>,
     pub header_names: Vec<String>,
     pub secret_hint: Option<String>,
+    pub public_key: Option<String>,
     pub result_headers: Option<Vec<String>>,
     pub error_fields: Option<Vec<String>>,
     pub send_variables: Option<Vec<String>>,
@@ -108,6 +113,7 @@ named_enum! {
         #[default]
         Tool = "tool",
         StandardWebhooks = "standard_webhooks",
+        StandardWebhooksEd25519 = "standard_webhooks_ed25519",
     }
 }
 

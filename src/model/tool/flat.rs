@@ -14,6 +14,8 @@ use super::{
     SignatureScheme, ToolKind, Webhook,
 };
 use crate::base::json::{FieldError, Raw};
+use crate::model::rate_limit::RateLimit;
+use crate::model::rules::CallRule;
 use crate::model::schema::{Dialect, no_parameters};
 
 /// All of a tool that may be shown.
@@ -42,6 +44,11 @@ pub struct FlatDefinition {
     pub ask_first: bool,
     /// Null: the tool and its arguments are listed.
     pub confirm_prompt: Option<String>,
+    /// The tool's own. Those of its integration hold too, as do its rate limits.
+    #[serde(default)]
+    pub rules: Vec<CallRule>,
+    #[serde(default)]
+    pub rate_limits: Vec<RateLimit>,
     pub action_only: bool,
     pub filler: Option<String>,
     /// Null: derived from the method and `delivery`.
@@ -71,6 +78,8 @@ pub struct FlatDefinition {
     pub header_names: Vec<String>,
     /// The last four characters of the signing secret.
     pub secret_hint: Option<String>,
+    /// With `standard_webhooks_ed25519`: the key that verifies its calls, as `whpk_…`.
+    pub public_key: Option<String>,
 }
 
 impl FlatDefinition {
@@ -89,6 +98,8 @@ impl FlatDefinition {
             timeout_ms: DEFAULT_TIMEOUT_MS,
             ask_first: false,
             confirm_prompt: None,
+            rules: Vec::new(),
+            rate_limits: Vec::new(),
             action_only: false,
             filler: None,
             annotations: None,
@@ -106,6 +117,7 @@ impl FlatDefinition {
             auth: None,
             header_names: Vec::new(),
             secret_hint: None,
+            public_key: None,
         }
     }
 }
@@ -121,6 +133,8 @@ impl From<Definition> for FlatDefinition {
             timeout_ms,
             ask_first,
             confirm_prompt,
+            rules,
+            rate_limits,
             filler,
             annotations,
             delivery,
@@ -138,6 +152,8 @@ impl From<Definition> for FlatDefinition {
             timeout_ms,
             ask_first,
             confirm_prompt,
+            rules,
+            rate_limits,
             filler,
             annotations,
             delivery,
@@ -158,6 +174,7 @@ impl From<Definition> for FlatDefinition {
                     auth,
                     header_names,
                     secret_hint,
+                    public_key,
                     result_headers,
                     error_fields,
                     send_variables,
@@ -170,6 +187,7 @@ impl From<Definition> for FlatDefinition {
                     auth,
                     header_names,
                     secret_hint,
+                    public_key,
                     result_headers,
                     error_fields,
                     send_variables,
@@ -182,7 +200,7 @@ impl From<Definition> for FlatDefinition {
                 let (integration, remote_name) = (Some(integration), Some(remote_name));
                 Self { integration, remote_name, remote_digest, result_headers, error_fields, ..common }
             }
-            ToolKind::Fetch(rules) => Self { fetch: Some(rules), ..common },
+            ToolKind::Fetch(fetch) => Self { fetch: Some(fetch), ..common },
         }
     }
 }
@@ -201,6 +219,7 @@ impl TryFrom<FlatDefinition> for Definition {
                 auth: take(&mut flat.auth),
                 header_names: take(&mut flat.header_names),
                 secret_hint: take(&mut flat.secret_hint),
+                public_key: take(&mut flat.public_key),
                 integration: take(&mut flat.integration),
                 result_headers: take(&mut flat.result_headers),
                 error_fields: take(&mut flat.error_fields),
@@ -226,6 +245,8 @@ impl TryFrom<FlatDefinition> for Definition {
             timeout_ms,
             ask_first,
             confirm_prompt,
+            rules,
+            rate_limits,
             action_only,
             filler,
             annotations,
@@ -240,6 +261,7 @@ impl TryFrom<FlatDefinition> for Definition {
             auth,
             header_names,
             secret_hint,
+            public_key,
             integration,
             result_headers,
             error_fields,
@@ -255,6 +277,7 @@ impl TryFrom<FlatDefinition> for Definition {
             ("auth", auth.is_some()),
             ("signature_scheme", signature_scheme != SignatureScheme::default()),
             ("secret_hint", secret_hint.is_some()),
+            ("public_key", public_key.is_some()),
             ("integration", integration.is_some()),
             ("result_headers", result_headers.is_some()),
             ("error_fields", error_fields.is_some()),
@@ -276,6 +299,8 @@ impl TryFrom<FlatDefinition> for Definition {
             timeout_ms,
             ask_first,
             confirm_prompt,
+            rules,
+            rate_limits,
             filler,
             annotations,
             delivery,

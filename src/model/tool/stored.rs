@@ -11,7 +11,7 @@ use super::auth::Auth;
 use super::flat::FlatDefinition;
 use super::request_map::{Encoding, RequestMap};
 use super::source::{Source, SourceKind};
-use super::{Definition, KindName, ToolKind, Webhook};
+use super::{Definition, KindName, SignatureScheme, ToolKind, Webhook};
 use crate::base::json::{self, DecodeError, Document, FieldError, Raw};
 use crate::model::schema::{self, Dialect};
 
@@ -56,6 +56,8 @@ pub fn newer_field(definition: &Definition) -> Option<&'static str> {
         definition.parameters_dialect == Dialect::JsonSchema && !schema::first_release_takes(&definition.parameters);
     let common = first_set([
         ("confirm_prompt", definition.confirm_prompt.is_some()),
+        ("rules", !definition.rules.is_empty()),
+        ("rate_limits", !definition.rate_limits.is_empty()),
         ("annotations", definition.annotations.is_some()),
         ("repeat_window_secs", definition.repeat_window_secs.is_some()),
         ("result_variables", definition.result_variables.is_some()),
@@ -71,6 +73,7 @@ pub fn newer_field(definition: &Definition) -> Option<&'static str> {
 fn newer_webhook_field(webhook: &Webhook) -> Option<&'static str> {
     let own = first_set([
         ("integration", webhook.integration.is_some()),
+        ("signature_scheme", webhook.signature_scheme == SignatureScheme::StandardWebhooksEd25519),
         ("result_headers", webhook.result_headers.is_some()),
         ("error_fields", webhook.error_fields.is_some()),
         ("send_variables", webhook.send_variables.is_some()),

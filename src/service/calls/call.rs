@@ -9,6 +9,7 @@ use super::durable::DurableCalls;
 use super::response::{CallResponse, Finished, Queued};
 use super::running::{Running, Waiter};
 use crate::base::clock;
+use crate::dispatch::gates::rules;
 use crate::dispatch::prepared::PreparedTool;
 use crate::dispatch::webhook::Withheld;
 use crate::infra::limits::no_memory;
@@ -16,11 +17,12 @@ use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::telemetry::traces;
 use crate::model::call::stored::{CallKind, StoredCall, StoredRequest};
 use crate::model::call::window::{Window, WindowRule};
-use crate::model::call::{CallKey, CallState, Fingerprint, ParsedCall};
-use crate::model::failure::Failure;
+use crate::model::call::{CallKey, CallState, Fingerprint, ParsedCall, RuntimeConsent};
+use crate::model::failure::{Failure, Rejected};
 use crate::model::outcome::Reach;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
+use crate::model::rules::{Actions, PlacedRule};
 use crate::model::seal::Keyring;
 use crate::model::tool::{Delivery, ID_PREFIX, ToolKind, ToolRecord, prompt};
 use crate::service::admission::Admission;
@@ -50,16 +52,10 @@ pub struct Checked {
     pub prepared: Arc<PreparedTool>,
     pub withheld: Withheld,
     pub timeout: Duration,
-    /// The tool asks first, and the runtime has not said that it asked.
+    /// The tool or a rule asks first, and the runtime has not said that it asked.
     pub needs_token: bool,
+    pub asking_rule: Option<Box<PlacedRule>>,
     pub window: Option<Box<Window>>,
-}
-
-pub enum Rejected {
-    /// The model can correct it.
-    Failure(Failure),
-    /// The runtime or the operator has to.
-    Refusal(Refusal),
 }
 
 impl Call {
@@ -131,18 +127,23 @@ impl Call {
             self.admission.memory.grow(growth).map_err(no_memory)?;
             self.request.invocation.arguments = tidied;
         }
+        let asking_rule = if tool.has_rules() { self.pass_rules(compiler, &tool, patience).await? } else { None };
         // A job is sent after its caller has gone, so this is the last chance to tell the model.
         if self.request.background {
             let sendable =
                 Box::pin(self.wait_for(prepared.check_sendable(&org.lane, &self.request.invocation), patience)).await?;
             sendable.map_err(Failure::invalid_arguments)?;
         }
-        let window = match WindowRule::of(definition, &self.request) {
+        let window = match WindowRule::of(definition, &self.request, definition.ask_first || asking_rule.is_some()) {
             Some(rule) => Some(Box::pin(self.wait_for(self.window(rule, &tool, &prepared), patience)).await?),
             None => None,
         };
-        let needs_token = definition.ask_first && !self.request.consent.covers(&tool.record);
-        Ok(Checked { tool, prepared, withheld: self.org.withheld(), timeout, needs_token, window })
+        let needs_token = match (&asking_rule, &self.request.consent) {
+            // A rule asks about this very call, so consent to the tool as a whole does not answer it.
+            (Some(_), consent) => !matches!(consent, RuntimeConsent::ThisCall),
+            (None, consent) => definition.ask_first && !consent.covers(&tool.record),
+        };
+        Ok(Checked { tool, prepared, withheld: self.org.withheld(), timeout, needs_token, asking_rule, window })
     }
 
     /// What the person is asked.
@@ -150,6 +151,21 @@ impl Call {
         let (tool, arguments) = (Arc::clone(&checked.tool), self.request.invocation.arguments.clone());
         let filling = self.org.lane.heavy(move || prompt::fill(&tool.record.definition, &arguments));
         self.wait_for(filling, checked.tool.record.definition.timeout()).await
+    }
+
+    /// The attempt's first gate, passed early, so that nobody is asked about a call that is denied and none is queued.
+    async fn pass_rules(
+        &self,
+        compiler: &Arc<Compiler>,
+        tool: &Arc<Tool>,
+        patience: Duration,
+    ) -> Result<Option<Box<PlacedRule>>, Rejected> {
+        let (org, invocation) = (&self.org, &self.request.invocation);
+        let ruling = match tool.compiled_rules().and_then(|gate| gate.judge_quickly(org, invocation, Actions::All)) {
+            Some(ruling) => ruling,
+            None => Box::pin(self.wait_for(compiler.judge(org, tool, invocation), patience)).await??,
+        };
+        Ok(rules::enforce(ruling, &org.id, invocation)?)
     }
 
     async fn window(&self, rule: WindowRule, tool: &Tool, prepared: &Arc<PreparedTool>) -> Box<Window> {
@@ -255,17 +271,5 @@ impl Call {
             is_provisional: false,
             question: None,
         }
-    }
-}
-
-impl From<Failure> for Rejected {
-    fn from(failure: Failure) -> Self {
-        Self::Failure(failure)
-    }
-}
-
-impl From<Refusal> for Rejected {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refusal(refusal)
     }
 }

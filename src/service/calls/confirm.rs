@@ -1,4 +1,4 @@
-//! `ask_first`: single-use tokens, each bound to one call's content and one version of its tool.
+//! `ask_first`: single-use tokens, each bound to one call's content and one version of its tool and its integration.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::infra::store::{self, Store, confirmations};
 use crate::infra::tenant::Tenant;
 use crate::model::call::ParsedCall;
 use crate::model::id;
-use crate::model::tool::ToolRecord;
+use crate::service::catalog::Tool;
 
 const TOKEN_PREFIX: &str = "tgc_";
 const LIFETIME: Millis = 5 * 60_000;
@@ -34,18 +34,16 @@ pub fn has_the_form_of_a_token(text: &str) -> bool {
 
 impl Confirmations {
     /// Spends the call's token if it has a valid one, and otherwise issues one.
-    pub(super) async fn check(
-        &self,
-        org: &Arc<Tenant>,
-        tool: &ToolRecord,
-        call: &ParsedCall,
-    ) -> store::Result<Confirmation> {
+    pub(super) async fn check(&self, org: &Arc<Tenant>, tool: &Tool, call: &ParsedCall) -> store::Result<Confirmation> {
         // Only this hash is stored, so the store shows neither a token nor a way to guess at arguments.
         let row_id = |token: &str| {
-            let bound = Sha256::new()
+            let mut bound = Sha256::new()
                 .chain_update(call.content_hash)
-                .chain_update(&tool.id)
-                .chain_update(tool.version.to_be_bytes());
+                .chain_update(&tool.record.id)
+                .chain_update(tool.record.version.to_be_bytes());
+            if let Some(Ok(integration)) = tool.integration.as_ref().map(|integration| &integration.row) {
+                bound.update(integration.version.to_be_bytes());
+            }
             hex::encode(bound.chain_update(token.trim()).finalize())
         };
         let fresh = id::generate(TOKEN_PREFIX);

@@ -137,13 +137,13 @@ impl DurableCalls {
     }
 
     /// Runs an attempt, and passes a cancel from any replica on to its signal.
-    pub(super) async fn watch_for_cancel(
+    pub(super) async fn watch_for_cancel<T>(
         &self,
         org: &Arc<Tenant>,
         row_id: &str,
         signal: &AbortSignal,
-        attempt: impl Future<Output = Report>,
-    ) -> Report {
+        attempt: impl Future<Output = T>,
+    ) -> T {
         let is_cancelled = async || {
             let (store, id) = (self.store.of(org), row_id.to_owned());
             store.query(move |db| Box::pin(async move { calls::is_cancelled(db, &id).await })).await.unwrap_or(false)
@@ -163,10 +163,13 @@ impl DurableCalls {
     }
 
     /// Saves a claim's result, or frees its id if nothing was sent. If that fails, the claim later reads as interrupted.
-    pub(super) async fn settle_claim(&self, org: &Arc<Tenant>, mut claim: StoredCall, report: &Report) {
-        claim.add_attempt(report);
-        if claim.end(CallState::Done, report, CLAIM_KEPT, &self.keyring).is_err() {
-            return;
+    /// An attempt that was refused has no report.
+    pub(super) async fn settle_claim(&self, org: &Arc<Tenant>, mut claim: StoredCall, report: Option<&Report>) {
+        if let Some(report) = report {
+            claim.add_attempt(report);
+            if claim.end(CallState::Done, report, CLAIM_KEPT, &self.keyring).is_err() {
+                return;
+            }
         }
         let store = self.store.of(org);
         let _ = match claim.sent {

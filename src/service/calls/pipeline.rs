@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::call::{Call, Checked, Rejected};
+use super::call::{Call, Checked};
 use super::confirm::{Confirmation, Confirmations};
 use super::dedup::Dedup;
 use super::durable::DurableCalls;
@@ -20,7 +20,7 @@ use crate::base::detach::run_to_end;
 use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
 use crate::infra::store::calls::Insertion;
 use crate::model::call::{CallState, ParsedCall};
-use crate::model::failure::Failure;
+use crate::model::failure::{Failure, Rejected};
 use crate::model::outcome::Outcome;
 use crate::model::refusal::Refusal;
 use crate::model::report::Report;
@@ -92,7 +92,7 @@ impl Calls {
 
     async fn confirm_and_deliver(&self, call: &mut Call, checked: &Checked) -> Result<CallResponse, Refusal> {
         self.limiter.check_rate(&call.org, Action::Confirm)?;
-        let spent = match self.confirmations.check(&call.org.tenant, &checked.tool.record, &call.request).await? {
+        let spent = match self.confirmations.check(&call.org.tenant, &checked.tool, &call.request).await? {
             Confirmation::Given(spent) => spent,
             Confirmation::Needed(token) => return self.ask(call, checked, token).await,
         };
@@ -113,7 +113,12 @@ impl Calls {
             Ok(prompt) => Some(Box::new(Question { prompt, token })),
             Err(rejected) => return self.reject(call, rejected),
         };
-        let ask = "This tool runs only after the person agrees; tell them what it will do and ask them first";
+        let ask = "runs only after the person agrees; tell them what it will do and ask them first";
+        let ask = match checked.asking_rule.as_ref().map(|placed| &placed.rule.message) {
+            Some(Some(message)) => format!("{}. This call {ask}", message.trim_end_matches('.')),
+            Some(None) => format!("This call {ask}"),
+            None => format!("This tool {ask}"),
+        };
         Ok(Finished { question, ..self.fail(call, Failure::not_sent(Outcome::NeedsConfirmation, ask)) }.into())
     }
 
@@ -131,7 +136,7 @@ impl Calls {
             },
             None => None,
         };
-        let report = self.attempt(call, checked).await;
+        let report = self.attempt(call, checked).await?;
         let finished = call.finished(report);
         window.into_iter().for_each(|guard| guard.finish(&finished.report));
         Ok(finished.into())
@@ -161,8 +166,8 @@ impl Calls {
                     let attempt = self.attempt(call, checked);
                     let report = self.durable.watch_for_cancel(&tenant, &claim.id, &running.signal, attempt).await;
                     claim.cancelled = running.was_left();
-                    self.durable.settle_claim(&tenant, claim, &report).await;
-                    return Ok(call.finished(report).into());
+                    self.durable.settle_claim(&tenant, claim, report.as_ref().ok()).await;
+                    return Ok(call.finished(report?).into());
                 }
                 (Insertion::Taken(holder), _) => {
                     if let Some(repeat) = repeats::of_row(&self.durable, call, (*holder)?).await? {
@@ -175,12 +180,17 @@ impl Calls {
         Err(Refusal::store_unavailable())
     }
 
-    fn attempt<'a>(&'a self, call: &'a mut Call, checked: &'a Checked) -> impl Future<Output = Report> {
+    fn attempt<'a>(
+        &'a self,
+        call: &'a mut Call,
+        checked: &'a Checked,
+    ) -> impl Future<Output = Result<Report, Refusal>> {
         self.dispatcher.attempt(Attempt {
             purpose: Purpose::Live,
             tenant: &call.org.tenant,
             tool: &checked.tool.record,
             prepared: &checked.prepared,
+            rules: None,
             invocation: &call.request.invocation,
             key: call.idempotency_key,
             withheld: &checked.withheld,

@@ -64,6 +64,9 @@ pub struct CallResult<'a> {
     /// With `needs_authorization`: the name of the integration that the person has to connect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub integration: Option<&'a str>,
+    /// With `rate_limited`: how long until the call would pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after_secs: Option<u64>,
     /// One sentence that a model can act on.
     pub error: Option<String>,
     /// The request may have reached the endpoint, and its answer was lost.
@@ -140,6 +143,7 @@ impl Finished {
             headers: extras.and_then(|extras| extras.headers.as_ref()),
             variables: extras.and_then(|extras| extras.variables.as_ref()),
             integration: extras.and_then(|extras| extras.integration.as_deref()),
+            retry_after_secs: report.failure.as_ref().and_then(|failure| failure.retry_after_secs()),
             error: report.error(),
             maybe_delivered: report.reach() == Reach::MaybeDelivered,
             replayed: self.replayed,

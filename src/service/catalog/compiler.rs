@@ -1,6 +1,6 @@
 //! Makes a tool ready when it is first needed, at its own organisation's expense, and checks arguments against its schema.
 //!
-//! Compiled schemas are a cache. A small one can take megabytes, so those least used make room for others.
+//! Compiled schemas and rules are a cache. A small one can take megabytes, so those least used make room for others.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,10 +17,13 @@ use crate::base::heap;
 use crate::base::json::Raw;
 use crate::base::offload::Cost;
 use crate::dispatch::credentials::grants::{GrantCache, OrgGrants};
+use crate::dispatch::gates::rules::RuleGate;
 use crate::dispatch::prepared::{PreparedIntegration, PreparedTool};
 use crate::infra::store::Store;
 use crate::infra::telemetry::metrics::METRICS;
+use crate::model::call::Invocation;
 use crate::model::refusal::{Cause, Refusal};
+use crate::model::rules::{Actions, RuleSet, Ruling};
 use crate::model::schema::{Dialect, Integers, Parameters, Verdict, without_optional_nulls};
 use crate::model::seal::Keyring;
 use crate::model::tool::{ToolKind, ToolRecord};
@@ -54,6 +57,29 @@ impl Compiler {
     ) -> Result<Arc<PreparedIntegration>, Refusal> {
         let (this, owner, integration) = (Arc::clone(self), Arc::clone(org), Arc::clone(integration));
         org.schema_lane.heavy(move || this.prepare_integration_here(&owner, &integration)).await
+    }
+
+    /// `None` if the tool is under no rule.
+    pub async fn rules(self: &Arc<Self>, org: &Arc<Org>, tool: &Arc<Tool>) -> Result<Option<Arc<RuleGate>>, Refusal> {
+        if let compiled @ Some(_) = tool.compiled_rules() {
+            return Ok(compiled);
+        }
+        if !tool.has_rules() {
+            return Ok(None);
+        }
+        let (this, owner, tool) = (Arc::clone(self), Arc::clone(org), Arc::clone(tool));
+        org.schema_lane.heavy(move || this.compile_rules(&owner, &tool).map(Some)).await
+    }
+
+    /// What all the tool's rules make of a call whose arguments have passed their check.
+    pub async fn judge(
+        self: &Arc<Self>,
+        org: &Arc<Org>,
+        tool: &Arc<Tool>,
+        call: &Invocation,
+    ) -> Result<Ruling, Refusal> {
+        let Some(gate) = self.rules(org, tool).await? else { return Ok(Ruling::Allow) };
+        Ok(gate.judge(org, call, Actions::All).await)
     }
 
     /// `None` if the check has to move off this thread.
@@ -156,6 +182,21 @@ impl Compiler {
         Ok(compiled)
     }
 
+    fn compile_rules(&self, org: &Org, tool: &Tool) -> Result<Arc<RuleGate>, Refusal> {
+        let _compiling = tool.schema.compiling.lock();
+        if let Some(compiled) = tool.compiled_rules() {
+            return Ok(compiled);
+        }
+        let (definition, mark) = (&tool.record.definition, heap::Mark::now());
+        let rules = RuleSet::compile(&definition.parameters, &definition.rules, tool.integration_rules());
+        let rules = rules.map_err(|fault| as_stored(&tool.record, fault.into()))?;
+        let memory = org.schema_memory.overdraw(mark.growth() + rules.growth());
+        let compiled = Arc::new(RuleGate::new(rules, memory));
+        self.make_room(org);
+        tool.rules.store(Some(Arc::clone(&compiled)));
+        Ok(compiled)
+    }
+
     /// If all organisations together hold too much, the one that holds most gives way.
     fn make_room(&self, org: &Org) {
         if is_full(&org.schema_memory) {
@@ -211,10 +252,10 @@ fn is_full(budget: &Budget) -> bool {
 fn evict_a_quarter(org: &Org) -> bool {
     let goal = org.schema_memory.used().min(org.schema_memory.limit()) / 4 * 3;
     let tools = org.tools();
-    let slots = tools.iter().filter_map(|tool| Some(&tool.readable().ok()?.schema));
-    let (used, unused): (Vec<_>, Vec<_>) = slots.partition(|slot| slot.was_used.swap(false, Relaxed));
+    let tools = tools.iter().filter_map(|tool| tool.readable().ok());
+    let (used, unused): (Vec<_>, Vec<_>) = tools.partition(|tool| tool.schema.was_used.swap(false, Relaxed));
     let victims = unused.into_iter().chain(used).take_while(|_| org.schema_memory.used() > goal);
-    victims.filter(|slot| slot.compiled.swap(None).is_some()).count() > 0
+    victims.filter(|tool| tool.schema.compiled.swap(None).is_some() | tool.rules.swap(None).is_some()).count() > 0
 }
 
 fn counted(org: &Org, (parameters, bytes): (Parameters, usize)) -> Arc<Compiled> {

@@ -37,6 +37,7 @@ enum Standing {
 
 impl Org {
     pub(super) fn new(record: OrgRecord, tenant: Arc<Tenant>) -> Self {
+        tenant.host_lists.store(record.egress.clone());
         let standing = watch::Sender::new(Standing::of(&record));
         Self {
             tenant,
@@ -50,6 +51,7 @@ impl Org {
 
     pub(super) fn update(&self, record: OrgRecord) {
         let standing = Standing::of(&record);
+        self.host_lists.store(record.egress.clone());
         *self.record.write() = record;
         self.standing.send_if_modified(|known| std::mem::replace(known, standing) != standing);
     }

@@ -8,8 +8,10 @@ use parking_lot::Mutex;
 
 use super::integration::Integration;
 use crate::base::budget::Share;
+use crate::dispatch::gates::rules::RuleGate;
 use crate::dispatch::prepared::PreparedTool;
 use crate::model::refusal::Refusal;
+use crate::model::rules::CallRule;
 use crate::model::schema::Parameters;
 use crate::model::tool::{Definition, ToolRecord, UnreadableTool};
 
@@ -21,6 +23,8 @@ pub struct Tool {
     pub(super) prepared: OnceLock<Result<Arc<PreparedTool>, Refusal>>,
     /// The tool's versions share it for as long as its schema stays the same.
     pub(super) schema: Arc<SchemaSlot>,
+    /// Its rules and its integration's, compiled. Like its schema, they can have to make room.
+    pub(super) rules: ArcSwapOption<RuleGate>,
 }
 
 /// Holds a compiled schema, unless that has not been needed yet or had to make room.
@@ -56,6 +60,7 @@ impl Tool {
         Self {
             prepared: prepared.map_or_else(OnceLock::new, |prepared| Ok(prepared).into()),
             schema: schema.cloned().unwrap_or_default(),
+            rules: unchanged.and_then(|earlier| earlier.rules.load_full()).into(),
             integration: unchanged.and_then(|earlier| earlier.integration.clone()),
             record: Arc::new(record),
         }
@@ -64,12 +69,33 @@ impl Tool {
     /// The same tool, to be prepared anew with this version of its integration.
     pub(super) fn joined_to(&self, integration: &Arc<Integration>) -> Self {
         let (record, schema) = (Arc::clone(&self.record), Arc::clone(&self.schema));
-        Self { record, integration: Some(Arc::clone(integration)), prepared: OnceLock::new(), schema }
+        Self {
+            record,
+            integration: Some(Arc::clone(integration)),
+            prepared: OnceLock::new(),
+            schema,
+            rules: ArcSwapOption::empty(),
+        }
     }
 
     /// `None` before its first use.
     pub fn prepared(&self) -> Option<Result<Arc<PreparedTool>, Refusal>> {
         self.prepared.get().cloned()
+    }
+
+    pub fn has_rules(&self) -> bool {
+        !(self.record.definition.rules.is_empty() && self.integration_rules().is_empty())
+    }
+
+    /// `None` until they are compiled.
+    pub fn compiled_rules(&self) -> Option<Arc<RuleGate>> {
+        self.rules.load_full()
+    }
+
+    /// None for an unreadable integration, whose tools cannot be prepared and so are never called.
+    pub(super) fn integration_rules(&self) -> &[CallRule] {
+        let record = self.integration.as_ref().and_then(|integration| integration.row.as_ref().ok());
+        record.map_or(&[], |record| &record.definition.rules)
     }
 
     pub(super) fn has_schema_of(&self, other: &Definition) -> bool {

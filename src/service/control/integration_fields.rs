@@ -14,7 +14,9 @@ use crate::infra::egress::ToolUrl;
 use crate::model::discovered::Discovered;
 use crate::model::id;
 use crate::model::integration::{IntegrationDefinition, IntegrationName, IntegrationRecord, Protocol};
+use crate::model::rate_limit::{self, RateLimit};
 use crate::model::refusal::{Code, Refusal};
+use crate::model::rules::{self, CallRule};
 use crate::model::seal::Keyring;
 use crate::model::tool::auth::{Auth, AuthSecrets, AuthType};
 use crate::model::tool::headers::{self, Headers, MAX_HEADERS, Sending};
@@ -48,6 +50,14 @@ pub struct IntegrationFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<AuthFields>)]
     pub auth: Option<Option<AuthFields>>,
+    /// They hold for each of its tools, beside the tool's own. Replaced as a whole.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<CallRule>>, max_items = 32)]
+    pub rules: Option<Option<Vec<CallRule>>>,
+    /// Each counts the calls of all its tools together. Replaced as a whole.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<RateLimit>>, max_items = 10)]
+    pub rate_limits: Option<Option<Vec<RateLimit>>>,
     /// Refuses the patch with 409 if the integration is no longer at this version.
     pub expected_version: Option<i64>,
 }
@@ -66,8 +76,10 @@ impl IntegrationFields {
 
     /// Lays these fields over `before`, checks what results, and seals it. If its grants end, it has a new grant set.
     pub fn apply(self, before: &IntegrationRecord, keyring: &Keyring) -> Result<IntegrationRecord, Refusal> {
-        let Self { name, base_url, protocol, headers, auth, expected_version: _ } = self;
+        let Self { name, base_url, protocol, headers, auth, rules, rate_limits, expected_version: _ } = self;
         let old = &before.definition;
+        let rules = rules.map(Option::unwrap_or_default).map(rules::checked).transpose()?;
+        let rate_limits = rate_limits.map(Option::unwrap_or_default).map(rate_limit::checked).transpose()?;
         let base_url = base_url.map_or_else(|| old.base_url.clone(), |url| url.trim().to_owned());
         let protocol = protocol.map_or(old.protocol, Option::unwrap_or_default);
         let base = match protocol {
@@ -100,6 +112,8 @@ impl IntegrationFields {
             header_names: headers.keys().cloned().collect(),
             auth,
             protocol,
+            rules: rules.unwrap_or_else(|| old.rules.clone()),
+            rate_limits: rate_limits.unwrap_or_else(|| old.rate_limits.clone()),
             discovered,
         };
         check_suits_protocol(&definition)?;

@@ -15,7 +15,9 @@ use crate::infra::store::changes::Entity;
 use crate::infra::store::{grants, integrations};
 use crate::model::discovered::Discovered;
 use crate::model::integration::{IntegrationDefinition, IntegrationRecord, Protocol, UnreadableIntegration};
+use crate::model::rate_limit::RateLimit;
 use crate::model::refusal::{Code, Refusal};
+use crate::model::rules::{self, CallRule};
 use crate::model::seal::Keyring;
 use crate::model::tool::Definition;
 use crate::model::tool::auth::Auth;
@@ -41,6 +43,8 @@ pub struct IntegrationInfo {
     header_names: Vec<String>,
     auth: Option<Auth>,
     protocol: Protocol,
+    rules: Vec<CallRule>,
+    rate_limits: Vec<RateLimit>,
     /// With `auth.discover`, once a person's consent has first been asked for.
     discovered: Option<Discovered>,
     /// Rises by one with every save.
@@ -119,6 +123,10 @@ impl Integrations {
         let id = self.catalog.integration(org, id).await?.ok_or_else(unknown)?.id().to_owned();
         self.check_destinations(org, &fields).await?;
         let _patching = org.patching.lock().await;
+        if fields.rules.is_some() {
+            // They are checked against its tools before the catalog is locked, and another replica may just have made one.
+            self.catalog.catch_up(org).await?;
+        }
         for _ in 0..MAX_PATCH_TRIES {
             let known = find(org, &id)?;
             let before = known.record()?;
@@ -175,7 +183,15 @@ impl Integrations {
         before: IntegrationRecord,
     ) -> Result<IntegrationRecord, Refusal> {
         let (keyring, earlier) = (Arc::clone(&self.keyring), before.clone());
-        let after = caller.org.lane.heavy(move || fields.apply(&earlier, &keyring)).await?;
+        let under_new_rules = if fields.rules.is_some() { caller.org.tools_of(&before.id) } else { Vec::new() };
+        let applying = caller.org.lane.heavy(move || {
+            let after = fields.apply(&earlier, &keyring)?;
+            under_new_rules
+                .iter()
+                .try_for_each(|tool| check_rules_suit_tool(&after.definition, &tool.record.definition))?;
+            Ok::<_, Refusal>(after)
+        });
+        let after = applying.await?;
         check_may_share_grant(caller, before.shared_grant(), after.shared_grant()).map(|()| after)
     }
 
@@ -214,6 +230,12 @@ pub(super) fn check_suits_tool(
     })
 }
 
+/// This reads the tool's schema, and so is too slow for the time in which the catalog is locked. A tool that is saved
+/// meanwhile escapes it, which is safe: a rule that reads a missing argument denies.
+pub(super) fn check_rules_suit_tool(integration: &IntegrationDefinition, tool: &Definition) -> Result<(), Refusal> {
+    Ok(rules::check_arguments(&integration.rules, &tool.name, &tool.parameters)?)
+}
+
 pub(super) async fn save(
     write: &mut CatalogWrite,
     org: &Org,
@@ -250,7 +272,7 @@ pub fn unknown() -> Refusal {
 
 impl From<&IntegrationRecord> for IntegrationInfo {
     fn from(record: &IntegrationRecord) -> Self {
-        let IntegrationDefinition { name, base_url, header_names, auth, protocol, discovered } =
+        let IntegrationDefinition { name, base_url, header_names, auth, protocol, rules, rate_limits, discovered } =
             record.definition.clone();
         let (created_at, updated_at) = (clock::rfc3339(record.created_at), clock::rfc3339(record.updated_at));
         Self {
@@ -260,6 +282,8 @@ impl From<&IntegrationRecord> for IntegrationInfo {
             header_names,
             auth,
             protocol,
+            rules,
+            rate_limits,
             discovered,
             version: record.version,
             created_at,

@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::host_lists::HostListFields;
 use crate::base::bounded::Label;
 use crate::base::clock;
 use crate::base::json::{present, quoted};
 use crate::infra::store::changes::Entity;
 use crate::infra::store::{Store, accounts, purge};
-use crate::model::account::{DEFAULT_ORG, OrgRecord};
+use crate::model::account::{DEFAULT_ORG, HostLists, OrgRecord};
 use crate::model::id;
 use crate::model::refusal::{Code, Refusal};
 use crate::service::access::{IsAdmin, Principal};
@@ -28,6 +29,7 @@ pub struct NewOrg {
     /// Who is mailed about failing tools.
     #[schema(max_items = 20)]
     admin_emails: Option<Vec<String>>,
+    egress: Option<HostListFields>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -43,6 +45,9 @@ pub struct OrgPatch {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<bool>)]
     suspended: Option<Option<bool>>,
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<HostListFields>)]
+    egress: Option<Option<HostListFields>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -51,6 +56,7 @@ pub struct OrgInfo {
     name: String,
     admin_emails: Vec<String>,
     suspended: bool,
+    egress: HostLists,
     #[schema(format = DateTime)]
     created_at: String,
 }
@@ -74,7 +80,8 @@ pub async fn create(catalog: &Catalog, admin: &Principal<IsAdmin>, new: NewOrg) 
         ));
     }
     let admin_emails = addresses(new.admin_emails)?;
-    let org = OrgRecord { id, name: new.name.into(), admin_emails, suspended: false, created_at: clock::now() };
+    let mut org =
+        OrgRecord { id, name: new.name.into(), admin_emails, suspended: false, egress: None, created_at: clock::now() };
     let creating = catalog.write(async |write| {
         if catalog.org(&org.id).is_some() {
             return Err(Refusal::at(
@@ -84,6 +91,7 @@ pub async fn create(catalog: &Catalog, admin: &Principal<IsAdmin>, new: NewOrg) 
             ));
         }
         accounts::insert_org(&mut write.db, &org).await?;
+        new.egress.unwrap_or_default().save(write, &mut org).await?;
         write.touch(Entity::Org, &org.id, &org.id).await
     });
     creating.await?;
@@ -101,13 +109,16 @@ pub async fn patch(
     let emails_changed = admin_emails.is_some();
     let patching = catalog.write(async |write| {
         let org = catalog.org(id).ok_or_else(unknown)?.record();
-        let org = OrgRecord {
+        let mut org = OrgRecord {
             name: patch.name.map_or(org.name, Into::into),
             admin_emails: admin_emails.unwrap_or(org.admin_emails),
             suspended: patch.suspended.map_or(org.suspended, Option::unwrap_or_default),
             ..org
         };
         accounts::update_org(&mut write.db, &org, emails_changed).await?;
+        if let Some(egress) = patch.egress {
+            egress.unwrap_or_default().save(write, &mut org).await?;
+        }
         write.touch(Entity::Org, id, id).await.map(|()| org)
     });
     let org = patching.await?;
@@ -166,7 +177,8 @@ fn unknown() -> Refusal {
 }
 
 impl From<OrgRecord> for OrgInfo {
-    fn from(OrgRecord { id, name, admin_emails, suspended, created_at }: OrgRecord) -> Self {
-        Self { id, name, admin_emails, suspended, created_at: clock::rfc3339(created_at) }
+    fn from(OrgRecord { id, name, admin_emails, suspended, egress, created_at }: OrgRecord) -> Self {
+        let egress = egress.as_deref().cloned().unwrap_or_default();
+        Self { id, name, admin_emails, suspended, egress, created_at: clock::rfc3339(created_at) }
     }
 }

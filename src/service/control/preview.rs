@@ -8,16 +8,19 @@ use utoipa::ToSchema;
 use super::grants::Grants;
 use super::tools;
 use crate::base::json::Raw;
+use crate::dispatch::gates::rate_limits::RateGate;
+use crate::dispatch::gates::rules;
 use crate::dispatch::http::Peer;
 use crate::dispatch::prepared::{PreparedTool, Target};
 use crate::dispatch::preview::RequestPreview;
 use crate::dispatch::webhook::Outgoing;
-use crate::infra::egress::{self, Egress, Origin, SendError};
+use crate::infra::egress::{self, Egress, HostVerdict, Origin, SendError};
 use crate::model::call::{CallRequest, Invocation, ParsedCall};
 use crate::model::failure::Failure;
 use crate::model::outcome::Outcome;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
+use crate::model::rules::PlacedRule;
 use crate::service::access::{CanWrite, Principal};
 use crate::service::catalog::{Compiler, Org, Tool};
 
@@ -25,6 +28,7 @@ pub struct Previews {
     pub compiler: Arc<Compiler>,
     pub egress: Arc<Egress>,
     pub grants: Arc<Grants>,
+    pub rate_gate: RateGate,
 }
 
 /// The fields of a call, other than `tool`.
@@ -49,7 +53,13 @@ pub struct PreviewRequest {
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum Preview {
-    Request(RequestPreview),
+    Request {
+        #[serde(flatten)]
+        request: RequestPreview,
+        /// The rule that would make the call ask first.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rule: Option<PlacedRule>,
+    },
     /// How the call would end, with nothing sent.
     Failed {
         /// Always false.
@@ -59,6 +69,12 @@ pub enum Preview {
         /// With `needs_authorization`.
         #[serde(skip_serializing_if = "Option::is_none")]
         integration: Option<String>,
+        /// With `rate_limited`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        retry_after_secs: Option<u64>,
+        /// The rule that denies the call, or that would first make it ask.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rule: Option<PlacedRule>,
     },
 }
 
@@ -73,9 +89,11 @@ impl Previews {
         let (org, tool) = (&caller.org, tools::find(&caller.org, id)?);
         let prepared = self.compiler.prepare(org, &tool).await?;
         let peer = match prepared.target {
-            Target::Webhook(_) => Peer::Endpoint,
-            Target::Mcp(_) => Peer::McpServer,
-            Target::Fetch(_) => Peer::Page,
+            Target::Webhook(_) => Some(Peer::Endpoint),
+            Target::Mcp(_) => Some(Peer::McpServer),
+            Target::Fetch(_) => Some(Peer::Page),
+            // It has no request to show, but its rules can be tried.
+            Target::App { .. } if tool.has_rules() => None,
             Target::App { .. } => return Err(sends_no_request()),
         };
         let name = tool.record.definition.name.clone();
@@ -88,23 +106,41 @@ impl Previews {
             Err(_) => named_grant = None,
             Ok(()) => {}
         }
-        let built = match self.checked(org, &tool, *call).await? {
-            Ok(invocation) => build(org, &prepared, &invocation).await?,
-            Err(failure) => Err(failure),
+        let invocation = match self.checked(org, &tool, *call).await? {
+            Ok(invocation) => invocation,
+            Err(failure) => return Ok(Preview::failed(failure, None)),
         };
-        let (request, origin) = match built {
+        let ruling = self.compiler.judge(org, &tool, &invocation).await?;
+        let rule = ruling.rule().cloned();
+        if let Some(failure) = rules::failure_of(&ruling) {
+            return Ok(Preview::failed(failure, rule));
+        }
+        if let Some(failure) = self.rate_gate.preview(&org.tenant, &prepared.rate_limits, &invocation).await? {
+            return Ok(Preview::failed(failure, rule));
+        }
+        let Some(peer) = peer else {
+            let asks = Failure::not_sent(Outcome::NeedsConfirmation, "This call runs only after the person agrees");
+            return rule.map(|rule| Preview::failed(asks, Some(rule))).ok_or_else(sends_no_request);
+        };
+        let (request, origin) = match build(org, &prepared, &invocation).await? {
             Ok(built) => built,
-            Err(failure) => return Ok(Report::from(failure).into()),
+            Err(failure) => return Ok(Preview::failed(failure, rule)),
         };
         if let Some((tokens, id)) = named_grant
             && !self.grants.stored(org, id).await?.is_some_and(|grant| grant.is_active())
         {
-            return Ok(tokens.needs_authorization(true).into());
+            return Ok(Preview::failed(tokens.needs_authorization(true), rule));
         }
-        // Even a lookup would be something sent, so only the URL itself is judged.
-        Ok(match egress::preview(&self.egress.policy(), None, &origin, &org.id).await {
-            Ok(()) => Preview::Request(request),
-            Err(rule) => Report::from(peer.failure(SendError::Blocked(rule))).into(),
+        let verdict = match org.host_rule(&origin.host) {
+            Some(HostVerdict::Refused(refused)) => Err(refused),
+            // Even a lookup would be something sent, so only the URL itself is judged.
+            Some(HostVerdict::Reported(_)) | None => {
+                egress::preview(&self.egress.policy(), None, &origin, &org.id).await
+            }
+        };
+        Ok(match verdict {
+            Ok(()) => Preview::Request { request, rule },
+            Err(refused) => Preview::failed(peer.failure(SendError::Blocked(refused)), rule),
         })
     }
 
@@ -172,9 +208,16 @@ impl PreviewRequest {
     }
 }
 
-impl From<Report> for Preview {
-    fn from(report: Report) -> Self {
-        let (outcome, error) = (report.outcome(), report.error().unwrap_or_default());
-        Self::Failed { ok: false, outcome, error, integration: report.extras.and_then(|extras| extras.integration) }
+impl Preview {
+    fn failed(report: impl Into<Report>, rule: Option<PlacedRule>) -> Self {
+        let report = report.into();
+        Self::Failed {
+            ok: false,
+            outcome: report.outcome(),
+            error: report.error().unwrap_or_default(),
+            retry_after_secs: report.failure.and_then(|failure| failure.retry_after_secs()),
+            integration: report.extras.and_then(|extras| extras.integration),
+            rule,
+        }
     }
 }

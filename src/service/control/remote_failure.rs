@@ -7,11 +7,11 @@ use crate::model::report::Report;
 
 pub fn refusal(report: Report) -> Refusal {
     let Some(failure) = report.failure else { return Refusal::internal() };
-    let Failure { outcome, wording: Wording::Clause(clause), own_fault, .. } = *failure else {
+    let Failure { outcome, wording: Wording::Clause(clause), own_fault, proxy_failed, .. } = *failure else {
         return Refusal::internal();
     };
     let code = match outcome {
-        _ if own_fault => Code::Overloaded,
+        _ if own_fault && !proxy_failed => Code::Overloaded,
         Outcome::Blocked => Code::PrivateAddress,
         Outcome::NeedsAuthorization => Code::NeedsAuthorization,
         _ => Code::RemoteServerFailed,

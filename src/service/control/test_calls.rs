@@ -13,6 +13,7 @@ use crate::base::clock;
 use crate::base::json::{self, Raw};
 use crate::dispatch::abort::AbortSignal;
 use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
+use crate::dispatch::gates::rules::RuleGate;
 use crate::dispatch::prepared::PreparedTool;
 use crate::dispatch::preview::RequestPreview;
 use crate::dispatch::webhook::{CALLED_NUMBER, CALLER_NUMBER};
@@ -130,8 +131,11 @@ impl TestCalls {
         if let Ok(Some(tidied)) = self.compiler.check(&caller.org, &tool, invocation.arguments.clone()).await? {
             invocation.arguments = tidied;
         }
+        let rules = self.compiler.rules(&caller.org, &tool).await?;
         let (request, report) = match preview::build(&caller.org, &prepared, &invocation).await? {
-            Ok((request, _)) => (Some(request), self.attempt(&caller.org, &tool.record, &prepared, &invocation).await?),
+            Ok((request, _)) => {
+                (Some(request), self.attempt(&caller.org, &tool.record, &prepared, rules.as_ref(), &invocation).await?)
+            }
             Err(failure) => (None, failure.into()),
         };
         let (ok, outcome, mut error) = (report.is_ok(), report.outcome(), report.error());
@@ -169,7 +173,7 @@ impl TestCalls {
         tools::check_destination(&self.egress, org, "url", &url).await?;
         let request = preview::build(org, &prepared, &invocation).await?;
         let (request, _) = request.map_err(|failure| Refusal::new(Code::Validation, failure.sentence()))?;
-        let report = self.attempt(org, &ToolRecord::new(&org.id, definition), &prepared, &invocation).await?;
+        let report = self.attempt(org, &ToolRecord::new(&org.id, definition), &prepared, None, &invocation).await?;
         Ok(DraftResult {
             status: report.status.filter(|_| matches!(report.outcome(), Outcome::Ok | Outcome::HttpError)).unwrap_or(0),
             duration_ms: report.duration_ms,
@@ -186,6 +190,7 @@ impl TestCalls {
         org: &Org,
         tool: &ToolRecord,
         prepared: &PreparedTool,
+        rules: Option<&Arc<RuleGate>>,
         invocation: &Invocation,
     ) -> Result<Report, Refusal> {
         let mut admission = self.limiter.admit(org, 0, Instant::now())?;
@@ -201,6 +206,7 @@ impl TestCalls {
             tenant: &org.tenant,
             tool,
             prepared,
+            rules,
             invocation,
             key: invocation.key(&org.id),
             withheld: &org.withheld(),
@@ -209,7 +215,7 @@ impl TestCalls {
             memory: &mut admission.memory,
             signal: &AbortSignal::new(tool.definition.delivery),
         };
-        Ok(self.dispatcher.attempt(attempt).await)
+        self.dispatcher.attempt(attempt).await
     }
 }
 

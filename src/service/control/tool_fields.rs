@@ -10,7 +10,9 @@ use crate::base::bounded::{Number, Text};
 use crate::base::json::{Raw, present, quoted};
 use crate::infra::config::Limits;
 use crate::model::integration::IntegrationRecord;
+use crate::model::rate_limit::{self, RateLimit};
 use crate::model::refusal::Refusal;
+use crate::model::rules::{self, CallRule};
 use crate::model::schema::Dialect;
 use crate::model::seal::Keyring;
 use crate::model::tool::auth::{AuthSecrets, AuthType};
@@ -83,6 +85,14 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>, max_length = 500)]
     pub confirm_prompt: Given<Text<0, 500>>,
+    /// Conditions that deny a call or make it ask first, replaced as a whole.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<CallRule>>, max_items = 32)]
+    pub rules: Given<Vec<CallRule>>,
+    /// How often it may be called, over all replicas. Replaced as a whole.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<RateLimit>>, max_items = 10)]
+    pub rate_limits: Given<Vec<RateLimit>>,
     /// App tools only: the call ends as soon as the app is told.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<bool>)]
@@ -107,7 +117,7 @@ pub struct ToolFields {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<std::collections::HashMap<String, String>>)]
     pub headers: Given<Headers>,
-    /// `standard_webhooks` adds the three headers of that specification.
+    /// `standard_webhooks` adds the three headers of that specification, and `standard_webhooks_ed25519` signs them with a key pair.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<SignatureScheme>)]
     pub signature_scheme: Given<SignatureScheme>,
@@ -236,6 +246,8 @@ impl ToolFields {
             timeout_ms,
             ask_first,
             confirm_prompt,
+            rules,
+            rate_limits,
             action_only,
             filler,
             annotations,
@@ -267,6 +279,8 @@ impl ToolFields {
         set(&mut tool.ask_first, ask_first.map(Option::unwrap_or_default));
         let sentence = |text: Text<0, 500>| Some(trimmed(text.into())).filter(|text| !text.is_empty());
         set(&mut tool.confirm_prompt, confirm_prompt.map(|prompt| prompt.and_then(sentence)));
+        set(&mut tool.rules, rules.map(Option::unwrap_or_default).map(rules::checked).transpose()?);
+        set(&mut tool.rate_limits, rate_limits.map(Option::unwrap_or_default).map(rate_limit::checked).transpose()?);
         set(&mut tool.annotations, annotations);
         set(&mut tool.repeat_window_secs, repeat_window_secs.map(|secs| secs.map(Number::get)));
         set(&mut tool.action_only, action_only.map(Option::unwrap_or_default));

@@ -10,13 +10,13 @@ use crate::dispatch::webhook::{self, BaseUrl, TakenNames, Template};
 use crate::infra::egress::ToolUrl;
 use crate::model::integration::{IntegrationDefinition, Protocol};
 use crate::model::refusal::{Code, Refusal};
-use crate::model::schema;
 use crate::model::tool::auth::{Auth, KeyPlace};
 use crate::model::tool::fetch::{FetchRules, MAX_HOSTS};
 use crate::model::tool::headers::{self, Sending};
 use crate::model::tool::request_map::{Encoding, RequestMap};
 use crate::model::tool::source::SourceKind;
 use crate::model::tool::{Definition, ToolKind, Webhook, prompt};
+use crate::model::{rules, schema};
 
 const MAX_MAPPING_BYTES: usize = 64 << 10;
 const MAX_SENT_VARIABLES: usize = 100;
@@ -28,7 +28,16 @@ pub fn check(tool: &Definition, integration: Option<&IntegrationDefinition>) -> 
     if let Some(title) = tool.annotations.as_ref().and_then(|annotations| annotations.title.clone()) {
         Text::<1, 200>::try_from(title).map_err(|problem| Refusal::invalid("annotations.title", problem))?;
     }
-    integration.map_or(Ok(()), |integration| check_protocol(tool, integration))?;
+    rules::check_arguments(&tool.rules, &tool.name, &tool.parameters)?;
+    if let Some(integration) = integration {
+        check_protocol(tool, integration)?;
+        rules::check_arguments(&integration.rules, &tool.name, &tool.parameters).map_err(|fault| {
+            Refusal::invalid(
+                "parameters",
+                format!("do not suit the integration, whose {} {}", fault.path, fault.problem),
+            )
+        })?;
+    }
     match &tool.kind {
         ToolKind::Webhook(webhook) => check_webhook(tool, webhook, integration),
         ToolKind::Mcp(_) => ParamHeaders::of(tool.parameters.document().root()).map(drop),

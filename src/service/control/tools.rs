@@ -7,12 +7,12 @@ use utoipa::ToSchema;
 
 use super::integration_fields::origin_of;
 use super::tool_fields::NewSecrets;
-use super::{ToolFields, ToolInfo, ToolList, ToolQuery, ToolWithSecret, tool_rules};
+use super::{ToolFields, ToolInfo, ToolList, ToolQuery, ToolWithSecret, signing, tool_rules};
 use crate::base::bounded::Number;
 use crate::base::clock::{self, Millis};
 use crate::base::json::quoted;
 use crate::infra::config;
-use crate::infra::egress::{Egress, ToolUrl};
+use crate::infra::egress::{Egress, HostVerdict, ToolUrl};
 use crate::infra::store::changes::Entity;
 use crate::infra::store::{Store, first_release, tools};
 use crate::infra::telemetry::audit;
@@ -20,7 +20,7 @@ use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Keyring;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::stored::newer_field;
-use crate::model::tool::{Definition, SigningSecrets, ToolKind, ToolRecord};
+use crate::model::tool::{Definition, SigningSecrets, ToolRecord};
 use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::catalog::{Catalog, CatalogWrite, Compiled, Compiler, Org, Tool};
 
@@ -62,7 +62,7 @@ impl Tools {
         let (definition, secrets) = self.applied(org, Arc::new(fields), blank).await?;
         let mut tool = ToolRecord::new(&org.id, definition);
         secrets.seal_into(&mut tool, &self.keyring)?;
-        let secret = set_signing_secret(&mut tool, SigningSecrets::generate(), &self.keyring)?;
+        let secret = signing::set_secrets(&mut tool, SigningSecrets::generate(), &self.keyring)?;
 
         let creating = self.catalog.write_for(org, async |write| {
             let limit = self.limits.org_tools;
@@ -94,7 +94,9 @@ impl Tools {
                     return Ok(false);
                 }
                 // The rest is taken from the row as it is now, since a reseal or a failure leaves its version alone.
+                let signing_secrets = stored.sealed_secret.clone();
                 tool = ToolRecord { definition: tool.definition.clone(), ..stored };
+                signing::follow_scheme(&mut tool, signing_secrets.as_ref(), &self.keyring)?;
                 secrets.seal_into(&mut tool, &self.keyring)?;
                 save(write, org, &mut tool).await.map(|()| true)
             });
@@ -129,11 +131,10 @@ impl Tools {
                 && let Some(sealed) = &tool.sealed_secret
                 && let Ok(old) = self.keyring.open::<SigningSecrets>(tool.secret_place(), sealed)
             {
-                (secrets.previous, secrets.previous_until) =
-                    (Some(old.current), clock::now() + i64::from(overlap) * 1000);
+                secrets = secrets.overlapping(old, clock::now() + i64::from(overlap) * 1000);
             }
             let unsigned = || Refusal::new(Code::Validation, "Only a webhook tool has a signing secret.");
-            let secret = set_signing_secret(&mut tool, secrets, &self.keyring)?.ok_or_else(unsigned)?;
+            let secret = signing::set_secrets(&mut tool, secrets, &self.keyring)?.ok_or_else(unsigned)?;
             save(write, &caller.org, &mut tool).await.map(|()| (tool, secret))
         });
         let (tool, secret) = rotating.await?;
@@ -270,20 +271,6 @@ pub(super) fn needs_newer_release(field: &str) -> Refusal {
     Refusal::at(Code::Conflict, field, problem)
 }
 
-/// Returns the secret to show, or `None` for a kind of tool whose calls are not signed.
-pub(super) fn set_signing_secret(
-    tool: &mut ToolRecord,
-    secrets: SigningSecrets,
-    keyring: &Keyring,
-) -> Result<Option<String>, Refusal> {
-    match &mut tool.definition.kind {
-        ToolKind::Webhook(webhook) => webhook.secret_hint = Some(secrets.hint()),
-        ToolKind::App { .. } | ToolKind::Mcp(_) | ToolKind::Fetch(_) => return Ok(None),
-    }
-    tool.sealed_secret = Some(keyring.seal(tool.secret_place(), &secrets)?);
-    Ok(Some(secrets.current))
-}
-
 pub(super) fn unknown_integration(named: &str) -> Refusal {
     Refusal::invalid(
         "integration",
@@ -305,7 +292,17 @@ pub(super) fn left_behind_by_move(field: &str) -> Refusal {
 
 pub(super) async fn check_destination(egress: &Egress, org: &Org, field: &str, url: &str) -> Result<(), Refusal> {
     let origin = ToolUrl::parse_field(field, url)?.origin;
-    let Err(rule) = egress.preview(&origin, &org.id).await else { return Ok(()) };
-    audit::blocked(&org.id, Some((&origin.host, origin.port)), rule.name(), None);
+    let destination = Some((&origin.host, origin.port));
+    // A name that the organisation's own lists refuse is not even looked up.
+    let verdict = match org.host_rule(&origin.host) {
+        Some(HostVerdict::Refused(rule)) => Err(rule),
+        Some(HostVerdict::Reported(rule)) => {
+            let verdict = egress.preview(&origin, &org.id).await;
+            verdict.inspect(|()| audit::reported(&org.id, destination, rule.name(), None))
+        }
+        None => egress.preview(&origin, &org.id).await,
+    };
+    let Err(rule) = verdict else { return Ok(()) };
+    audit::blocked(&org.id, destination, rule.name(), None);
     Err(rule.refusal(field))
 }

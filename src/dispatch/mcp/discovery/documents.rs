@@ -21,7 +21,7 @@ pub async fn first_of<T: DeserializeOwned>(
     urls.dedup();
     for url in urls {
         let url = usable_url("metadata URL", &url)?;
-        let answer = exchange.fetch(&mut Outbound::new(exchange.org_id, Method::GET, &url, common_headers())).await?;
+        let answer = exchange.fetch(&mut Outbound::new(exchange.org_id(), Method::GET, &url, common_headers())).await?;
         match (answer.status.as_u16(), json::decode(answer.text.as_bytes())) {
             (200, Ok(document)) => return Ok(Some(document)),
             (408 | 429 | 500.., _) => {

@@ -60,7 +60,7 @@ pub async fn discover(
     exchange: &mut Exchange<'_>,
 ) -> Result<Findings, Report> {
     exchange.peer = Peer::McpServer;
-    let mut probed = exchange.fetch(&mut server.probe(exchange.org_id)).await?;
+    let mut probed = exchange.fetch(&mut server.probe(exchange.org_id())).await?;
     let challenge = probed.unread.take().map(|unread| Challenge::of(&unread.headers)).unwrap_or_default();
     exchange.peer = Peer::Discovery;
 

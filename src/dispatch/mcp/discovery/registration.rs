@@ -60,7 +60,7 @@ impl Registrar {
         scope.into_iter().for_each(|scope| client["scope"] = scope.into());
         let (url, mut headers) = (usable_url("registration_endpoint", &self.url)?, common_headers());
         headers.insert(CONTENT_TYPE, JSON);
-        let request = Outbound::new(exchange.org_id, Method::POST, &url, headers);
+        let request = Outbound::new(exchange.org_id(), Method::POST, &url, headers);
         let answer = exchange.fetch(&mut Outbound { body: Some(client.to_string().into()), ..request }).await?;
         if !answer.status.is_success() {
             let code =

@@ -10,6 +10,7 @@ use crate::base::budget::Share;
 use crate::base::clock;
 use crate::dispatch::abort::AbortSignal;
 use crate::dispatch::attempt::{Attempt, Dispatcher, Purpose};
+use crate::dispatch::gates::rules::RuleGate;
 use crate::dispatch::prepared::PreparedTool;
 use crate::dispatch::retry;
 use crate::infra::store::{self, jobs, tools};
@@ -81,8 +82,14 @@ impl JobRunner {
 
         let invocation = Invocation { tool: definition.name.clone(), ..invocation };
         let prepared = by(give_up_at, self.catalog.compiler.prepare(org, &tool)).await?;
+        let rules = by(give_up_at, self.catalog.compiler.rules(org, &tool)).await?;
         admission.at = Instant::now();
-        let report = self.attempt(job, org, (&tool, &prepared), &invocation, &request, admission).await;
+        let report =
+            self.attempt(job, org, (&tool, &prepared, rules.as_ref()), &invocation, &request, admission).await?;
+        if report.outcome() == Outcome::RateLimited {
+            job.requeue(retry::rate_limited_pause(&report, job.lease));
+            return Ok(());
+        }
         let is_own_fault =
             report.failure.as_ref().is_some_and(|failure| failure.own_fault && failure.reach == Reach::NotSent);
         if is_own_fault && job.lease % LEASES_PER_COUNTED_FAULT != 0 {
@@ -118,11 +125,11 @@ impl JobRunner {
         &self,
         job: &StoredCall,
         org: &Org,
-        (tool, prepared): (&Tool, &PreparedTool),
+        (tool, prepared, rules): (&Tool, &PreparedTool, Option<&Arc<RuleGate>>),
         invocation: &Invocation,
         request: &StoredRequest,
         mut admission: Admission,
-    ) -> Report {
+    ) -> Result<Report, Refusal> {
         let definition = &tool.record.definition;
         let (signal, withheld) = (AbortSignal::new(definition.delivery), org.withheld());
         let attempt = self.dispatcher.attempt(Attempt {
@@ -130,6 +137,7 @@ impl JobRunner {
             tenant: &org.tenant,
             tool: &tool.record,
             prepared,
+            rules,
             invocation,
             key: invocation.key(&org.id),
             withheld: &withheld,
@@ -141,9 +149,9 @@ impl JobRunner {
         });
         let span = traces::call("attempt", &org.id, invocation, request.trace_parent.as_deref());
         let attempt = attempt.instrument(span.clone());
-        let report = self.durable.watch_for_cancel(&org.tenant, &job.id, &signal, attempt).await;
+        let report = self.durable.watch_for_cancel(&org.tenant, &job.id, &signal, attempt).await?;
         traces::conclude(&span, Some(&definition.name), &report, false);
-        report
+        Ok(report)
     }
 
     fn end(&self, job: &mut StoredCall, state: CallState, report: Report) -> Result<(), Refusal> {

@@ -52,11 +52,14 @@ impl Exported {
 }
 
 pub fn of_integration(definition: &IntegrationDefinition) -> Fields {
-    let IntegrationDefinition { name, base_url, header_names: _, auth, protocol, discovered: _ } = definition;
+    let IntegrationDefinition { name, base_url, header_names: _, auth, protocol, rules, rate_limits, discovered: _ } =
+        definition;
     let protocol = (!protocol.is_http()).then(|| ("protocol", Raw::of(protocol)));
     let auth = auth.as_ref().map(|auth| ("auth", without_blanks(&Raw::of(auth))));
     let fields = [("name", Raw::of(name)), ("base_url", Raw::of(base_url))].into_iter().chain(protocol).chain(auth);
-    fields.map(|(name, value)| (name.to_owned(), value)).collect()
+    let rules = (!rules.is_empty()).then(|| ("rules", Raw::of(rules)));
+    let rate_limits = (!rate_limits.is_empty()).then(|| ("rate_limits", Raw::of(rate_limits)));
+    fields.chain(rules).chain(rate_limits).map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 pub fn of_saved_tool(definition: &Definition, library: &Snapshot) -> Fields {
@@ -67,7 +70,8 @@ pub fn of_saved_tool(definition: &Definition, library: &Snapshot) -> Fields {
 /// `integration` is the name of the tool's.
 pub fn of_tool(definition: &Definition, integration: Option<&str>) -> Fields {
     let (integration, header_names) = (integration.map(str::to_owned), Vec::new());
-    let flat = FlatDefinition { integration, header_names, secret_hint: None, ..definition.clone().into() };
+    let flat =
+        FlatDefinition { integration, header_names, secret_hint: None, public_key: None, ..definition.clone().into() };
     let mut fields = stored::fields_not_at_default(&flat, &["name", "description", "kind"]);
     for (_, value) in fields.iter_mut().filter(|(name, _)| matches!(name.as_str(), "request" | "auth" | "annotations"))
     {

@@ -56,6 +56,8 @@ fn changed(
     // `auth` is not itself a secret, so leaving it out removes it.
     fields.auth.get_or_insert(None);
     fields.protocol.get_or_insert(None);
+    fields.rules.get_or_insert(None);
+    fields.rate_limits.get_or_insert(None);
     let keyring = &plan.libraries.keyring;
     keyring.sealing_key()?;
     let Some(mut after) = plan.faults.note(place, fields.apply(before, keyring))? else {

@@ -14,7 +14,7 @@ use crate::infra::store::tools::EncodedTool;
 use crate::model::integration::IntegrationRecord;
 use crate::model::refusal::{Code, Refusal};
 use crate::service::catalog::Snapshot;
-use crate::service::control::integrations::check_suits_tool;
+use crate::service::control::integrations::{check_rules_suit_tool, check_suits_tool};
 
 pub struct Plan {
     pub libraries: Arc<Libraries>,
@@ -59,6 +59,7 @@ impl Plan {
                 Some((place, after)) if changed.contains(&after.id) => {
                     let versions = (&before.record()?.definition, &after.definition);
                     self.faults.note(place, check_suits_tool(definition, versions, &self.libraries.egress))?;
+                    self.faults.note(place, check_rules_suit_tool(&after.definition, definition))?;
                 }
                 None if self.prunes_integrations => {
                     let problem =

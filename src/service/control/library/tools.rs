@@ -17,11 +17,11 @@ use crate::model::tool::auth::Auth;
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::stored::newer_field;
 use crate::model::tool::{Definition, KindName, SigningSecrets, ToolRecord, Webhook};
-use crate::service::control::ToolFields;
 use crate::service::control::auth_fields::{AuthFields, Earlier};
 use crate::service::control::draft::decode_new_tool;
 use crate::service::control::integration_fields::origin_of;
-use crate::service::control::tools::{left_behind_by_move, set_signing_secret, unknown_integration};
+use crate::service::control::tools::{left_behind_by_move, unknown_integration};
+use crate::service::control::{ToolFields, signing};
 
 /// A tool of the file that may differ from the saved one.
 pub struct DecodedTool {
@@ -95,9 +95,10 @@ pub fn plan(plan: &mut Plan, decoded: DecodedTool) -> Result<(), Refusal> {
             plan.changes.unchanged.push(entry);
             return Ok(());
         }
+        plan.faults.note(&place, signing::follow_scheme(&mut after, before.sealed_secret.as_ref(), keyring))?;
         plan.changes.update(entry, changed);
     } else {
-        let secret = set_signing_secret(&mut after, SigningSecrets::generate(), keyring)?;
+        let secret = signing::set_secrets(&mut after, SigningSecrets::generate(), keyring)?;
         plan.changes.secrets.extend(secret.map(|secret| (name.clone(), secret)));
         plan.changes.created.push(entry);
     }
@@ -147,13 +148,14 @@ fn applied(
     // Secrets that cannot be opened are no error here, because giving new ones is how such a tool recovers.
     let secrets = before.auth_secrets(keyring).ok().flatten();
     let earlier = webhook.auth.as_deref().zip(secrets.as_ref()).map(|(auth, secrets)| Earlier { auth, secrets, moves });
-    let blank = FlatDefinition { secret_hint: webhook.secret_hint.clone(), ..blank };
+    let blank =
+        FlatDefinition { secret_hint: webhook.secret_hint.clone(), public_key: webhook.public_key.clone(), ..blank };
     let (definition, secrets) = fields.apply(blank, integration.as_deref(), earlier)?;
     let mut after = record_of(definition, Some(before), &plan.org_id);
     secrets.seal_into(&mut after, keyring).map(|()| (after, integration))
 }
 
-/// It has nothing sealed yet. A saved tool's signing secret stays in its row.
+/// It has nothing sealed yet. A saved tool's signing secret stays in its row, unless it gains a key pair.
 fn record_of(definition: Definition, before: Option<&ToolRecord>, org_id: &str) -> ToolRecord {
     let new = ToolRecord::new(org_id, definition);
     let Some(before) = before else { return new };
