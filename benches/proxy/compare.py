@@ -1,7 +1,9 @@
 """CPU and latency under several loads, by their names in the table. The first is the baseline."""
 
-from collections.abc import Mapping, Sequence
-from statistics import median
+import random
+from collections.abc import Callable, Mapping, Sequence
+from math import sqrt
+from statistics import mean, median, stdev
 
 from load import Load, Tally, run_load, take_turns
 from report import Table
@@ -9,6 +11,7 @@ from rig import Rig
 
 WARM_UP_SECS_EACH = 0.6
 LATENCY_TURN_SECS = 0.25
+ROUND_SECS = 6
 
 
 def measure_cpu(rig: Rig, loads: Sequence[Load], seconds: float) -> tuple[list[int], list[float]]:
@@ -35,6 +38,30 @@ def compare_cpu(rig: Rig, caption: str, loads: Mapping[str, Load], seconds: floa
             for name, count, cost in zip(loads, calls, micros, strict=True)
         ],
     )
+
+
+def compare_cpu_in_rounds(
+    rig: Rig, caption: str, cases: Mapping[str, Callable[[], Load]], seconds: float
+) -> Table:
+    """For small differences. Each case starts a target of its own, once in each round."""
+    rounds = max(2, round(seconds / ROUND_SECS))
+    micros: dict[str, list[float]] = {name: [] for name in cases}
+    for _ in range(rounds):
+        # Each starts afresh and in any order, since a process's memory layout moves its cost too.
+        order = random.sample(list(cases), len(cases))
+        loads = [cases[name]() for name in order]
+        _, costs = measure_cpu(rig, loads, seconds / rounds)
+        for name, load, cost in zip(order, loads, costs, strict=True):
+            micros[name].append(cost)
+            load.target.stop()
+
+    plain, rows = next(iter(micros.values())), []
+    for name, own in micros.items():
+        ratios = [cost / base for cost, base in zip(own, plain, strict=True)]
+        ratio = f"{mean(ratios):.3f} ± {stdev(ratios) / sqrt(rounds):.3f}"
+        rows.append([name, f"{mean(own):.1f}", "1" if own is plain else ratio])
+    caption += f" Means of {rounds} rounds, ± the standard error."
+    return Table(caption, ["", "µs per call", "ratio"], rows)
 
 
 def compare_latency(rig: Rig, caption: str, loads: Mapping[str, Load], seconds: float) -> Table:

@@ -124,3 +124,12 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 14m, exp_samples: []}
       - {expr: *firing, eval_time: 16m, exp_samples: [{labels: '{alertname="ToolgateFilesRunningOut"}', value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - *scraped
+      - {series: 'toolgate_proxy_failures_total{instance="a", reason="refused"}', values: '0+5x30'}
+      - {series: 'toolgate_proxy_failures_total{instance="a", reason="credentials"}', values: '0x14 1+1x15'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - {expr: *firing, eval_time: 25m, exp_samples: [{labels: '{alertname="ToolgateProxyFailing"}', value: 1}]}

@@ -47,6 +47,13 @@ groups:
         annotations:
           summary: Most calls get no answer. Check the replica's DNS, route out and CA roots.
 
+      - alert: ToolgateProxyFailing
+        expr: sum by (instance, reason) (rate(toolgate_proxy_failures_total{reason!="refused"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Connections keep failing at egress.proxy. No tool's owner is told of these.
+
       - alert: ToolgateEgressBlocked
         expr: sum by (rule) (increase(toolgate_egress_blocked_total[10m])) > 20
         labels: {severity: warning}

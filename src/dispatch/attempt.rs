@@ -130,13 +130,8 @@ impl Dispatcher {
         let Attempt { purpose, tenant, prepared, invocation, started, timeout, .. } = *attempt;
         let too_busy = || Failure::too_busy(Reach::NotSent);
         if let Some(gate) = attempt.rules {
-            let ruling = match gate.judge_quickly(tenant, invocation, Actions::DenyOnly) {
-                Some(ruling) => ruling,
-                None => {
-                    let judging = timeout_at(attempt.deadline(), gate.judge(tenant, invocation, Actions::DenyOnly));
-                    Box::pin(judging).await.map_err(|_| too_busy())?
-                }
-            };
+            let judging = timeout_at(attempt.deadline(), gate.judge(tenant, invocation, Actions::DenyOnly));
+            let ruling = Box::pin(judging).await.map_err(|_| too_busy())?;
             rules::enforce(ruling, &tenant.id, invocation)?;
             own.0 = started.elapsed();
         }

@@ -23,7 +23,7 @@ pub fn check(input: &[u8]) -> bool {
         matches!(ruling, Ruling::Allow | Ruling::Deny(_) | Ruling::Unevaluable(..)),
         "it denies, and all is declared"
     );
-    if let Some(quick) = set.judge_quickly(call.facts(), Actions::All) {
+    if let Some(quick) = set.judge_quickly(call.facts()) {
         assert_eq!(std::mem::discriminant(&quick), std::mem::discriminant(&ruling));
     }
     true

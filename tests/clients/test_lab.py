@@ -3,16 +3,19 @@
 Run by `.ci/run test_lab`. `.ci/lab-without-guard` shows that they succeed without the guard.
 """
 
+import os
+from ipaddress import ip_address
 from itertools import cycle
 
 import pytest
 
 from harness.gateway import run_gateway
+from harness.squid import run_squid
 from lab import attacks
 from lab.attacks import Tenant, outcome_of
 from lab.listeners import redirecting, run_listeners
 from lab.network import METADATA, PUBLIC, PUBLIC_API, PUBLIC_V4, REFUSED, own_addresses, url_of
-from lab.routes import FETCHING, PUBLIC_ONLY, ROUTES, SAVING, issuer, token_url
+from lab.routes import FETCHING, PUBLIC_ONLY, ROUTES, SAVING, call, issuer, token_url
 from lab.zone import run_zone
 
 pytestmark = pytest.mark.loopback_only
@@ -34,6 +37,12 @@ OUTCOMES = {
 }
 
 each_attack = pytest.mark.parametrize("attack", OUTCOMES)
+PROXIED = [
+    (route, attack)
+    for route in ROUTES
+    for attack in OUTCOMES
+    if route is call or attack is attacks.rebinding or "EVERY_PROXIED_ATTACK" in os.environ
+]
 
 
 @pytest.fixture(scope="module")
@@ -54,11 +63,22 @@ def allow():
     return []
 
 
+@pytest.fixture
+def squid(request):
+    """There is none unless a test asks for one."""
+    if not getattr(request, "param", False):
+        yield None
+        return
+    with run_squid() as running:
+        yield running
+
+
 @pytest.fixture(params=ROUTES)
-def tenant(network, request, tmp_path, ca, allow):
+def tenant(network, request, tmp_path, ca, allow, squid):
     with run_zone() as zone:
         settings = {
             "egress.allow": allow,
+            "egress.proxy": squid.url() if squid else "",
             "dns.nameservers": [zone.nameserver],
             "limits.tests_per_minute": 1000,
             # A job ends with its first attempt, so that none connects after the count.
@@ -80,8 +100,7 @@ def told(tenant, outcome):
     return "auth_failed" if failed and tenant.route is token_url else outcome
 
 
-@each_attack
-def test_no_refused_listener_is_reached(tenant, listeners, attack):
+def assert_attack_fails(tenant, listeners, attack):
     outcomes = {address: outcome_of(attack, tenant, address) for address in REFUSED}
 
     reached = refused_among(listeners.take_counts())
@@ -92,6 +111,23 @@ def test_no_refused_listener_is_reached(tenant, listeners, attack):
     for address in PUBLIC:
         assert outcome_of(attack, tenant, address) == "ok"
         assert listeners.take_counts()[address] > 0
+
+
+@each_attack
+def test_no_refused_listener_is_reached(tenant, listeners, attack):
+    assert_attack_fails(tenant, listeners, attack)
+
+
+@pytest.mark.parametrize("squid", [True], indirect=True, ids=["proxied"])
+@pytest.mark.parametrize(("tenant", "attack"), PROXIED, indirect=["tenant"])
+def test_nor_through_a_proxy_that_would_connect_anywhere(tenant, listeners, attack, squid):
+    assert_attack_fails(tenant, listeners, attack)
+
+    opened = int(tenant.gateway.metric("toolgate_connections_opened_total"))
+    targets = [target for _, target, _ in squid.tunnels(opened)]
+    asked_for = {str(ip_address(target.rpartition(":")[0].strip("[]"))) for target in targets}
+    assert set(PUBLIC) <= asked_for
+    assert not refused_among(asked_for)
 
 
 @each_attack

@@ -11,11 +11,11 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from math import sqrt
+from functools import partial
 from pathlib import Path
-from statistics import mean, median, stdev
+from statistics import median
 
-from compare import WARM_UP_SECS_EACH, measure_cpu
+from compare import WARM_UP_SECS_EACH, compare_cpu_in_rounds
 from contenders import TOOLGATE_OK, Contender, Starter, toolgate_contender
 from gateway import copy_store, start_gateway
 from load import Load, http_load, run_load
@@ -29,7 +29,6 @@ FEW, STORED = 10, 1_000_000
 # Their tokens fit in the default of `limits.org_grant_cache_bytes`.
 CALLED = 10_000
 ACCESS_TOKEN_CHARS, REFRESH_TOKEN_CHARS = 400, 64
-ROUND_SECS = 6
 TARGET = 1.1
 INTEGRATION = "shop"
 
@@ -46,33 +45,17 @@ def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Iterator[Tabl
 
 
 def _compare_calls(rig: Rig, origin: Origin, store: Path, called: int, seconds: float) -> Table:
+    warm = partial(_warm_load, rig, origin)
     cases = {
-        "no integration or auth": (None, called),
-        "a cached grant, one end user": (store, 1),
-        f"a cached grant, {called:,} end users in turn": (store, called),
+        "no integration or auth": partial(warm, None, called),
+        "a cached grant, one end user": partial(warm, store, 1),
+        f"a cached grant, {called:,} end users in turn": partial(warm, store, called),
     }
-    rounds = max(2, round(seconds / ROUND_SECS))
-    micros: dict[str, list[float]] = {name: [] for name in cases}
-    for _ in range(rounds):
-        # Each starts afresh and in any order, since a process's memory layout moves its cost too.
-        order = random.sample(list(cases), len(cases))
-        loads = [_warm_load(rig, origin, *cases[name]) for name in order]
-        _, costs = measure_cpu(rig, loads, seconds / rounds)
-        for name, load, cost in zip(order, loads, costs, strict=True):
-            micros[name].append(cost)
-            load.target.stop()
-
-    plain, rows = next(iter(micros.values())), []
-    for name, own in micros.items():
-        ratios = [cost / base for cost, base in zip(own, plain, strict=True)]
-        ratio = f"{mean(ratios):.3f} ± {stdev(ratios) / sqrt(rounds):.3f}"
-        rows.append([name, f"{mean(own):.1f}", "1" if own is plain else ratio])
     caption = (
         f"CPU per call with a grant: {CONNECTIONS} connections, {SMALL_CALLS}, "
-        f"{ACCESS_TOKEN_CHARS} B tokens. Means of {rounds} rounds, ± the standard error. "
-        f"The target is a ratio of at most {TARGET}."
+        f"{ACCESS_TOKEN_CHARS} B tokens. The target is a ratio of at most {TARGET}."
     )
-    return Table(caption, ["", "µs per call", "ratio"], rows)
+    return compare_cpu_in_rounds(rig, caption, cases, seconds)
 
 
 def _warm_load(rig: Rig, origin: Origin, store: Path | None, end_users: int) -> Load:

@@ -22,10 +22,10 @@ impl RuleGate {
         Self { rules, _memory: memory }
     }
 
-    /// `None` if the work has to move off this thread.
-    pub fn judge_quickly(&self, tenant: &Tenant, call: &Invocation, actions: Actions) -> Option<Ruling> {
+    /// For a live call, on a worker, whose stack has room for it. `None` if the work has to move off that thread.
+    pub fn judge_quickly(&self, tenant: &Tenant, call: &Invocation) -> Option<Ruling> {
         let _inline = tenant.schema_lane.inline(call.size(), Cost::Uneven)?;
-        self.rules.judge_quickly(call.facts(), actions)
+        self.rules.judge_quickly(call.facts())
     }
 
     pub async fn judge(self: &Arc<Self>, tenant: &Tenant, call: &Invocation, actions: Actions) -> Ruling {

@@ -61,7 +61,7 @@ pub fn grow_and_run(choices: &mut Choices, probe: &mut Probe) {
     let Some(call) = call(&arguments, "{}").map(|call| call.invocation) else { return };
     let set = probe.measure(COMPILE, || compiled(&rules, &call));
     if call.size() <= INLINE_BYTES {
-        probe.measure(QUICK, || set.judge_quickly(call.facts(), Actions::All));
+        probe.measure(QUICK, || set.judge_quickly(call.facts()));
     }
     probe.measure(JUDGE, || set.judge(call.facts(), Actions::All));
 }

@@ -74,9 +74,9 @@ impl RuleSet {
         self.judge_within(call, actions, MAX_STEPS)
     }
 
-    /// The same ruling, or `None` if finding it takes too long for a worker's own thread.
-    pub fn judge_quickly(&self, call: CallFacts, actions: Actions) -> Option<Ruling> {
-        Some(self.judge_within(call, actions, QUICK_STEPS))
+    /// The ruling of all the rules, or `None` if finding it takes too long for a worker's own thread.
+    pub fn judge_quickly(&self, call: CallFacts) -> Option<Ruling> {
+        Some(self.judge_within(call, Actions::All, QUICK_STEPS))
             .filter(|ruling| !matches!(ruling, Ruling::Unevaluable(_, Unevaluable::TooCostly)))
     }
 

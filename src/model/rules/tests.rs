@@ -32,9 +32,8 @@ fn holds(when: &str, a: &str) -> Result<bool, Unevaluable> {
         session_id: None,
         end_user_id: None,
     };
-    // A quick ruling is made on any thread, below the frames of its call.
-    on_stack(1 << 20, || set.judge_quickly(call, Actions::All));
-    match on_stack(offload::STACK_BYTES, || set.judge(call, Actions::All)) {
+    // On a worker it runs below the frames of its call.
+    match on_stack(offload::STACK_BYTES / 2, || set.judge(call, Actions::All)) {
         Ruling::Allow => Ok(false),
         Ruling::Deny(_) => Ok(true),
         Ruling::Unevaluable(_, cause) => Err(cause),

@@ -22,7 +22,7 @@ use crate::model::failure::{Failure, Rejected};
 use crate::model::outcome::Reach;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
-use crate::model::rules::{Actions, PlacedRule};
+use crate::model::rules::PlacedRule;
 use crate::model::seal::Keyring;
 use crate::model::tool::{Delivery, ID_PREFIX, ToolKind, ToolRecord, prompt};
 use crate::service::admission::Admission;
@@ -161,7 +161,7 @@ impl Call {
         patience: Duration,
     ) -> Result<Option<Box<PlacedRule>>, Rejected> {
         let (org, invocation) = (&self.org, &self.request.invocation);
-        let ruling = match tool.compiled_rules().and_then(|gate| gate.judge_quickly(org, invocation, Actions::All)) {
+        let ruling = match tool.compiled_rules().and_then(|gate| gate.judge_quickly(org, invocation)) {
             Some(ruling) => ruling,
             None => Box::pin(self.wait_for(compiler.judge(org, tool, invocation), patience)).await??,
         };

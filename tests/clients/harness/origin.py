@@ -39,7 +39,7 @@ class Origin:
 @contextmanager
 def run_origin(ca: trustme.CA) -> Iterator[Origin]:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    ca.issue_cert("127.0.0.1").configure_cert(tls)
+    ca.issue_cert("127.0.0.1", "shop.localhost").configure_cert(tls)
     origin = Origin()
     origin.gate.set()
     with ThreadingHTTPServer(("127.0.0.1", 0), _handler_for(origin)) as server:

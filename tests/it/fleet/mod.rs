@@ -9,6 +9,7 @@ mod load;
 mod outage;
 mod pooler;
 mod promises;
+mod rate_limits;
 mod relay;
 mod relay_faults;
 mod rolling;

@@ -42,6 +42,19 @@ impl Switch {
 }
 
 #[tokio::test]
+async fn a_tool_with_a_rate_limit_is_refused_and_the_refusal_uses_none_of_it() {
+    let (site, mut store) = Switch::install(site(&[]).await).await;
+    let (gateway, origin) = (site.start().await, Origin::start().await);
+    let fields = json!({"rate_limits": [{"calls": 1, "per_secs": 3600}], "timeout_ms": 1000});
+    let tool = gateway.tool_with(&origin.url(), fields).await;
+    store.cut().await;
+    tool.call().await.refusal(503, "store_unavailable");
+    assert_eq!(origin.connections(), 0);
+    store.restore().await;
+    eventually("the call to pass", async || tool.call().await.json["ok"] == true).await;
+}
+
+#[tokio::test]
 async fn calls_that_need_the_store_are_refused_and_the_others_go_on() {
     let (site, mut store) = Switch::install(site(&[]).await).await;
     let (gateway, guarded, healthy) = (site.start().await, Origin::start().await, Origin::start().await);

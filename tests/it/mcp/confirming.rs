@@ -70,3 +70,25 @@ async fn a_runtime_confirms_one_call_or_the_tools_that_it_names() {
     Reply::to(over_http.json(&json!({"tool": "refund"}))).await.outcome("needs_confirmation");
     assert_eq!(origin.requests().len(), 4);
 }
+
+#[tokio::test]
+async fn an_ask_rule_is_lifted_only_by_a_yes_to_this_call_and_a_deny_rule_by_none() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let rules =
+        json!([{"when": "true", "action": "ask"}, {"when": "end_user_id != null", "action": "deny", "message": "No."}]);
+    let fields = json!({"name": "refund", "confirm_prompt": "Refund it?", "rules": rules, "rate_limits": [{"calls": 1, "per_secs": 600}]});
+    let (tool, client) = (offer(&gateway, &origin.url(), fields).await, Client::new(&gateway));
+    let asked = client.with("toolgate-confirmed", "refund").call(&tool, json!({})).await;
+    assert_eq!(error(&asked, -32600)["confirmation_prompt"], "Refund it?");
+    let denied = client.call(&tool, json!({"toolgate/confirmed": true, "toolgate/end_user_id": "ann"})).await;
+    assert_eq!(
+        (&outcome(&denied, "denied")["error"], &denied.json["result"]["isError"]),
+        (&json!("No."), &json!(true))
+    );
+    assert_eq!(origin.connections(), 0);
+    outcome(&client.call(&tool, json!({"toolgate/confirmed": true})).await, "ok");
+    assert!(
+        outcome(&client.call(&tool, json!({"toolgate/confirmed": true})).await, "rate_limited")["retry_after_secs"]
+            .is_u64()
+    );
+}

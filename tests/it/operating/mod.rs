@@ -49,7 +49,7 @@ async fn job_in_state(api: &Api, id: &str, state: &str) -> Value {
 }
 
 /// Sends SIGHUP, and asserts whether the files as they are now were `ok` or `failed`.
-async fn hang_up(gateway: &Gateway, result: &str) {
+pub async fn hang_up(gateway: &Gateway, result: &str) {
     let count = async |labels: &[(&str, &str)]| gateway.metrics().await.sum("toolgate_config_reloads_total", labels);
     let (all, such) = (count(&[]).await, count(&[("result", result)]).await);
     gateway.process.signal("HUP");

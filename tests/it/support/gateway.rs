@@ -39,6 +39,17 @@ impl Gateway {
         Metrics(self.ops.get("/metrics").await.expect(200).text)
     }
 
+    /// The audit lines so far that have this action, once there are `count` of them.
+    pub async fn audited(&self, action: &str, count: usize) -> Vec<Value> {
+        let lines = || {
+            let log = self.process.stderr();
+            let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+            Vec::from_iter(lines.filter(|line| line["target"] == "audit" && line["action"] == action))
+        };
+        eventually(&format!("{count} lines of {action}"), async || lines().len() >= count).await;
+        lines()
+    }
+
     /// Lets a one-worker gateway notice what has already happened to its sockets, such as an
     /// origin's close: a request through the worker turns its event loop, however busy the machine.
     pub async fn settle(&self) {

@@ -16,6 +16,9 @@ pub fn newer_tools() -> Vec<(&'static str, Value)> {
     vec![
         ("repeat_window_secs", json!({"repeat_window_secs": 0})),
         ("confirm_prompt", json!({"confirm_prompt": "Sure?"})),
+        ("rules", json!({"rules": [{"when": "false", "action": "deny"}]})),
+        ("rate_limits", json!({"rate_limits": [{"calls": 100, "per_secs": 1}]})),
+        ("signature_scheme", json!({"signature_scheme": "standard_webhooks_ed25519"})),
         ("annotations", json!({"annotations": {"readOnlyHint": true}})),
         ("result_headers", json!({"result_headers": ["Link"]})),
         ("result_variables", json!({"result_variables": {"a": "b"}})),
@@ -53,6 +56,7 @@ async fn it_is_stored_under_a_kind_that_the_first_release_cannot_read_until_it_i
         let plain = json!({"auth": null, "parameters_dialect": "json_schema", "parameters": leading_lookahead,
             "repeat_window_secs": null, "confirm_prompt": null, "annotations": null, "result_headers": null,
             "result_variables": null, "error_fields": null, "send_variables": null,
+            "rules": [], "rate_limits": null, "signature_scheme": "standard_webhooks",
             "request": {"method": "GET", "caller_headers": true, "query": {"a": {"variable": "a", "optional": false}}}});
         gateway.patch(&tool.path(), plain).await.expect(200);
         assert_eq!(kind().await, "webhook");
@@ -76,6 +80,8 @@ async fn it_is_refused_while_a_connection_looks_like_the_first_releases() {
         let joined = json!({"integration": integration.await.expect(201).json["id"], "url": "/"});
         assert_eq!(save(&joined).await.refusal(409, "conflict")["field"], "integration");
         assert_eq!(save(&json!({"kind": "fetch", "url": null})).await.refusal(409, "conflict")["field"], "kind");
+        let narrowed = gateway.patch("/v1/orgs/default", json!({"egress": {"deny_hosts": ["a.test"]}})).await;
+        assert_eq!(narrowed.refusal(409, "conflict")["field"], "egress");
         save(&json!({})).await.expect(201);
         old.close().await.unwrap();
         eventually("the save to be taken", async || save(&newer_tools()[0].1).await.status == 201).await;

@@ -141,7 +141,9 @@ async fn a_definition_holds_only_what_format_1_knows_or_is_kept_from() {
         idempotentHint in integration issuer key_id multipart oauth2_jwt_bearer oauth2_user object openWorldHint optional \
         over params pipe readOnlyHint redirect_uris repeat repeat_window_secs result_headers result_variables \
         send_variables session_id shared_grant space style subject text title user_token username whole_body \
-        allow_hosts deny_hosts discover fetch mcp remote_digest remote_name robots";
+        allow_hosts deny_hosts discover fetch mcp remote_digest remote_name robots \
+        action all ask by calls deny end_user message per_secs public_key rate_limits rules session \
+        standard_webhooks_ed25519 when";
     let document = Gateway::start().await.get("/openapi.json").await.expect(200).json;
     let mut words = BTreeSet::new();
     collect_words(&document["components"]["schemas"]["Definition"], &document, &mut words, &mut BTreeSet::new());

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from scenarios.neighbours import cpu, libraries, memory, remote, schemas, store
+from scenarios.neighbours import cpu, libraries, memory, remote, rules, schemas, store
 from scenarios.neighbours.neighbour import Neighbour
 
 
@@ -42,4 +42,7 @@ ROWS = {
     "imports": Row(libraries.imports),
     "pages": Row(remote.pages),
     "event-streams": Row(remote.event_streams),
+    "rules": Row(rules.costly_calls),
+    "rule-saves": Row(rules.costly_saves, then_restart=True),
+    "rate-limits": Row(rules.counted_calls),
 }
