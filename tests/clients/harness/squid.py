@@ -48,7 +48,7 @@ def run_squid() -> Iterator[Squid]:
         helper, config = folder / "check-password", folder / "squid.conf"
         helper.write_text(
             "#!/bin/sh\nwhile read -r given; do\n"
-            f"[ \"$given\" = 'gateway {quote(PASSWORD, safe='')}' ] && echo OK || echo ERR\ndone\n"
+            f"[ \"$given\" = 'gateway {PASSWORD}' ] && echo OK || echo ERR\ndone\n"
         )
         helper.chmod(0o755)
         config.write_text(f"""
