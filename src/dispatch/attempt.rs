@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::abort::AbortSignal;
 use super::answer::Answer;
 use super::app::{AppCall, Apps};
+use super::gates::breaker::Breaker;
 use super::gates::rate_limits::{Counted, RateGate};
 use super::gates::rules::{self, RuleGate};
 use super::http::read::ReadLimits;
@@ -75,7 +76,7 @@ pub enum Purpose {
     /// A person is waiting. Only these calls obey the breaker and are resent at once.
     Live,
     Job,
-    /// A test appears in neither the metrics nor the tool's history, and counts against no rate limit.
+    /// A test appears in neither the metrics nor the tool's history.
     Test,
 }
 
@@ -96,9 +97,7 @@ impl Dispatcher {
             Err(Rejected::Refusal(refusal)) => return Err(refusal),
         };
         let mut report = signal.unless_aborted(pin!(self.send(&mut attempt, &mut own))).await;
-        // A fetch that is stopped at a redirect reports nothing as sent, though its first request was.
-        if let Some(counted) = counted.filter(|_| report.reach() == Reach::NotSent && !signal.in_doubt().load(Relaxed))
-        {
+        if let Some(counted) = counted.filter(|_| attempt.sent_nothing(&report)) {
             Box::pin(counted.take_back()).await;
         }
         if report.outcome() == Outcome::Timeout && own.explains(timeout) {
@@ -138,15 +137,16 @@ impl Dispatcher {
         if own.0 >= timeout {
             return Err(too_busy().into());
         }
-        if let (Purpose::Live, Some(breaker)) = (purpose, &prepared.breaker) {
-            breaker.admit(&self.breaker)?;
-        }
-        if prepared.rate_limits.is_empty() || purpose == Purpose::Test {
+        let probed = match &prepared.breaker {
+            Some(breaker) if purpose == Purpose::Live => breaker.admit(&self.breaker)?.then_some(breaker),
+            _ => None,
+        };
+        if prepared.rate_limits.is_empty() {
             return Ok(None);
         }
         let may_wait = purpose == Purpose::Job;
         let counting = self.rate_gate.count(tenant, &prepared.rate_limits, invocation, attempt.deadline(), may_wait);
-        let counted = Box::pin(counting).await?;
+        let counted = Box::pin(counting).await.inspect_err(|_| probed.into_iter().for_each(Breaker::release_probe))?;
         own.0 = started.elapsed();
         if own.0 >= timeout {
             Box::pin(counted.take_back()).await;
@@ -261,6 +261,12 @@ impl Attempt<'_> {
                 shaped.unwrap_or_else(|_| Failure::too_busy(Reach::MaybeDelivered).into())
             }
         }
+    }
+
+    fn sent_nothing(&self, report: &Report) -> bool {
+        // A fetch's report does not say: a page can come from the cache, and a redirect can be refused.
+        let is_fetch = matches!(self.prepared.target, Target::Fetch(_));
+        !self.signal.in_doubt().load(Relaxed) && (is_fetch || report.reach() == Reach::NotSent)
     }
 
     fn may_resend(&self) -> bool {

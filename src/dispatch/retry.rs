@@ -70,11 +70,12 @@ pub fn job_pause(settings: &config::Background, retries: usize, report: &Report)
     Some(scheduled.mul_f64(rand::random_range(0.8..=1.2)).max(asked))
 }
 
-/// The pause of a job that a rate limit has put off, after it has been taken up `leases` times. It grows, so that many
-/// jobs behind one limit do not all ask again each time that one place is free.
+/// The pause of a job that a rate limit has put off, after it has been taken up `leases` times. It is short at first,
+/// since the limit may be raised. It grows, so that many jobs behind one limit do not all ask for each free place.
 pub fn rate_limited_pause(report: &Report, leases: i64) -> Duration {
-    let spread_secs = (0.02 * 1.5_f64.powf(leases as f64)).min(3600.0);
-    asked_pause(report) + Duration::from_secs_f64(rand::random_range(0.0..=spread_secs))
+    let grown = |first: Duration| first.mul_f64(1.5_f64.powi(leases.min(40) as i32)).min(Duration::from_secs(3600));
+    let spread = grown(Duration::from_millis(20)).mul_f64(rand::random());
+    (asked_pause(report) + spread).min(grown(Duration::from_secs(2)))
 }
 
 fn asked_pause(report: &Report) -> Duration {

@@ -1,4 +1,5 @@
-//! A rule is refused with its position, or else gives a ruling on any call. Neither panics.
+//! A rule is refused with its position, or else gives a ruling on any call. Neither panics, and the shortcut for
+//! simple rules agrees with the crate.
 
 use serde_json::json;
 
@@ -23,7 +24,7 @@ pub fn check(input: &[u8]) -> bool {
         matches!(ruling, Ruling::Allow | Ruling::Deny(_) | Ruling::Unevaluable(..)),
         "it denies, and all is declared"
     );
-    if let Some(quick) = set.judge_quickly(call.facts()) {
+    for quick in [set.judge_quickly(call.facts()), set.judge_simply(call.facts())].into_iter().flatten() {
         assert_eq!(std::mem::discriminant(&quick), std::mem::discriminant(&ruling));
     }
     true

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::jobs::ended;
 use crate::operating::hang_up;
-use crate::support::{Origin, Protocol, Site, Wire, net, reply, tool_body};
+use crate::support::{Origin, Protocol, Site, Wire, eventually, net, overlay, reply, tool_body};
 
 const HOST: &str = "shop.example.test";
 const TUNNEL: &str = "HTTP/1.1 200 Connection established\r\n\r\n";
@@ -124,6 +124,38 @@ async fn its_failures_read_as_its_own_and_do_not_count_against_the_tool() {
     let gateway = site.start().await;
     for tool in tools {
         assert_eq!(gateway.get(&tool.path()).await.json["recent_failures"], 0);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_waits_for_anothers_token_or_session_also_learns_that_it_is_the_proxy() {
+    let (proxy, origin) = (Proxy::start().await, Origin::start().await);
+    *proxy.answer.lock() = None;
+    let gateway = site_behind(proxy.addr).await.start().await;
+    let oauth = |kind| json!({"type": kind, "token_url": origin.url(), "client_id": "a", "client_secret": "b"});
+    let as_user = overlay(oauth("oauth2_user"), json!({"authorize_url": origin.url()}));
+    for (name, integration, tool) in [
+        ("own", json!({"auth": oauth("oauth2_client_credentials")}), json!({})),
+        ("user", json!({"auth": as_user}), json!({})),
+        ("docs", json!({"protocol": "mcp"}), json!({"kind": "mcp", "url": null, "remote_name": "a"})),
+    ] {
+        gateway
+            .post("/v1/integrations", overlay(json!({"name": name, "base_url": origin.url()}), integration))
+            .await
+            .expect(201);
+        if name == "user" {
+            let tokens = json!({"access_token": "a", "refresh_token": "r", "expires_in": 0});
+            gateway.put("/v1/integrations/user/grants/ann", tokens).await.expect(200);
+        }
+        let (tool, asked) =
+            (gateway.tool_with("/", overlay(json!({"integration": name}), tool)).await, proxy.heads.lock().len());
+        let first = tool.clone();
+        let _first =
+            AbortOnDropHandle::new(tokio::spawn(async move { first.call_with(json!({"end_user_id": "ann"})).await }));
+        eventually("the first call to reach the proxy", async || proxy.heads.lock().len() > asked).await;
+        let error =
+            tool.call_with(json!({"end_user_id": "ann", "timeout_ms": 500})).await.failure("unreachable", false);
+        assert!(error.starts_with("The gateway's proxy"), "{name}: {error}");
     }
 }
 

@@ -93,7 +93,8 @@ impl OAuth {
     /// The `Authorization` header.
     async fn bearer(&self, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
         let asked_at = Instant::now();
-        let mut state = timeout_at(exchange.deadline, self.state.lock()).await.map_err(|_| late())?;
+        let state = timeout_at(exchange.deadline, self.state.lock()).await;
+        let mut state = state.map_err(|_| exchange.waited_too_long(self.endpoint.origin(), late()))?;
         if let Some(token) = state.token.as_ref().filter(|token| asked_at < token.renew_at) {
             return Ok(token.header.clone());
         }

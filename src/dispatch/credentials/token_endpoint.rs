@@ -17,7 +17,7 @@ use crate::dispatch::answer::HttpAnswer;
 use crate::dispatch::http::standalone::{RESERVED_BYTES, Standalone};
 use crate::dispatch::http::{ESCAPED, Exchange, FORM, IDENTITY, JSON, Peer, common_headers};
 use crate::dispatch::redact::Secrets;
-use crate::infra::egress::{Client, Outbound, ToolUrl};
+use crate::infra::egress::{Client, Origin, Outbound, ToolUrl};
 use crate::infra::tenant::Tenant;
 use crate::model::failure::Failure;
 use crate::model::grant::Consent;
@@ -91,6 +91,10 @@ impl TokenEndpoint {
             more_fields: fields.map(|(name, value)| field(name, value)).collect(),
             ways: Mutex::new(Ways { in_order, last_worked: None }),
         }))
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.url.origin
     }
 
     /// For a person's tokens, which must not be lost to one call's deadline or to a shortage of memory.

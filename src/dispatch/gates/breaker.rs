@@ -16,14 +16,19 @@ pub struct Breaker {
 }
 
 impl Breaker {
-    /// While open, lets one call through every `open_secs`, as a probe.
-    pub fn admit(&self, settings: &config::Breaker) -> Result<(), Failure> {
+    /// While open, lets one call through every `open_secs`, as a probe. Says whether this call is one.
+    pub fn admit(&self, settings: &config::Breaker) -> Result<bool, Failure> {
         let is_open = settings.failures > 0 && self.failures_in_a_row.load(Relaxed) >= settings.failures;
         let take_probe = |due| (clock::millis(clock::uptime()) >= due).then(|| next_probe(settings));
         if is_open && self.next_probe_at.fetch_update(Relaxed, Relaxed, take_probe).is_err() {
             return Err(Failure::not_sent(Outcome::CircuitOpen, "The tool's endpoint is down"));
         }
-        Ok(())
+        Ok(is_open)
+    }
+
+    /// For a probe that a later gate has stopped, so that the next call can be one.
+    pub fn release_probe(&self) {
+        self.next_probe_at.store(0, Relaxed);
     }
 
     /// A timeout says nothing about the endpoint if the caller allowed less than the tool's own limit.

@@ -24,6 +24,12 @@ impl RuleGate {
 
     /// For a live call, on a worker, whose stack has room for it. `None` if the work has to move off that thread.
     pub fn judge_quickly(&self, tenant: &Tenant, call: &Invocation) -> Option<Ruling> {
+        if let Some(passes) = self.rules.simple_passes()
+            && let Some(_inline) = tenant.schema_lane.inline((1 + passes) * call.size(), Cost::Linear)
+            && let Some(ruling) = self.rules.judge_simply(call.facts())
+        {
+            return Some(ruling);
+        }
         let _inline = tenant.schema_lane.inline(call.size(), Cost::Uneven)?;
         self.rules.judge_quickly(call.facts())
     }

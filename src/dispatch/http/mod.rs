@@ -21,7 +21,7 @@ use self::read::{ReadError, ReadLimits, read_text};
 use super::answer::{HttpAnswer, Unread};
 use super::redact::Secrets;
 use crate::base::budget::Share;
-use crate::infra::egress::{AnswerBody, Client, HostVerdict, Origin, Outbound, SendError};
+use crate::infra::egress::{AnswerBody, Client, HostVerdict, Origin, Outbound, ProxyError, SendError};
 use crate::infra::telemetry::audit;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::tenant::Tenant;
@@ -118,6 +118,13 @@ impl<'a> Exchange<'a> {
             }
             false => Failure::not_sent(Outcome::Timeout, format_args!("{peer} could not be reached in time")),
         }
+    }
+
+    /// For a call that ran out of time while it waited for another's request to `origin`. That is `late`, unless it is
+    /// the proxy that holds that request up.
+    pub fn waited_too_long(&self, origin: &Origin, late: Failure) -> Failure {
+        let is_at_proxy = self.client.egress().policy().proxy().is_some_and(|proxy| proxy.is_holding_up(origin));
+        if is_at_proxy { self.peer.failure(SendError::Proxy(ProxyError::Late)) } else { late }
     }
 
     async fn send_and_read(

@@ -100,6 +100,10 @@ impl Server {
         Outbound { is_safe: request.is_safe, ..outbound }
     }
 
+    pub(super) fn origin(&self) -> &Origin {
+        &self.url.origin
+    }
+
     /// A POST if it has a body, and else a GET.
     pub(super) fn address<'a>(&'a self, org: &'a str, session: &Session, body: Option<Bytes>) -> Outbound<'a> {
         let mut headers = common_headers();

@@ -77,7 +77,9 @@ async fn current(conversation: &mut Conversation<'_, '_>, stale: Option<&Session
     let slot: Arc<Slot> = tenant.sessions.get_or_default(&key, SLOT_BYTES, LIFETIME);
     let mut held = match slot.try_lock() {
         Ok(held) => held,
-        Err(_) => Box::pin(timeout_at(exchange.deadline, slot.lock())).await.map_err(|_| late())?,
+        Err(_) => Box::pin(timeout_at(exchange.deadline, slot.lock()))
+            .await
+            .map_err(|_| exchange.waited_too_long(server.origin(), late()))?,
     };
     if let Some(session) = held.take().filter(|session| Some(session) != stale) {
         return Ok(held.insert(session).clone());

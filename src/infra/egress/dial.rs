@@ -1,6 +1,7 @@
 //! The one place that opens connections: happy eyeballs over the addresses that the policy permits.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -12,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::proxy::Proxy;
 use super::tls::Transport;
-use super::{Egress, Outbound, Permit, ProxyError, SendError};
+use super::{Egress, Origin, Outbound, Permit, ProxyError, SendError};
 use crate::infra::telemetry::metrics::METRICS;
 
 /// How long an address may take to connect before the next is tried beside it (RFC 8305).
@@ -49,7 +50,9 @@ pub(super) async fn dial(
         {
             let proxy = policy.proxy().filter(|_| permit.is_proxied());
             attempts.push(
-                connect(permit, proxy.map(|proxy| (&**proxy, proxy_deadline))).map(move |step| (permit, step)).boxed(),
+                connect(origin, permit, proxy.map(|proxy| (&**proxy, proxy_deadline)))
+                    .map(move |step| (permit, step))
+                    .boxed(),
             );
             next_start = Instant::now() + CONNECT_HEAD_START;
         }
@@ -99,11 +102,12 @@ impl Untried {
 }
 
 /// `through` is the proxy, if the permit's route has one, and when to give it up.
-async fn connect(permit: Permit, through: Option<(&Proxy, Instant)>) -> Result<Step, SendError> {
+async fn connect(origin: &Arc<Origin>, permit: Permit, through: Option<(&Proxy, Instant)>) -> Result<Step, SendError> {
     let (started, _span) = (Instant::now(), crate::infra::telemetry::traces::step("connect"));
     let tcp = match through {
         None => connect_to_any(&[permit.address()]).await?,
         Some((proxy, deadline)) => {
+            let _awaited = proxy.await_tunnel(origin);
             timeout_at(deadline, tunnel(proxy, permit)).await.unwrap_or(Err(SendError::Proxy(ProxyError::Late)))?
         }
     };

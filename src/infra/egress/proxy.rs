@@ -1,5 +1,6 @@
 //! The operator's proxy. It is asked only for tunnels to addresses that the policy has judged, and never sees a name.
 
+use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
@@ -12,8 +13,10 @@ use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body_util::Empty;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 
+use super::Origin;
 use super::error::{ProxyError, SendError};
 use super::own::{addresses_of, fixed_addresses};
 use crate::infra::config::ProxyUrl;
@@ -31,12 +34,21 @@ pub struct Proxy {
     pub(super) url: ProxyUrl,
     /// The guard refuses the very addresses that are dialled.
     addresses: ArcSwap<Vec<IpAddr>>,
+    /// How many tunnels to each origin have been asked for and not yet opened.
+    awaited: Mutex<HashMap<Arc<Origin>, usize>>,
 }
+
+/// Counts a tunnel as awaited, until it is dropped.
+pub(super) struct Awaited<'a>(&'a Proxy, &'a Arc<Origin>);
 
 impl Proxy {
     /// One that is known by name has no address until [`Self::resolve`].
     pub(super) fn new(url: ProxyUrl) -> Self {
-        Self { addresses: ArcSwap::from_pointee(fixed_addresses(&url.host).unwrap_or_default()), url }
+        Self {
+            addresses: ArcSwap::from_pointee(fixed_addresses(&url.host).unwrap_or_default()),
+            url,
+            awaited: Mutex::default(),
+        }
     }
 
     /// A lookup that finds nothing leaves the earlier addresses. Says whether there are any.
@@ -46,6 +58,16 @@ impl Proxy {
             self.addresses.store(Arc::new(found));
         }
         !self.addresses.load().is_empty()
+    }
+
+    /// Whether a request to `origin` is waiting for the proxy at this moment.
+    pub fn is_holding_up(&self, origin: &Origin) -> bool {
+        self.awaited.lock().contains_key(origin)
+    }
+
+    pub(super) fn await_tunnel<'a>(&'a self, origin: &'a Arc<Origin>) -> Awaited<'a> {
+        *self.awaited.lock().entry(Arc::clone(origin)).or_default() += 1;
+        Awaited(self, origin)
     }
 
     pub(super) fn addresses(&self) -> Vec<SocketAddr> {
@@ -83,6 +105,15 @@ impl Proxy {
             request = request.header(PROXY_AUTHORIZATION, value);
         }
         request.body(Empty::new()).expect("an address is a valid authority")
+    }
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        let mut awaited = self.0.awaited.lock();
+        if let Some(count @ 2..) = awaited.remove(self.1) {
+            awaited.insert(Arc::clone(self.1), count - 1);
+        }
     }
 }
 

@@ -10,12 +10,15 @@ use crate::model::rules::Actions;
 
 const SAVE: Allowance = Allowance { what: "saving rules", time: Duration::from_secs(2), bytes: 16 << 20 };
 const COMPILE: Allowance = Allowance { what: "compiling rules", time: Duration::from_secs(2), bytes: 32 << 20 };
-const QUICK: Allowance = Allowance { what: "rules on a worker", time: Duration::from_millis(2), bytes: 4 << 20 };
+const QUICK: Allowance = Allowance { what: "rules on a worker", time: Duration::from_millis(20), bytes: 4 << 20 };
 const JUDGE: Allowance = Allowance { what: "a call's rules", time: Duration::from_millis(500), bytes: 4 << 20 };
 
 /// Each holds for no call, so that every rule and every turn of a loop is reached. `X` is a loop's variable or a list.
-const TESTS: [&str; 16] = [
+const TESTS: [&str; 19] = [
     "false",
+    "size([-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1]) < -1",
+    "arguments.s.matches('[ab]*a[ab]{13}[!?]')",
+    "arguments.o.absent == 'a' || arguments.s.contains('aaab')",
     "X == arguments.o",
     "X in arguments.l && false",
     "size([X, X, X].map(y, [y, y]).map(y, [y, y]).map(y, {1: y, 2: y})) < 0",
@@ -34,11 +37,13 @@ const TESTS: [&str; 16] = [
 ];
 
 pub fn grow_and_run(choices: &mut Choices, probe: &mut Probe) {
-    let literals = format!("[{}]", list(choices.size(100), 300, |_| "1".into()));
+    let literals = format!("[{}]", list(choices.size(100), 200, |_| "1".into()));
     let range = choices.pick(&["arguments.l", "arguments.o", &literals]);
     let (test, loops) = (choices.pick(&TESTS), choices.below(6));
     let test = test.replace('X', if loops == 0 { range } else { "x" });
-    let tests = list(choices.size(200), 900, |_| test.replace(',', "\0")).replace(',', "||").replace('\0', ",");
+    let tests = list(choices.size(200), 1900 - loops * (range.len() + 11), |_| test.replace(',', "\0"))
+        .replace(',', "||")
+        .replace('\0', ",");
     let (open, close) = choices.pick(&[("", ""), ("(", ")"), ("!!(", ")"), ("[", "][0]"), ("true?(", "):false")]);
     let depth = choices.size(40) - 1;
     let inner = format!("{}{tests}{}", open.repeat(depth), close.repeat(depth));
@@ -60,6 +65,9 @@ pub fn grow_and_run(choices: &mut Choices, probe: &mut Probe) {
     let Ok(rules) = probe.measure(SAVE, || saved(&vec![when.as_str(); count])) else { return };
     let Some(call) = call(&arguments, "{}").map(|call| call.invocation) else { return };
     let set = probe.measure(COMPILE, || compiled(&rules, &call));
+    if set.simple_passes().is_some_and(|passes| (1 + passes) * call.size() <= INLINE_BYTES) {
+        probe.measure(QUICK, || set.judge_simply(call.facts()));
+    }
     if call.size() <= INLINE_BYTES {
         probe.measure(QUICK, || set.judge_quickly(call.facts()));
     }

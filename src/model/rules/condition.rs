@@ -12,6 +12,7 @@ use super::meter;
 use super::pattern::{self, Pattern, PatternAllowance};
 use super::position::Position;
 use super::rewrite::{self, ArgumentRead, Findings, MAX_DEPTH};
+use super::simple::Simple;
 use super::unevaluable::Unevaluable;
 use crate::base::json::quoted_within;
 
@@ -20,6 +21,7 @@ const MAX_CHARS: usize = 2000;
 pub struct Condition {
     tree: IdedExpr,
     found: Findings,
+    pub simple: Option<Simple>,
 }
 
 impl Condition {
@@ -36,7 +38,8 @@ impl Condition {
         let parsed = catch_unwind(|| Parser::new().max_recursion_depth(MAX_DEPTH).parse_with_source_info(source));
         let (mut tree, positions) =
             parsed.map_err(|_| "is not valid CEL".to_owned())?.map_err(|errors| first_of(&errors))?;
-        rewrite::rewrite(&mut tree, &positions, patterns).map(|found| Self { tree, found })
+        let simple = Simple::of(&tree);
+        rewrite::rewrite(&mut tree, &positions, patterns).map(|found| Self { tree, found, simple })
     }
 
     pub fn into_unguarded_arguments(self) -> Vec<ArgumentRead> {

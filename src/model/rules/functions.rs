@@ -5,24 +5,27 @@ use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::operators;
 use cel::common::functions::Function;
-use cel::common::types::{CelBool, CelString, DYN_TYPE};
+use cel::common::types::{CelBool, CelList, CelString, CelType, DOUBLE_TYPE, DYN_TYPE};
 use cel::common::value::CowVal;
 use cel::{Env, ExecutionError};
+use regex_automata::meta::Regex;
 
 use super::meter;
 use super::number::{self, Arithmetic};
 use super::pattern::Pattern;
+use crate::base::json::{Kind, Raw};
 
 /// No rule can spell these names.
 pub const MATCHES: &str = "@matches";
-/// Each of these two gives its operand back, once it is paid for.
+/// Each of these gives its operand back, once it is paid for.
 pub const PAID: &str = "@paid";
 const PAID_PER_BYTE: &str = "@paid_per_byte";
+const WHOLE_DURATION: &str = "@whole_duration";
 
 /// The crate's own, each with the function that its first operand has to go through. Left out are those whose result
 /// or time can be the product of two operands' sizes, such as `replace`, `join` and `indexOf`.
-const ALLOWED: [(&[&str], Option<&str>); 4] = [
-    (&["size", "contains", "startsWith", "endsWith", "type", "dyn", "bool", "int"], None),
+const ALLOWED: [(&[&str], Option<&str>); 5] = [
+    (&["size", "contains", "startsWith", "endsWith", "dyn", "bool", "int"], None),
     (
         &[
             "getFullYear",
@@ -39,11 +42,12 @@ const ALLOWED: [(&[&str], Option<&str>); 4] = [
         None,
     ),
     (&["string", "bytes", "lowerAscii", "upperAscii", "trim"], Some(PAID)),
-    (&["split", "substring", "timestamp", "duration"], Some(PAID_PER_BYTE)),
+    (&["split", "substring", "timestamp"], Some(PAID_PER_BYTE)),
+    (&["duration"], Some(WHOLE_DURATION)),
 ];
 
 /// The crate's operator or function, the name of ours that replaces it, and how many operands that takes.
-const REPLACED: [(&str, &str, usize, Function); 11] = [
+const REPLACED: [(&str, &str, usize, Function); 13] = [
     (operators::LESS, "@less", 2, |operands| compare(&operands, Ordering::is_lt)),
     (operators::LESS_EQUALS, "@at_most", 2, |operands| compare(&operands, Ordering::is_le)),
     (operators::GREATER, "@greater", 2, |operands| compare(&operands, Ordering::is_gt)),
@@ -54,13 +58,16 @@ const REPLACED: [(&str, &str, usize, Function); 11] = [
     (operators::DIVIDE, "@divide", 2, |operands| calculate(&operands, Arithmetic::Divide)),
     (operators::MODULO, "@remainder", 2, |operands| calculate(&operands, Arithmetic::Remainder)),
     (operators::NEGATE, "@negate", 1, |operands| number::negate(&*operands[0]).map(CowVal::Owned)),
+    (operators::IN, "@is_in", 2, is_in),
     ("double", "@double", 1, to_number),
+    ("type", "@type", 1, type_of),
 ];
 
 pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::default().with_optional_support(false).with_stdlib();
     env.add_extension(cel::extensions::strings).expect("it has names of its own");
-    let own: [(&str, usize, Function); 3] = [
+    let own: [(&str, usize, Function); 4] = [
+        (WHOLE_DURATION, 1, whole_duration),
         (MATCHES, 2, matches),
         (PAID, 1, |mut operands| meter::charge_value(&*operands[0]).map(|()| operands.remove(0))),
         (PAID_PER_BYTE, 1, |mut operands| {
@@ -75,6 +82,8 @@ pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     }
     let truncate: Function = |operands| number::truncate(&*operands[0]).map(CowVal::Owned);
     env.add_overload("int", "decimal_to_int", vec![number::LONG_TYPE], truncate).expect("the type is ours");
+    let to_text: Function = |operands| number::to_text(&*operands[0]).map(|text| CowVal::owned(CelString::from(text)));
+    env.add_overload("string", "decimal_to_string", vec![number::LONG_TYPE], to_text).expect("the type is ours");
     Arc::new(env)
 });
 
@@ -124,10 +133,36 @@ fn calculate<'b, 'v>(operands: &[CowVal<'b, 'v>], arithmetic: Arithmetic) -> Com
 /// The crate's `double` would round, and would take `"NaN"`, which is neither above a limit nor below it.
 fn to_number<'b, 'v>(mut operands: Vec<CowVal<'b, 'v>>) -> Computed<'b, 'v> {
     match operands[0].downcast_ref::<CelString>() {
-        Some(text) => number::parse(text.inner()).map(CowVal::Owned),
+        Some(text) => {
+            meter::charge(text.inner().len() / 4)?;
+            let value = Raw::parse(text.inner()).ok().filter(|value| value.document().root().kind() == Kind::Number);
+            number::parse(value.ok_or_else(unsuitable)?.text()).map(CowVal::Owned)
+        }
         None if number::is_number(&*operands[0]) => Ok(operands.remove(0)),
         None => Err(unsuitable()),
     }
+}
+
+fn type_of<'b, 'v>(operands: Vec<CowVal<'b, 'v>>) -> Computed<'b, 'v> {
+    let (value, double) = (&*operands[0], DOUBLE_TYPE);
+    Ok(CowVal::owned(CelType::from(if number::is_long(value) { &double } else { value.get_type() })))
+}
+
+/// The crate copies the wanted value for each item of another type that it compares it with.
+fn is_in<'b, 'v>(operands: Vec<CowVal<'b, 'v>>) -> Computed<'b, 'v> {
+    let (wanted, container) = (&*operands[0], &*operands[1]);
+    let items = container.downcast_ref::<CelList>().map_or(0, |list| list.inner().len());
+    (0..items).try_for_each(|_| meter::charge_value(wanted))?;
+    container.as_container().ok_or_else(unsuitable)?.contains(wanted).map(boolean)
+}
+
+/// The crate's `duration` ignores whatever follows the part that it understands, and so reads `"1s 5h"` as a second.
+fn whole_duration<'b, 'v>(mut operands: Vec<CowVal<'b, 'v>>) -> Computed<'b, 'v> {
+    static FORM: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^-?(0|([0-9]*\.?[0-9]+(ns|us|ms|s|m|h))+)$").expect("it is a pattern"));
+    meter::charge(meter::byte_count(&*operands[0]) * 2)?;
+    let is_whole = operands[0].downcast_ref::<CelString>().is_none_or(|text| FORM.is_match(text.inner()));
+    if is_whole { Ok(operands.remove(0)) } else { Err(unsuitable()) }
 }
 
 fn matches<'b, 'v>(operands: Vec<CowVal<'b, 'v>>) -> Computed<'b, 'v> {

@@ -77,25 +77,36 @@ impl<'a> Inputs<'a> {
         self.arguments.root().entries().map(|(name, _)| name)
     }
 
-    fn read(&self, root: Root, keys: &[String]) -> Result<Box<dyn Val + '_>, Unevaluable> {
-        let text = match root {
-            Root::Arguments | Root::Variables => return convert(self.find(root, keys)?),
+    /// For a root that is an object.
+    pub fn object(&self, root: Root) -> Node<'_> {
+        match root {
+            Root::Arguments => self.arguments.root(),
+            _ => self.variables.get_or_init(|| self.call.variables.document()).root(),
+        }
+    }
+
+    /// For any other root.
+    pub fn text(&self, root: Root) -> Option<&str> {
+        match root {
             Root::Tool => Some(self.call.tool),
             Root::AgentId => self.call.agent_id,
             Root::SessionId => self.call.session_id,
             Root::EndUserId => self.call.end_user_id,
-        };
-        let Some(text) = text else { return Ok(Box::new(CelNull)) };
+            Root::Arguments | Root::Variables => None,
+        }
+    }
+
+    fn read(&self, root: Root, keys: &[String]) -> Result<Box<dyn Val + '_>, Unevaluable> {
+        if root.is_object() {
+            return convert(self.find(root, keys)?);
+        }
+        let Some(text) = self.text(root) else { return Ok(Box::new(CelNull)) };
         charge(meter::text_steps(text.len()))?;
         Ok(Box::new(CelString::from(text)))
     }
 
     fn find(&self, root: Root, keys: &[String]) -> Result<Node<'_>, Unevaluable> {
-        let document = match root {
-            Root::Arguments => &self.arguments,
-            _ => self.variables.get_or_init(|| self.call.variables.document()),
-        };
-        keys.iter().try_fold(document.root(), |object, key| member(object, key)?.ok_or(Unevaluable::Missing))
+        keys.iter().try_fold(self.object(root), |object, key| member(object, key)?.ok_or(Unevaluable::Missing))
     }
 }
 

@@ -8,10 +8,13 @@ mod functions;
 mod inputs;
 mod meter;
 mod number;
+mod path;
 mod pattern;
 mod position;
+mod re2;
 mod rewrite;
 mod set;
+mod simple;
 #[cfg(test)]
 mod tests;
 mod unevaluable;

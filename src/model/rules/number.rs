@@ -47,6 +47,7 @@ pub fn is_long(value: &dyn Val) -> bool {
     value.downcast_ref::<Long>().is_some()
 }
 
+/// `text` is a number as JSON writes them.
 pub fn parse(text: &str) -> Number {
     if text.len() > MAX_DIGITS {
         return Err(out_of_range());
@@ -54,13 +55,22 @@ pub fn parse(text: &str) -> Number {
     if let Ok(whole) = text.parse::<i64>() {
         return Ok(Box::new(CelInt::from(whole)));
     }
-    let is_short_and_plain =
-        text.len() <= DOUBLE_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit() || matches!(byte, b'-' | b'.'));
-    match is_short_and_plain.then(|| text.parse::<f64>().ok()).flatten() {
+    match as_short(text) {
         Some(value) if value.fract() == 0.0 => Ok(Box::new(CelInt::from(value as i64))),
         Some(value) => Ok(Box::new(CelDouble::from(value))),
         None => in_its_form(text.parse().map_err(|_| out_of_range())?),
     }
+}
+
+/// `None` unless the number is so short that no other such number becomes the same double.
+pub fn as_short(text: &str) -> Option<f64> {
+    let is_short = text.len() <= DOUBLE_DIGITS && !text.bytes().any(|byte| matches!(byte, b'e' | b'E'));
+    is_short.then(|| text.parse().ok()).flatten()
+}
+
+/// Without an exponent.
+pub fn to_text(value: &dyn Val) -> Result<String, ExecutionError> {
+    Ok(decimal(value)?.to_plain_string())
 }
 
 pub fn compare(left: &dyn Val, right: &dyn Val) -> Result<Ordering, ExecutionError> {

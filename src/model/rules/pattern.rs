@@ -9,8 +9,10 @@ use cel::common::value::{StaticVal, Val};
 use parking_lot::Mutex;
 use regex_automata::Input;
 use regex_automata::meta::{Cache, Regex};
+use regex_automata::nfa::thompson::WhichCaptures;
+use regex_syntax::ast::parse::Parser;
 
-use super::meter;
+use super::{meter, re2};
 use crate::model::schema::pattern_cost::{self, MatchCost};
 
 const MAX_PATTERNS: usize = 32;
@@ -42,32 +44,32 @@ pub struct PatternAllowance {
 impl Pattern {
     /// The error continues "a pattern that".
     pub fn compile(text: &str, used: &mut PatternAllowance) -> Result<Self, String> {
-        used.count += 1;
-        used.steps += pattern_cost::steps_to_compile([text.to_owned()].into_iter(), MAX_COMPILE_STEPS);
+        let invalid =
+            || "is not a regular expression in RE2's syntax, or has a bracket to escape in a class".to_owned();
+        let too_large = || "is too costly to compile; use fewer or smaller patterns".to_owned();
+        let translated = re2::translate(text).ok_or_else(invalid)?;
+        let parsed = Parser::new().parse(&translated).map_err(|_| invalid())?;
+        (used.count, used.steps) = (used.count + 1, used.steps + pattern_cost::steps_for_classes(&parsed));
         if used.count > MAX_PATTERNS {
             return Err(format!("is one too many: the rules may have {MAX_PATTERNS} together"));
         }
-        let too_large = || "is too costly to compile; use fewer or smaller patterns".to_owned();
         if used.steps > MAX_COMPILE_STEPS {
             return Err(too_large());
         }
-        let invalid = || "is not a regular expression, or has a lookaround or a backreference".to_owned();
-        // This makes `\d` and `\w` mean ASCII, as they do in CEL.
-        let translated = jsonschema_regex::to_rust_regex(text).map_err(|_| invalid())?;
         let config = Regex::config().nfa_size_limit(Some(MAX_COMPILED_BYTES)).hybrid_cache_capacity(DFA_CACHE_BYTES);
-        let config = config.which_captures(regex_automata::nfa::thompson::WhichCaptures::Implicit);
+        let config = config.which_captures(WhichCaptures::Implicit);
         let built = Regex::builder().configure(config.backtrack(false).onepass(false).dfa(false)).build(&translated);
         let regex = built.map_err(|error| if error.size_limit().is_some() { too_large() } else { invalid() })?;
         let mut cache = regex.create_cache();
         // This sizes what is not a DFA's now, while the memory is being counted.
         cache.reset(&regex);
-        Ok(Self(Arc::new(Compiled { cache: Mutex::new(cache), regex, cost: MatchCost::of(text) })))
+        Ok(Self(Arc::new(Compiled { cache: Mutex::new(cache), regex, cost: MatchCost::of_parsed(&parsed) })))
     }
 
     pub fn is_match(&self, text: &str) -> Result<bool, ExecutionError> {
         let Compiled { regex, cache, cost } = &*self.0;
-        // The second part pays for a new cache, and for a DFA's first states.
-        meter::charge((cost.steps(text.len()) / 2).saturating_add(text.len() / 2 + regex.memory_usage() / 256))?;
+        // The last part pays for a new cache, and for a DFA's first states.
+        meter::charge((cost.steps(text.len()) / 4).saturating_add(text.len() / 4 + regex.memory_usage() / 256))?;
         let search = |cache: &mut Cache| regex.search_half_with(cache, &Input::new(text).earliest(true)).is_some();
         Ok(cache.try_lock().map_or_else(|| search(&mut regex.create_cache()), |mut cache| search(&mut cache)))
     }

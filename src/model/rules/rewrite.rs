@@ -7,6 +7,7 @@ use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValu
 
 use super::functions::{self, Callee};
 use super::inputs::{OPERAND_PREFIX, Operand, Root};
+use super::path::{path, string_literal};
 use super::pattern::{Pattern, PatternAllowance};
 use super::position::Position;
 use super::{meter, number};
@@ -16,7 +17,7 @@ pub const MAX_DEPTH: u16 = 32;
 const NODE_STEPS: usize = 2;
 const TYPE_NAMES: [&str; 8] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string"];
 /// The crate evaluates these itself, at no more than the cost of their operands.
-const KEPT_OPERATORS: [&str; 9] = [
+const KEPT_OPERATORS: [&str; 8] = [
     operators::CONDITIONAL,
     operators::LOGICAL_AND,
     operators::LOGICAL_OR,
@@ -24,7 +25,6 @@ const KEPT_OPERATORS: [&str; 9] = [
     operators::EQUALS,
     operators::NOT_EQUALS,
     operators::INDEX,
-    operators::IN,
     operators::NOT_STRICTLY_FALSE,
 ];
 
@@ -243,25 +243,8 @@ fn unsupported(at: Position) -> String {
     format!("builds a message {at}, which rules do not have")
 }
 
-/// The root and the keys of a node such as `arguments.order["total"]`.
-fn path(node: &IdedExpr) -> Option<(Root, Vec<String>)> {
-    let (object, key) = match &node.expr {
-        Expr::Ident(name) => return Some((Root::from_name(name)?, Vec::new())),
-        Expr::Select(select) if !select.test => (&*select.operand, select.field.as_str()),
-        Expr::Call(call) if call.func_name == operators::INDEX => (&call.args[0], string_literal(&call.args[1])?),
-        _ => return None,
-    };
-    let (root, mut keys) = path(object)?;
-    keys.push(key.to_owned());
-    Some((root, keys))
-}
-
 fn is_root_object(node: &IdedExpr) -> bool {
     path(node).is_some_and(|(root, keys)| root.is_object() && keys.is_empty())
-}
-
-fn string_literal(node: &IdedExpr) -> Option<&str> {
-    if let Expr::Literal(LiteralValue::String(text)) = &node.expr { Some(text.inner()) } else { None }
 }
 
 /// The variable in which a loop gathers its result. No rule can spell its name.

@@ -21,6 +21,7 @@ pub struct RuleSet {
     /// Those that deny come first.
     rules: Vec<(PlacedRule, Condition)>,
     declared: HashSet<String>,
+    simple_passes: Option<usize>,
 }
 
 /// A rule, and where it stands.
@@ -62,7 +63,8 @@ impl RuleSet {
             }
         }
         rules.sort_by_key(|(placed, _)| placed.rule.action != Action::Deny);
-        Ok(Self { rules, declared: schema::argument_names(parameters).into_iter().collect() })
+        let simple_passes = rules.iter().map(|(_, condition)| Some(condition.simple.as_ref()?.passes())).sum();
+        Ok(Self { rules, simple_passes, declared: schema::argument_names(parameters).into_iter().collect() })
     }
 
     /// At most how many bytes it comes to hold through use.
@@ -71,16 +73,35 @@ impl RuleSet {
     }
 
     pub fn judge(&self, call: CallFacts, actions: Actions) -> Ruling {
-        self.judge_within(call, actions, MAX_STEPS)
+        meter::start(MAX_STEPS);
+        self.judge_by(call, actions, Condition::holds)
     }
 
     /// The ruling of all the rules, or `None` if finding it takes too long for a worker's own thread.
     pub fn judge_quickly(&self, call: CallFacts) -> Option<Ruling> {
-        Some(self.judge_within(call, Actions::All, QUICK_STEPS))
-            .filter(|ruling| !matches!(ruling, Ruling::Unevaluable(_, Unevaluable::TooCostly)))
+        meter::start(QUICK_STEPS);
+        self.judge_by(call, Actions::All, Condition::holds).unless_too_costly()
     }
 
-    fn judge_within(&self, call: CallFacts, actions: Actions, steps: usize) -> Ruling {
+    /// The same by the shortcut, or `None` if that cannot tell.
+    pub fn judge_simply(&self, call: CallFacts) -> Option<Ruling> {
+        let holds = |condition: &Condition, inputs: &Inputs| {
+            condition.simple.as_ref().and_then(|simple| simple.holds(inputs)).ok_or(Unevaluable::TooCostly)
+        };
+        self.judge_by(call, Actions::All, holds).unless_too_costly()
+    }
+
+    /// How many times the shortcut may read through a call. `None` if a rule is not simple.
+    pub fn simple_passes(&self) -> Option<usize> {
+        self.simple_passes
+    }
+
+    fn judge_by(
+        &self,
+        call: CallFacts,
+        actions: Actions,
+        holds: impl Fn(&Condition, &Inputs) -> Result<bool, Unevaluable>,
+    ) -> Ruling {
         let applies = |placed: &PlacedRule| actions == Actions::All || placed.rule.action == Action::Deny;
         let rules = &self.rules[..self.rules.partition_point(|(placed, _)| applies(placed))];
         if rules.is_empty() {
@@ -90,10 +111,9 @@ impl RuleSet {
         if let Some(name) = inputs.argument_names().find(|name| !self.declared.contains(&**name)) {
             return Ruling::Undeclared(quoted(&name));
         }
-        meter::start(steps);
         let mut asking = None;
         for (placed, condition) in rules {
-            match (condition.holds(&inputs), placed.rule.action) {
+            match (holds(condition, &inputs), placed.rule.action) {
                 (Ok(false), _) => {}
                 (Ok(true), Action::Deny) => return Ruling::Deny(Box::new(placed.clone())),
                 // The later rules are still evaluated, since one that cannot be denies.
@@ -112,5 +132,9 @@ impl Ruling {
             Self::Ask(rule) | Self::Deny(rule) | Self::Unevaluable(rule, _) => Some(rule),
             Self::Allow | Self::Undeclared(_) => None,
         }
+    }
+
+    fn unless_too_costly(self) -> Option<Self> {
+        Some(self).filter(|ruling| !matches!(ruling, Self::Unevaluable(_, Unevaluable::TooCostly)))
     }
 }

@@ -1,5 +1,7 @@
 //! What conditions mean, what is refused on save, and what bounds their cost.
 
+use std::mem::discriminant;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -19,11 +21,19 @@ fn saved(when: &str) -> Result<Vec<CallRule>, FieldError> {
     on_stack(offload::STACK_BYTES, || checked(given))
 }
 
-/// `a` is the JSON of the argument of that name.
-fn holds(when: &str, a: &str) -> Result<bool, Unevaluable> {
+fn compiled(when: &str) -> RuleSet {
     let rules = saved(when).unwrap_or_else(|fault| panic!("{when} {}", fault.problem));
     let parameters = Raw::of(&json!({"properties": {"a": {}, "b": {}}}));
-    let set = on_stack(offload::STACK_BYTES, || RuleSet::compile(&parameters, &rules, &[]).unwrap());
+    on_stack(offload::STACK_BYTES, || RuleSet::compile(&parameters, &rules, &[]).unwrap())
+}
+
+/// `a` is the JSON of the argument of that name.
+fn holds(when: &str, a: &str) -> Result<bool, Unevaluable> {
+    judged(&compiled(when), when, a).0
+}
+
+/// Also says whether the shortcut has a ruling, and asserts that it is then the same.
+fn judged(set: &RuleSet, when: &str, a: &str) -> (Result<bool, Unevaluable>, bool) {
     let call = CallFacts {
         arguments: &Raw::parse(&format!(r#"{{"a":{a}}}"#)).unwrap(),
         variables: &Raw::of(&json!({"email": "ann@example.com", "x-y": {"limit": 50}})),
@@ -33,12 +43,17 @@ fn holds(when: &str, a: &str) -> Result<bool, Unevaluable> {
         end_user_id: None,
     };
     // On a worker it runs below the frames of its call.
-    match on_stack(offload::STACK_BYTES / 2, || set.judge(call, Actions::All)) {
+    let ruling = on_stack(offload::STACK_BYTES / 2, || set.judge(call, Actions::All));
+    let by_shortcut = set
+        .judge_simply(call)
+        .inspect(|simple| assert_eq!(discriminant(simple), discriminant(&ruling), "{when} for {a}"));
+    let result = match ruling {
         Ruling::Allow => Ok(false),
         Ruling::Deny(_) => Ok(true),
         Ruling::Unevaluable(_, cause) => Err(cause),
         Ruling::Ask(_) | Ruling::Undeclared(_) => unreachable!(),
-    }
+    };
+    (result, by_shortcut.is_some())
 }
 
 #[test]
@@ -88,6 +103,10 @@ fn a_rule_reads_the_call_with_the_usual_functions() {
         ("arguments.a.exists_one(n, n == 1) && arguments.exists(name, name == 'a')", "[1, 2]"),
         (r"arguments.a.matches('^\\+1\\d{3}$') && matches(arguments.a, '(?i)5|x')", r#""+1555""#),
         (r"!arguments.a.matches('^\\d+$')", r#""٣""#),
+        (r"arguments.a.matches(r'^[[:digit:]].[^\W\d]\B\w\<$') && arguments.a.matches('(?s)^5.a')", r#""5\rab<""#),
+        (r"arguments.a.matches(r'(?s)\bdrop\b.table') && !arguments.a.matches('drop.table')", r#""édrop\ntable""#),
+        ("type(arguments.a) == double && string(arguments.a) == '0.30000000000000004'", "0.30000000000000004"),
+        ("duration(arguments.a) == duration('90m') && 1 in [[1], {}, 1] && 'k' in {'k': 1}", r#""1h29.5m30s""#),
         ("arguments.a.split('@')[1].substring(0, 1) + 'c' == 'bc'", r#""a@b""#),
         ("timestamp(arguments.a).getHours('Europe/Paris') == 10", r#""2031-01-05T09:00:00Z""#),
         ("timestamp(arguments.a) - timestamp('2031-01-01T00:00:00Z') > duration('72h')", r#""2031-01-05T09:00:00Z""#),
@@ -112,10 +131,43 @@ fn what_cannot_be_evaluated_has_no_result() {
         ("arguments.a != 1", "1e99999999999", Unsuitable),
         ("1 / arguments.a > 1", "0.0", Unsuitable),
         ("double(arguments.a) > 100", r#""NaN""#, Unsuitable),
+        ("double(arguments.a) > 100", r#""1_000""#, Unsuitable),
+        ("duration(arguments.a) > duration('1h')", r#""1s 5h""#, Unsuitable),
         ("session_id.startsWith('s')", "0", Unsuitable),
     ] {
         assert_eq!(holds(when, a), Err(cause), "{when} for {a}");
     }
+}
+
+#[test]
+fn the_shortcut_agrees_with_the_crate_on_every_pair_of_values() {
+    let literals = [
+        "null",
+        "true",
+        "0",
+        "-0.0",
+        "2",
+        "2.0",
+        "2.5",
+        "-3",
+        "999999999999999",
+        "9007199254740993",
+        "\"\"",
+        "\"2\"",
+        "\"é2\"",
+    ];
+    let arguments = literals.iter().chain(&["2e0", "9007199254740992", "2.0000000000000000001", "[2]", "{}"]);
+    let forms =
+        ["A == B", "B != A", "A < B", "A >= B", "A in [1, B]", "A.startsWith(B)", "A.contains(B)", "!A || B", "B && A"];
+    let mut decided = 0;
+    for (form, literal) in forms.iter().flat_map(|form| literals.map(|literal| (form, literal))) {
+        let when = form.replace('A', "arguments.a").replace('B', literal);
+        let set = compiled(&when);
+        for a in arguments.clone() {
+            decided += usize::from(judged(&set, &when, a).1);
+        }
+    }
+    assert!(decided > 700, "{decided}");
 }
 
 #[test]
@@ -131,6 +183,7 @@ fn costly_work_is_stopped_and_ordinary_work_is_not() {
     let literals = format!("{}false{}", format!("{}.exists(x, ", numbers(50)).repeat(5), ")".repeat(5));
     for (when, a) in [
         ("arguments.a.exists(x, arguments.a.exists(y, x != y)) || true", &numbers(2000)),
+        ("arguments.a in arguments.a", &numbers(2000)),
         ("size(arguments.a.split('')) < 0", &text),
         ("arguments.a.matches('[ab]*a[ab]{300}c')", &text),
         (&doubling, &text),
@@ -157,6 +210,7 @@ fn a_fault_is_refused_with_its_position() {
         ("startsWith(tool)", "is not called like that", "line 1, column 11"),
         ("tool.matches(variables.p)", "written out", "line 1, column 13"),
         ("tool.matches('(')", "not a regular expression", "line 1, column 14"),
+        ("tool.matches('[a&&b]')", "RE2", "line 1, column 14"),
         ("tool.matches('(a{999}){999}')", "too costly", "line 1, column 14"),
         ("[1].all(tool, tool > 0)", "another name", "line 1, column 8"),
         ("arguments.a + 1", "must be true or false", "line 1, column 13"),

@@ -1,4 +1,4 @@
-//! What a schema's patterns cost to compile and to match, estimated from their syntax alone.
+//! What the patterns of a schema or a rule cost to compile and to match, estimated from their syntax alone.
 //!
 //! The regex engine can be interrupted in neither, so both are paid for in advance.
 
@@ -44,16 +44,23 @@ pub fn steps_to_compile(patterns: impl Iterator<Item = String>, limit: usize) ->
         if steps > limit {
             break;
         }
-        steps += parse(&pattern).map_or(0, |ast| class_steps(&ast, &mut false));
+        steps += parse(&pattern).map_or(0, |ast| steps_for_classes(&ast));
     }
     steps
 }
 
+pub fn steps_for_classes(pattern: &Ast) -> usize {
+    class_steps(pattern, &mut false)
+}
+
 impl MatchCost {
     pub fn of(pattern: &str) -> Self {
-        let Some(ast) = parse(pattern) else { return Self::default() };
-        let extent = Extent::of(&ast);
-        let is_anchored = is_anchored(&ast) && !sets_flag(&ast, Flag::MultiLine);
+        parse(pattern).map_or_else(Self::default, |ast| Self::of_parsed(&ast))
+    }
+
+    pub fn of_parsed(ast: &Ast) -> Self {
+        let extent = Extent::of(ast);
+        let is_anchored = is_anchored(ast) && !sets_flag(ast, Flag::MultiLine);
         let per_byte = if is_anchored { extent.width } else { extent.places } / PLACES_PER_STEP;
         match is_anchored && extent.longest < usize::MAX {
             true => Self { endless: 0, bounded: (per_byte, per_byte.saturating_mul(extent.longest)) },

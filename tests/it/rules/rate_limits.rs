@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::support::grpc::proto::CallRequest;
-use crate::support::{Grpc, net};
+use crate::support::{Gate, Grpc, Protocol, eventually, net, reply};
 
 fn limit(calls: u32, per_secs: u32, by: &str) -> Value {
     json!({"calls": calls, "per_secs": per_secs, "by": by})
@@ -76,7 +76,7 @@ async fn the_window_slides() {
 }
 
 #[tokio::test]
-async fn repeats_tests_and_calls_that_sent_nothing_use_none() {
+async fn repeats_and_calls_that_sent_nothing_use_none() {
     let (gateway, origin, closed) = (Gateway::start().await, Origin::start().await, net::closed_port());
     for delivery in ["standard", "at_most_once"] {
         let fields =
@@ -89,7 +89,6 @@ async fn repeats_tests_and_calls_that_sent_nothing_use_none() {
             tool.call_with(call("a", -1)).await.outcome("denied");
         }
         gateway.patch(&tool.path(), json!({"url": origin.url()})).await.expect(200);
-        assert_eq!(gateway.post(&format!("{}/test", tool.path()), of(1)).await.json["outcome"], "ok");
         for (id, amount) in [("a", 1), ("a", 1), ("b", 1), ("c", 2), ("a", 1)] {
             tool.call_with(call(id, amount)).await.outcome("ok");
         }
@@ -98,6 +97,47 @@ async fn repeats_tests_and_calls_that_sent_nothing_use_none() {
         gateway.patch(&tool.path(), limited(3, "all")).await.expect(200);
         assert_eq!(tool.call_with(call("d", 3)).await.outcome("ok")["replayed"], false);
     }
+}
+
+#[tokio::test]
+async fn a_test_counts_and_reading_on_in_a_cached_page_does_not() {
+    let gateway = Gateway::start().await;
+    let origin = Origin::on(Protocol::Http1)
+        .reply(|_| reply::bytes(200, &[("content-type", "text/plain")], "a".repeat(50_000)))
+        .await;
+    let fetch = json!({"kind": "fetch", "url": null, "fetch": {"allow_hosts": ["127.0.0.1"], "robots": false}});
+    let tool = gateway.tool_with("", overlay(fetch, limited(2, "all"))).await;
+    let at = |offset: u32| json!({"arguments": {"url": origin.url(), "offset": offset}});
+    for offset in [0, 100, 200, 300] {
+        tool.call_with(at(offset)).await.outcome("ok");
+    }
+    for outcome in ["ok", "rate_limited"] {
+        assert_eq!(gateway.post(&format!("{}/test", tool.path()), at(0)).await.json["outcome"], outcome);
+    }
+    assert_eq!(origin.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_call_that_is_limited_leaves_the_breakers_probe_to_the_next() {
+    let (site, stalled) = (Site::new().await.set("breaker.failures", 1).set("breaker.open_secs", 2), Gate::default());
+    let (gateway, origin) = (site.start().await, Origin::on(Protocol::Http1).behind(&stalled).await);
+    let tool = gateway.tool_with(&origin.url(), overlay(limited(1, "session"), json!({"timeout_ms": 2000}))).await;
+    tool.call().await.failure("timeout", true);
+    stalled.open();
+    eventually("a probe to be due", async || tool.call().await.json["outcome"] == "rate_limited").await;
+    tool.call_with(json!({"session_id": "another"})).await.outcome("ok");
+}
+
+#[tokio::test]
+async fn a_waiting_job_goes_soon_after_its_limit_is_lifted() {
+    let (gateway, origin) = (Gateway::start().await, Origin::start().await);
+    let tool = gateway.tool_with(&origin.url(), limited(1, "all")).await;
+    tool.call().await.outcome("ok");
+    tool.call_with(json!({"call_id": "j", "background": true})).await.expect(202);
+    let put_off = "SELECT CAST(COUNT(*) AS TEXT) FROM calls WHERE lease > 0 AND state = 'queued'";
+    eventually("the job to be put off", async || gateway.site.select(put_off).await == "1").await;
+    gateway.patch(&tool.path(), json!({"rate_limits": []})).await.expect(200);
+    ended(&gateway, "j", "done", "ok").await;
 }
 
 #[tokio::test]

@@ -31,8 +31,8 @@ def costly_calls(a: Neighbour) -> None:
 
 def costly_saves(a: Neighbour) -> None:
     """Each tool is called too, so that its compiled rules are held."""
-    url, ones = a.start_endpoint().url, ",".join(["1"] * 950)
-    when = f"tool.matches('\\\\p{{L}}{{4}}!') || arguments.a in [{ones}]"
+    url, ones = a.start_endpoint().url, ",".join(["-1"] * 620)
+    when = f"tool.matches('\\\\p{{L}}{{4}}!') || arguments.a in {'[' * 28}{ones}{']' * 28}"
     rules = [{"when": when, "action": "deny"}] * MOST_RULES
     a.client.save_tool("first", url, rules=rules, **TAKES)
 

@@ -149,7 +149,11 @@ impl UserTokens {
             {
                 return Ok(token);
             }
-            match Box::pin(timeout_at(deadline, renewed.wait())).await.map_err(|_| renewal::late())?.clone() {
+            let late = |_| match &self.endpoint {
+                Some(endpoint) => exchange.waited_too_long(endpoint.origin(), renewal::late()),
+                None => renewal::late(),
+            };
+            match Box::pin(timeout_at(deadline, renewed.wait())).await.map_err(late)?.clone() {
                 // That renewal had read the token before it was refused.
                 Ok(token) if slot.has_refused(&token) => {}
                 Ok(token) => return Ok(token),
