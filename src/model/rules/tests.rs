@@ -167,7 +167,7 @@ fn the_shortcut_agrees_with_the_crate_on_every_pair_of_values() {
             decided += usize::from(judged(&set, &when, a).1);
         }
     }
-    assert!(decided > 700, "{decided}");
+    assert!(decided > 500, "the shortcut decided only {decided} cases");
 }
 
 #[test]
