@@ -14,10 +14,11 @@ const QUICK: Allowance = Allowance { what: "rules on a worker", time: Duration::
 const JUDGE: Allowance = Allowance { what: "a call's rules", time: Duration::from_millis(500), bytes: 4 << 20 };
 
 /// Each holds for no call, so that every rule and every turn of a loop is reached. `X` is a loop's variable or a list.
-const TESTS: [&str; 19] = [
+const TESTS: [&str; 20] = [
     "false",
     "size([-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1]) < -1",
     "arguments.s.matches('[ab]*a[ab]{13}[!?]')",
+    r"arguments.s.matches(r'(\pL|a)+[!?]')",
     "arguments.o.absent == 'a' || arguments.s.contains('aaab')",
     "X == arguments.o",
     "X in arguments.l && false",

@@ -14,10 +14,11 @@ TAKES = {
 
 
 def costly_calls(a: Neighbour) -> None:
-    """The worst that `.ci/extended costly_inputs` finds, each with a small call and a large."""
+    """Each spends a call's steps in its own way. The slowest known is the second pattern."""
     conditions_and_items = [
         ("arguments.a.exists(x, arguments.a.exists(y, x == y && false))", {"k": {"k": [[]]}}),
         ("arguments.a.exists(x, x.matches('[ab]*a[ab]{200}!'))", "aabab" * 20),
+        (r"arguments.a.exists(x, x.matches(r'(\pL|a)+[!?]'))", "aabab" * 20),
         ("arguments.a.exists(x, x * x / 7 % 1e-300 == 0.123)", 10**180 // 7),
         (f"size([arguments.a]{'.map(x, x + x)' * 20}) < 0", "é"),
     ]
