@@ -48,7 +48,8 @@ impl ConfigSource {
         if inward.is_some() != api.tls.is_some() {
             return Err(StartError("server.tls_cert: turning TLS on or off takes a restart".into()));
         }
-        let (before, policy) = (egress.policy(), egress.policy().with_settings(config.egress));
+        let before = egress.policy();
+        let policy = before.with_settings(config.egress);
         if let Some(proxy) = policy.proxy().filter(|proxy| !before.proxy().is_some_and(|old| Arc::ptr_eq(old, proxy)))
             && timeout(PROXY_LOOKUP_TIMEOUT, proxy.resolve()).await != Ok(true)
         {
