@@ -23,6 +23,12 @@ pub struct HostPattern {
     subdomains_only: bool,
 }
 
+/// One of a pair of `allow_hosts` and `deny_hosts`.
+pub enum HostList {
+    Allow,
+    Deny,
+}
+
 impl Host {
     /// A host as an operator writes one: an IPv6 address needs no brackets.
     pub fn parse(text: &str) -> Option<Self> {
@@ -44,6 +50,15 @@ impl Host {
 
     pub fn is_localhost(&self) -> bool {
         matches!(self, Self::Name(name) if name == "localhost" || name.ends_with(".localhost"))
+    }
+
+    /// `deny` goes first, and an empty `allow` admits every host.
+    pub fn refused_by(&self, allow: &[HostPattern], deny: &[HostPattern]) -> Option<HostList> {
+        let is_in = |list: &[HostPattern]| list.iter().any(|pattern| pattern.matches(self));
+        if is_in(deny) {
+            return Some(HostList::Deny);
+        }
+        (!allow.is_empty() && !is_in(allow)).then_some(HostList::Allow)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::dispatch::http::{Exchange, common_headers};
 use crate::infra::egress::{Outbound, Rule, ToolUrl, UrlError};
 use crate::infra::telemetry::audit;
 use crate::model::failure::Failure;
+use crate::model::host::HostList;
 use crate::model::outcome::{Outcome, Reach};
 use crate::model::report::Report;
 use crate::model::tool::fetch::FetchRules;
@@ -46,14 +47,12 @@ impl<'a> Walk<'a> {
         url.set_fragment(None);
         let next = ToolUrl::from_whatwg(&url)?;
         let host = &next.origin.host;
-        if rules.deny_hosts.iter().any(|denied| denied.matches(host)) {
-            return Err(Refused { rule: Rule::DenyHosts, problem: "names a host that this tool denies".into() });
-        }
-        if !rules.allow_hosts.is_empty() && !rules.allow_hosts.iter().any(|allowed| allowed.matches(host)) {
-            return Err(Refused {
-                rule: Rule::AllowHosts,
-                problem: "names a host outside this tool's allowed hosts".into(),
-            });
+        if let Some(list) = host.refused_by(&rules.allow_hosts, &rules.deny_hosts) {
+            let (rule, problem) = match list {
+                HostList::Deny => (Rule::DenyHosts, "names a host that this tool denies"),
+                HostList::Allow => (Rule::AllowHosts, "names a host outside this tool's allowed hosts"),
+            };
+            return Err(Refused { rule, problem: problem.into() });
         }
         let may_be_private = rules.allow_hosts.iter().any(|allowed| allowed.names(host));
         Ok(Self { rules, url, next, may_be_private, redirects: 0 })

@@ -2,7 +2,7 @@
 
 use super::Rule;
 use crate::model::account::HostLists;
-use crate::model::host::Host;
+use crate::model::host::{Host, HostList};
 
 /// What an organisation's lists have against a host.
 #[derive(Clone, Copy)]
@@ -15,12 +15,11 @@ pub enum HostVerdict {
 impl HostVerdict {
     /// `None` if the lists admit the host.
     pub fn of(lists: &HostLists, host: &Host) -> Option<Self> {
-        let is_allowed =
-            || lists.allow_hosts.is_empty() || lists.allow_hosts.iter().any(|allowed| allowed.matches(host));
-        let rule = match lists.deny_hosts.iter().any(|denied| denied.matches(host)) {
-            true => Rule::OrgDenyHosts,
-            false if lists.is_unreadable || !is_allowed() => Rule::OrgAllowHosts,
-            false => return None,
+        let rule = match host.refused_by(&lists.allow_hosts, &lists.deny_hosts) {
+            Some(HostList::Deny) => Rule::OrgDenyHosts,
+            Some(HostList::Allow) => Rule::OrgAllowHosts,
+            None if lists.is_unreadable => Rule::OrgAllowHosts,
+            None => return None,
         };
         Some(if lists.report_only { Self::Reported(rule) } else { Self::Refused(rule) })
     }

@@ -7,6 +7,7 @@ use super::own::OwnServices;
 use super::proxy::Proxy;
 use super::{Origin, Rule, ranges};
 use crate::infra::config::{self, Cidr, NoProxy};
+use crate::model::host::HostList;
 
 pub struct Policy {
     settings: config::Egress,
@@ -67,13 +68,11 @@ impl Policy {
         if settings.own_hosts.iter().any(|own| own.matches(host) || own.is_parent_of(host)) {
             return Err(Rule::OwnHosts);
         }
-        if settings.deny_hosts.iter().any(|denied| denied.matches(host)) {
-            return Err(Rule::DenyHosts);
+        match host.refused_by(&settings.allow_hosts, &settings.deny_hosts) {
+            Some(HostList::Deny) => Err(Rule::DenyHosts),
+            Some(HostList::Allow) => Err(Rule::AllowHosts),
+            None => Ok(()),
         }
-        if !settings.allow_hosts.is_empty() && !settings.allow_hosts.iter().any(|allowed| allowed.matches(host)) {
-            return Err(Rule::AllowHosts);
-        }
-        Ok(())
     }
 
     /// Judges one address of `origin`, by every rule.
