@@ -38,7 +38,7 @@ use crate::model::report::Report;
 use crate::model::rules::Actions;
 use crate::model::tool::{Delivery, KindName, ToolRecord};
 
-/// Makes attempts. Each thread has its own, because connections belong to the thread that opened them.
+/// Makes attempts. Each thread has its own, with its own client.
 pub struct Dispatcher {
     pub client: Arc<Client>,
     pub apps: Arc<Apps>,

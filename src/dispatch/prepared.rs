@@ -13,7 +13,7 @@ use super::redact::Secrets;
 use super::shape::Shaping;
 use super::webhook::{BaseUrl, Endpoint, Outgoing, Setup, Withheld};
 use crate::base::offload::Lane;
-use crate::infra::egress::Origin;
+use crate::infra::egress::{ConnectTo, Origin};
 use crate::model::call::Invocation;
 use crate::model::failure::Failure;
 use crate::model::integration::{IntegrationRecord, Protocol};
@@ -137,6 +137,16 @@ impl PreparedTool {
         let target = Target::Webhook(Arc::new(Endpoint::new(webhook, setup)?));
         let shaping = Shaping { as_text: true, ..Shaping::cut_at(result_max_bytes) };
         Ok(Self { target, credential, secrets, shaping, breaker: None, rate_limits: Box::default() })
+    }
+
+    /// The connection that its calls need. `None` if they need none, or if the model chooses it.
+    pub fn connect_to<'a>(&'a self, org: &'a str) -> Option<ConnectTo<'a>> {
+        let origin = match &self.target {
+            Target::Webhook(endpoint) => endpoint.origin(),
+            Target::Mcp(remote) => remote.origin(),
+            Target::App { .. } | Target::Fetch(_) => return None,
+        };
+        Some(ConnectTo { org, origin, identity: self.credential.identity(), public_only: false })
     }
 
     pub fn sends_variable(&self, name: &str, withheld: &Withheld) -> bool {

@@ -26,6 +26,7 @@ named_enum! {
         TestsPerMinute = "tests_per_minute",
         ApiRequestsPerMinute = "api_requests_per_minute",
         CallsPerSecond = "calls_per_second",
+        WarmsPerMinute = "warms_per_minute",
     }
 }
 

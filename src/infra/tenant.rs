@@ -35,6 +35,8 @@ pub struct Tenant {
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
     pub app_sockets: Arc<Budget>,
+    /// HTTP/2 connections with wide windows.
+    pub wide_connections: Arc<Budget>,
     /// The catalog keeps them as they are stored.
     pub host_lists: ArcSwapOption<HostLists>,
 }
@@ -48,6 +50,7 @@ pub struct Capacity {
     pub remote_cache_memory: Arc<Budget>,
     pub in_flight: Arc<Budget>,
     pub jobs_running: Arc<Budget>,
+    wide_connections: Arc<Budget>,
     config: Arc<Config>,
 }
 
@@ -66,6 +69,7 @@ impl Capacity {
             remote_cache_memory: Budget::new(config.limits.remote_cache_bytes),
             in_flight: Budget::new(config.limits.in_flight),
             jobs_running: Budget::new(config.background.concurrency),
+            wide_connections: Budget::new(config.pool.wide_connections),
             config: Arc::clone(config),
         }
     }
@@ -76,7 +80,7 @@ impl Capacity {
     }
 
     pub fn tenant(&self, id: &str, created_at: Millis) -> Tenant {
-        let Config { limits, background, app, .. } = &*self.config;
+        let Config { limits, background, app, pool, .. } = &*self.config;
         Tenant {
             id: id.to_owned(),
             created_at,
@@ -91,6 +95,7 @@ impl Capacity {
             in_flight: self.in_flight.part(limits.org_in_flight),
             jobs_running: self.jobs_running.part(background.org_concurrency),
             app_sockets: Budget::new(app.org_sockets),
+            wide_connections: self.wide_connections.part(pool.org_wide_connections),
             host_lists: ArcSwapOption::empty(),
         }
     }

@@ -82,7 +82,11 @@ impl GrantPicker {
 
     /// The grant's id. `None` if the call names nobody.
     pub fn pick(&self, call: &Invocation) -> Option<String> {
-        self.shared_grant.as_deref().or(call.end_user_id.as_deref()).map(|owner| grant_id(&self.grant_set, owner))
+        self.pick_for(call.end_user_id.as_deref())
+    }
+
+    pub fn pick_for(&self, end_user_id: Option<&str>) -> Option<String> {
+        self.shared_grant.as_deref().or(end_user_id).map(|owner| grant_id(&self.grant_set, owner))
     }
 }
 

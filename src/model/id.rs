@@ -51,6 +51,12 @@ impl RuntimeId {
     }
 }
 
+impl From<RuntimeId> for String {
+    fn from(id: RuntimeId) -> Self {
+        id.0
+    }
+}
+
 impl Deref for RuntimeId {
     type Target = str;
 

@@ -59,9 +59,10 @@ fn every<T: Clone + Send + 'static, F: Future<Output = ()> + Send + 'static>(
     });
 }
 
-async fn expire(Services { access, limiter, store, apps, .. }: Services) {
+async fn expire(Services { access, limiter, warming_pace, store, apps, .. }: Services) {
     access.api_rate.forget_idle();
     limiter.forget_idle();
+    warming_pace.forget_idle();
     // The store logs a failure, and the next round takes what this one left.
     while let Ok(true) = store.write(|db| Box::pin(confirmations::expire_some(db))).await {}
     while let Ok(true) = store.write(|db| Box::pin(consents::expire_some(db))).await {}

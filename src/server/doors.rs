@@ -12,19 +12,26 @@ use super::connection::Handler;
 use crate::api::error;
 use crate::api::grpc::{self, GrpcDoor};
 use crate::api::http::HttpDoor;
+use crate::api::mcp::{self, McpDoor};
 use crate::api::ops::Ops;
 
 pub struct Doors {
     pub http: HttpDoor,
     pub grpc: GrpcDoor,
+    pub mcp: McpDoor,
     pub stopping: Arc<SetOnce<()>>,
 }
 
 impl Handler for Doors {
     async fn handle(self: Arc<Self>, request: Box<Request<Incoming>>) -> Response {
         let version = request.version();
-        let response =
-            if grpc::is_grpc(&request) { self.grpc.serve(request).await } else { self.http.serve(request).await };
+        let response = if grpc::is_grpc(&request) {
+            self.grpc.serve(request).await
+        } else if mcp::is_mcp(&request) {
+            Box::pin(self.mcp.serve(request)).await
+        } else {
+            self.http.serve(request).await
+        };
         let mut response = error::finish(response);
         // The connection is closed with this answer, because closing it later could race with the caller's next request.
         if version != Version::HTTP_2 && self.stopping.initialized() {

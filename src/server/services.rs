@@ -16,8 +16,9 @@ use crate::dispatch::app::relay::{Inbox, Relay};
 use crate::dispatch::attempt::Dispatcher;
 use crate::dispatch::gates::rate_limits::RateGate;
 use crate::infra::config::Config;
-use crate::infra::egress::{Client, Egress};
+use crate::infra::egress::{Client, Egress, Pools};
 use crate::infra::store::{self, Store};
+use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::tenant::Capacity;
 use crate::model::seal::Keyring;
 use crate::service::access::Access;
@@ -43,6 +44,7 @@ use crate::service::history::History;
 use crate::service::history::call_log::CallLog;
 use crate::service::history::failures::FailureLog;
 use crate::service::remote_tools::RemoteTools;
+use crate::service::warming::{Pace, Warmer};
 
 /// What all threads share. Every field is a handle, so a clone is the same gateway.
 #[derive(Clone)]
@@ -54,6 +56,7 @@ pub struct Services {
     pub(super) store: Store,
     pub(super) egress: Arc<Egress>,
     pub(super) limiter: Arc<Limiter>,
+    pub(super) warming_pace: Arc<Pace>,
     pub(super) dedup: Arc<Dedup>,
     pub(super) history: Arc<History>,
     pub(super) apps: Arc<Apps>,
@@ -81,6 +84,7 @@ impl Services {
         Ok(Self {
             access: Arc::new(Access::new(catalog.clone(), admin_key, config.limits.api_requests_per_minute)),
             limiter: Arc::new(Limiter::new(&config)),
+            warming_pace: Arc::new(Pace::new(config.limits.warms_per_minute)),
             dedup: Arc::new(Dedup::new(config.limits.replay_max_bytes)),
             durable: Arc::new(DurableCalls::new(store.clone(), keyring.clone(), config.background.clone())),
             history: Arc::new(History {
@@ -107,7 +111,7 @@ impl Services {
     }
 
     /// Call it on the worker that will serve them.
-    pub(super) async fn doors(&self, control: Control) -> Doors {
+    pub(super) async fn doors(&self, control: Control, pools: Pools) -> Doors {
         let Self { access, limiter, dedup, durable, store, stopping, .. } = self.clone();
         let bodies = self.bodies();
         let calls = Arc::new(Calls {
@@ -116,18 +120,24 @@ impl Services {
             dedup,
             confirmations: Confirmations(store),
             durable,
-            dispatcher: self.dispatcher(),
+            dispatcher: self.dispatcher(pools),
         });
-        let mcp = Arc::new(McpDoor {
+        let warmer = Arc::new(Warmer {
+            compiler: self.catalog.compiler.clone(),
+            client: calls.dispatcher.client.clone(),
+            pace: self.warming_pace.clone(),
+        });
+        let mcp = McpDoor {
             access: access.clone(),
             bodies: bodies.clone(),
             calls: calls.clone(),
             cancels: self.mcp_cancels.clone(),
             allowed_origins: self.config.server.allowed_origins.clone(),
-        });
-        let http = HttpDoor::new(calls.clone(), control, axum::routing::post(mcp::serve).with_state(mcp));
-        let grpc = GrpcDoor::new(GrpcService { access, bodies, calls, lookup: self.lookup() }, stopping.clone()).await;
-        Doors { http, grpc, stopping }
+            answered: METRICS.requests(mcp::ROUTE, http::StatusCode::OK),
+        };
+        let http = HttpDoor::new(calls.clone(), warmer.clone(), control);
+        let grpc = GrpcService { access, bodies, calls, warmer, lookup: self.lookup() };
+        Doors { http, grpc: GrpcDoor::new(grpc, stopping.clone()).await, mcp, stopping }
     }
 
     /// Call it on the control thread's runtime.
@@ -135,7 +145,7 @@ impl Services {
         let Self { config, access, catalog, keyring, store, egress, limiter, history, apps, .. } = self.clone();
         let (max_agents, max_tools) = (config.limits.org_agents, config.limits.agent_tools);
         let (failure_window, compiler) = (config.failures.window(), catalog.compiler.clone());
-        let (dispatcher, max_per_org) = (self.dispatcher(), config.limits.org_grants);
+        let (dispatcher, max_per_org) = (self.dispatcher(Pools::apart(&config.pool)), config.limits.org_grants);
         let grants =
             Arc::new(Grants { catalog: catalog.clone(), store: store.clone(), keyring: keyring.clone(), max_per_org });
         let integrations = Integrations {
@@ -209,7 +219,8 @@ impl Services {
     /// Call it on the thread that will run the jobs.
     pub(super) fn job_scheduler(&self) -> Arc<JobScheduler> {
         let Self { catalog, limiter, durable, .. } = self.clone();
-        JobScheduler::new(JobRunner { catalog, limiter, durable, dispatcher: self.dispatcher() })
+        let dispatcher = self.dispatcher(Pools::apart(&self.config.pool));
+        JobScheduler::new(JobRunner { catalog, limiter, durable, dispatcher })
     }
 
     /// `None` where there is no relay.
@@ -224,10 +235,10 @@ impl Services {
         })
     }
 
-    /// Each has a new pool, whose connections run on the calling thread.
-    fn dispatcher(&self) -> Dispatcher {
+    /// The connections that it opens run on the calling thread.
+    fn dispatcher(&self, pools: Pools) -> Dispatcher {
         Dispatcher {
-            client: Client::start(self.egress.clone(), self.config.pool.clone()),
+            client: Client::start(self.egress.clone(), pools),
             apps: self.apps.clone(),
             recorder: self.history.clone(),
             rate_gate: RateGate { store: self.store.clone(), max_rows: self.config.limits.org_counted_calls },

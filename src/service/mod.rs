@@ -9,3 +9,4 @@ pub mod control;
 pub mod history;
 pub mod import;
 pub mod remote_tools;
+pub mod warming;

@@ -38,7 +38,7 @@ impl From<&Finished> for proto::CallResponse {
             outcome: view.outcome.name().to_owned(),
             status: view.status.map(Into::into),
             duration_ms: view.duration_ms as u32,
-            result_json: view.result.map_or("null", Raw::text).to_owned(),
+            result_json: view.result.flatten().map_or("null", Raw::text).to_owned(),
             truncated: view.truncated,
             dropped_json: view.dropped.map_or("", Raw::text).to_owned(),
             notice: view.notice.unwrap_or_default().to_owned(),

@@ -27,6 +27,7 @@ use crate::model::tool::export::Format;
 use crate::service::access::{Access, CanReadOrCall};
 use crate::service::calls::lookup::CallLookup;
 use crate::service::calls::pipeline::Calls;
+use crate::service::warming::{Warmer, WarmingStarted};
 
 /// A result has to reach the caller before its own deadline, or the model would never hear of the timeout.
 const MAX_MARGIN: Duration = Duration::from_millis(50);
@@ -37,6 +38,7 @@ named_enum! {
         GetCall = "/toolgate.v1.Gateway/GetCall",
         CancelCall = "/toolgate.v1.Gateway/CancelCall",
         ListAgentTools = "/toolgate.v1.Gateway/ListAgentTools",
+        WarmAgent = "/toolgate.v1.Gateway/WarmAgent",
     }
 }
 
@@ -44,6 +46,7 @@ pub struct GrpcService {
     pub access: Arc<Access>,
     pub bodies: BodyReader,
     pub calls: Arc<Calls>,
+    pub warmer: Arc<Warmer>,
     pub lookup: Arc<CallLookup>,
 }
 
@@ -57,6 +60,7 @@ impl GrpcService {
             Rpc::GetCall => Box::pin(self.get_call(request)).await?,
             Rpc::CancelCall => Box::pin(self.cancel_call(request)).await?,
             Rpc::ListAgentTools => Box::pin(self.list_agent_tools(request)).await?,
+            Rpc::WarmAgent => Box::pin(self.warm_agent(request)).await?,
         }))
     }
 
@@ -110,6 +114,17 @@ impl GrpcService {
             if_room(&org, &list)
         });
         Ok(listing.await?)
+    }
+
+    async fn warm_agent(&self, request: RpcRequest) -> Result<Bytes, Status> {
+        let caller = auth::principal(&self.access, request.headers())?;
+        let _memory = body::hold_request(&caller.org.memory)?;
+        let parse = |proto::WarmAgentRequest { agent_id, end_user_id }| {
+            Ok((RuntimeId::parse("agent_id", agent_id)?, RuntimeId::optional("end_user_id", Some(end_user_id))?))
+        };
+        let ((agent_id, end_user_id), _) = self.read(&caller.org, request, parse).await?;
+        let WarmingStarted { agent_id, tools } = self.warmer.warm(&caller, agent_id, end_user_id)?;
+        Ok(encode(&proto::WarmAgentResponse { agent_id: agent_id.to_string(), tools: tools as u32 }))
     }
 
     /// The body's size and pace are checked as over HTTP, and it is counted until it has been parsed. Gives the time at

@@ -137,9 +137,8 @@ impl RequestBody {
         self.decode(|bytes| Ok(json::decode(bytes)?)).await
     }
 
-    /// No body at all is read as `{}`.
     pub async fn optional_json<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, Refusal> {
-        self.decode(|bytes| Ok(json::decode(if bytes.trim_ascii().is_empty() { b"{}" } else { bytes })?)).await
+        self.decode(decode_optional).await
     }
 
     pub async fn decode<T: Send + 'static>(&self, decode: fn(&[u8]) -> Result<T, Refusal>) -> Result<T, Refusal> {
@@ -154,6 +153,11 @@ impl RequestBody {
         self.memory.lock().absorb(share);
         Ok(decoded)
     }
+}
+
+/// No body at all is read as `{}`.
+pub fn decode_optional<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
+    Ok(json::decode(if bytes.trim_ascii().is_empty() { b"{}" } else { bytes })?)
 }
 
 /// A body that is a whole file, and so may be far larger than `request_max_bytes`.

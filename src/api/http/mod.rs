@@ -14,13 +14,13 @@ mod remote_tools;
 mod reply;
 mod routes;
 mod tools;
+mod warm;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use axum::routing::MethodRouter;
 use http::header::ALLOW;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
@@ -29,8 +29,8 @@ use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
+pub use self::extract::ControlState;
 use self::extract::Payer;
-pub use self::extract::{ControlState, PathId};
 use super::body::BodyReader;
 use super::error::{self, RequestId};
 use crate::infra::telemetry::metrics::METRICS;
@@ -38,6 +38,7 @@ use crate::infra::tenant::Tenant;
 use crate::model::refusal::Refusal;
 use crate::service::access::Access;
 use crate::service::calls::pipeline::Calls;
+use crate::service::warming::Warmer;
 
 const CALLS: &str = "/v1/calls";
 
@@ -47,7 +48,7 @@ pub struct HttpDoor {
     bodies: BodyReader,
     calls: Arc<Calls>,
     calls_answered: IntCounter,
-    /// The routes that hold a connection or a call, and so stay on the worker.
+    /// The routes that hold or open a connection, and so stay on the worker.
     worker_routes: Router,
     control: Control,
 }
@@ -62,11 +63,11 @@ pub struct Control {
 }
 
 impl HttpDoor {
-    /// `mcp` serves `/v1/agents/{agent_id}/mcp`.
-    pub fn new(calls: Arc<Calls>, control: Control, mcp: MethodRouter) -> Self {
+    pub fn new(calls: Arc<Calls>, warmer: Arc<Warmer>, control: Control) -> Self {
         let ControlState { access, bodies, app_sessions, .. } = control.state.clone();
+        let warming = warm::WarmState { access: access.clone(), bodies: bodies.clone(), warmer };
         let (worker_routes, calls_answered) =
-            (routes::on_worker(app_sessions, mcp), METRICS.requests(CALLS, StatusCode::OK));
+            (routes::on_worker(app_sessions, warming), METRICS.requests(CALLS, StatusCode::OK));
         Self { access, bodies, calls, calls_answered, worker_routes, control }
     }
 

@@ -19,7 +19,7 @@ use crate::service::control::ToolFields;
         description = "The egress gateway for AI agents. Send a key as `Authorization: Bearer tg_…`. \
                        Every refusal has the same body, and means that the request sent nothing."
     ),
-    paths(super::calls::create_call),
+    paths(super::calls::create_call, super::warm::warm_agent),
     components(schemas(ErrorBody))
 )]
 pub struct Base;

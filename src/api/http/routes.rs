@@ -6,13 +6,13 @@ use axum::Router;
 use axum::extract::{MatchedPath, Request};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::routing::{MethodRouter, get};
+use axum::routing::{get, post};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{
-    ControlState, agents, app, calls, grants, integrations, library, log, openapi, platform, remote_tools, tools,
+    ControlState, agents, app, calls, grants, integrations, library, log, openapi, platform, remote_tools, tools, warm,
 };
 use crate::api::error;
 use crate::infra::telemetry::metrics::METRICS;
@@ -59,13 +59,14 @@ pub fn control(state: ControlState) -> Router {
     complete(router.merge(openapi::routes(&document)).with_state(state))
 }
 
-pub fn on_worker(app_sessions: Arc<AppSessions>, mcp: MethodRouter) -> Router {
+pub fn on_worker(app_sessions: Arc<AppSessions>, warming: warm::WarmState) -> Router {
     let socket = get(app::open_socket).with_state(app_sessions);
-    complete(Router::new().route(APP, socket).route("/v1/agents/{agent_id}/mcp", mcp))
+    let warm = post(warm::warm_agent).with_state(warming);
+    complete(Router::new().route(APP, socket).route("/v1/agents/{agent_id}/warm", warm))
 }
 
 pub fn is_on_worker(path: &str) -> bool {
-    path == APP || (path.starts_with("/v1/agents/") && path.ends_with("/mcp"))
+    path == APP || (path.starts_with("/v1/agents/") && path.ends_with("/warm"))
 }
 
 fn complete(router: Router) -> Router {

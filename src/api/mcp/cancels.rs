@@ -14,7 +14,7 @@ use tokio::sync::SetOnce;
 use crate::model::account::OrgSerial;
 use crate::model::id;
 
-const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
 #[derive(Default)]
 pub struct Cancels(Mutex<HashMap<RequestKey, Arc<SetOnce<()>>>>);
@@ -52,10 +52,12 @@ impl Cancels {
     }
 
     /// A cancel drops `serving`, just as a client that hangs up does.
-    pub async fn unless_cancelled<T>(&self, key: RequestKey, serving: impl Future<Output = T>) -> Option<T> {
+    pub async fn unless_cancelled<T>(&self, key: Option<RequestKey>, serving: impl Future<Output = T>) -> Option<T> {
+        let Some(key) = key else { return Some(serving.await) };
         let listed = Listed { cancels: self, key, cancelled: Arc::default() };
         self.0.lock().insert(key, Arc::clone(&listed.cancelled));
         tokio::select! {
+            biased;
             output = serving => Some(output),
             _ = listed.cancelled.wait() => None,
         }

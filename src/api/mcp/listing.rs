@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use axum::body::{Body, to_bytes};
+use axum::response::Response;
 use rmcp::model::Tool;
 use serde_json::json;
 
@@ -17,7 +18,8 @@ use crate::model::schema::{self, Reader};
 use crate::model::tool::{Annotations, Definition};
 use crate::service::catalog::Org;
 
-pub async fn fill(empty: Body, org: Arc<Org>, agent_id: RuntimeId) -> Result<Body, Refusal> {
+pub async fn fill(response: Response, org: Arc<Org>, agent_id: RuntimeId) -> Result<Response, Refusal> {
+    let (head, empty) = response.into_parts();
     let (empty, owner) = (to_bytes(empty, usize::MAX).await.map_err(|_| Refusal::internal())?, Arc::clone(&org));
     let filling = org.lane.heavy(move || {
         let answer = Document::parse(&empty).map_err(|_| Refusal::internal())?;
@@ -26,7 +28,7 @@ pub async fn fill(empty: Body, org: Arc<Org>, agent_id: RuntimeId) -> Result<Bod
         let filled = answer.root().text_replacing(&[place], &json::to_string(&tools));
         unread::if_room(filled.len(), &owner.memory, || filled.into())
     });
-    filling.await.map(Body::from)
+    filling.await.map(|filled| Response::from_parts(head, Body::from(filled)))
 }
 
 /// As text, since a schema takes many times its size as a `Value`.

@@ -1,6 +1,8 @@
-//! What the door reads from a JSON-RPC message before rmcp gets it. rmcp would round numbers and drop repeated keys.
+//! What the door reads from a JSON-RPC message by itself. rmcp would round numbers and drop repeated keys.
 
+use super::call::ToolCall;
 use super::meta::{self, Meta};
+use super::usual::Declared;
 use crate::base::json::{DecodeError, Document, Kind, Node, Raw};
 use crate::model::refusal::{Code, Refusal};
 
@@ -9,12 +11,17 @@ const MAX_REST_BYTES: usize = 128 << 10;
 const MAX_REST_NODES: usize = 1000;
 
 pub struct Message {
-    /// The message without a call's arguments and variables.
-    pub rest: String,
+    pub form: Form,
     pub method: Method,
     pub arguments: Option<Raw>,
-    /// A fault in it is for rmcp to send, so that the error has the request's id.
+    /// A fault in it is sent later, so that the error has the request's id.
     pub meta: Result<Meta, Refusal>,
+}
+
+pub enum Form {
+    UsualCall(ToolCall),
+    /// For rmcp: the message without a call's arguments and variables.
+    Other(String),
 }
 
 /// The methods that the door has a part in, each with the id of the request that it is about.
@@ -26,16 +33,16 @@ pub enum Method {
 }
 
 impl Message {
-    pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
+    pub fn parse(bytes: &[u8], declared: Option<Declared>) -> Result<Self, Refusal> {
         let document = Document::parse(bytes).map_err(DecodeError::from)?;
         let message = document.root();
         let param = |name| message.get("params")?.get(name);
         let (arguments, meta) = (param("arguments"), param("_meta"));
         let variables = meta.and_then(|meta| meta.get(meta::VARIABLES));
         let lifted: Vec<_> = arguments.into_iter().chain(variables).collect();
-        let rest = message.text_replacing(&lifted, "{}");
+        let rest_bytes = message.text().len() - lifted.iter().map(|node| node.text().len()).sum::<usize>();
         let rest_nodes = message.node_count() - lifted.iter().map(|node| node.node_count()).sum::<usize>();
-        if rest.len() > MAX_REST_BYTES || rest_nodes > MAX_REST_NODES {
+        if rest_bytes > MAX_REST_BYTES || rest_nodes > MAX_REST_NODES {
             let limits = format!("{MAX_REST_BYTES} bytes and {MAX_REST_NODES} keys and values");
             let problem = format!("Apart from its arguments and variables, a message holds at most {limits}.");
             return Err(Refusal::new(Code::TooLarge, problem));
@@ -46,8 +53,9 @@ impl Message {
             Some("notifications/cancelled") => param("requestId").map(request_id).map(Method::Cancel),
             _ => None,
         };
+        let usual = declared.and_then(|declared| declared.call_in(message));
         Ok(Self {
-            rest,
+            form: usual.map_or_else(|| Form::Other(message.text_replacing(&lifted, "{}")), Form::UsualCall),
             method: method.unwrap_or(Method::Other),
             arguments: arguments.filter(|arguments| arguments.kind() != Kind::Null).map(Raw::from),
             meta: meta.map_or_else(|| Ok(Meta::default()), Meta::parse),

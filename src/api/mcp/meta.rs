@@ -1,7 +1,5 @@
 //! What a runtime says about one call in the request's `_meta`. A model writes only `arguments`, and so none of this.
 
-use std::collections::HashSet;
-
 use serde::de::DeserializeOwned;
 
 use crate::base::json::{self, Kind, Node, Raw, quoted};
@@ -28,7 +26,7 @@ pub struct Meta {
 impl Meta {
     /// A null counts as absent, and other parties' keys are passed over.
     pub fn parse(given: Node) -> Result<Self, Refusal> {
-        let (mut meta, mut seen) = (Self::default(), HashSet::new());
+        let (mut meta, mut seen) = (Self::default(), Vec::new());
         for (key, value) in given.entries().filter(|(_, value)| value.kind() != Kind::Null) {
             let id = || RuntimeId::optional(&key, decode(&key, value)?);
             match &*key {
@@ -48,9 +46,10 @@ impl Meta {
                 }
                 _ => continue,
             }
-            if !seen.insert(key.clone()) {
+            if seen.contains(&key) {
                 return Err(Refusal::invalid(&key, "appears twice"));
             }
+            seen.push(key);
         }
         Ok(meta)
     }

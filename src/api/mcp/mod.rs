@@ -1,40 +1,47 @@
 //! The MCP door: an agent's tools over Streamable HTTP, with no state for a session. rmcp stays inside this module.
+//!
+//! The door makes every call and writes its result. rmcp answers the other methods, and judges a call whose form is not
+//! [the usual one](usual).
 
+mod call;
 mod cancels;
+mod client;
 mod encode;
 mod headers;
 mod listing;
 mod message;
 mod meta;
 mod server;
+mod usual;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use axum::body::Body;
-use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
-use parking_lot::Mutex;
-use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
-use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
-use serde_json::json;
+use http::header::{ALLOW, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
+use prometheus::IntCounter;
 use tokio::time::Instant;
 
+use self::call::CallParts;
 pub use self::cancels::Cancels;
 use self::cancels::RequestKey;
-use self::encode::json_rpc_error;
 use self::headers::CallHeaders;
-use self::message::{Message, Method};
-use self::server::{CallParts, McpRequest, McpServer};
+use self::message::{Form, Message, Method};
+use self::server::Judged;
+use self::usual::Declared;
 use super::body::{BodyReader, hold_request};
-use super::error::Rejection;
-use super::http::PathId;
+use super::error::{self, Rejection};
 use super::{auth, unread};
 use crate::infra::config::WebOrigin;
+use crate::infra::telemetry::metrics::METRICS;
+use crate::model::id::RuntimeId;
 use crate::model::refusal::Code;
 use crate::service::access::Access;
 use crate::service::calls::pipeline::Calls;
+
+pub const ROUTE: &str = "/v1/agents/{agent_id}/mcp";
 
 pub struct McpDoor {
     pub access: Arc<Access>,
@@ -42,64 +49,77 @@ pub struct McpDoor {
     pub calls: Arc<Calls>,
     pub cancels: Arc<Cancels>,
     pub allowed_origins: Vec<WebOrigin>,
+    pub answered: IntCounter,
 }
 
-pub async fn serve(State(door): State<Arc<McpDoor>>, agent_id: PathId, request: Request) -> Response {
-    answer(&door, agent_id, request).await.unwrap_or_else(|Rejection(status, refusal)| {
-        let challenge = (refusal.code == Code::Unauthorized).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        let body = json!({"jsonrpc": "2.0", "id": null, "error": json_rpc_error(refusal)});
-        (status, challenge, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response()
-    })
+pub fn is_mcp(request: &Request<Incoming>) -> bool {
+    agent_in(request.uri().path()).is_some()
 }
 
-async fn answer(door: &McpDoor, agent_id: PathId, request: Request) -> Result<Response, Rejection> {
-    let (mut head, body) = request.into_parts();
-    headers::check_origin(&head.headers, &door.allowed_origins)?;
-    let caller = auth::principal(&door.access, &head.headers)?;
-    let org = Arc::clone(&caller.org);
-    let (_request, (bytes, _body)) = (hold_request(&org.memory)?, door.bodies.read(body, &org.memory).await?);
-    let received = Instant::now();
-    let Message { rest, method, arguments, meta } = org.lane.sized(bytes.len(), move || Message::parse(&bytes)).await?;
-    let context = Arc::new(McpRequest {
-        agent_id: agent_id.runtime_id("agent_id")?,
-        call_parts: Mutex::new(Some(CallParts { headers: CallHeaders::parse(&head.headers)?, meta, arguments })),
-        received,
-        listed: AtomicBool::new(false),
-        caller,
-        calls: Arc::clone(&door.calls),
-    });
-    let key = match &method {
-        Method::Call(id) | Method::Cancel(id) => RequestKey::of(org.serial, &head.headers, id),
-        Method::Initialize | Method::Other => None,
-    };
-    head.headers.remove(CONTENT_LENGTH);
-    headers::accept_json_alone(&mut head.headers);
-    let serving = serve_with_rmcp(Arc::clone(&context), Request::from_parts(head, Body::from(rest)));
-    let mut response = match (&method, key) {
-        (Method::Call(_), Some(key)) => door.cancels.unless_cancelled(key, serving).await.unwrap_or_else(no_response),
-        _ => serving.await,
-    };
-    match (method, key) {
-        _ if !response.status().is_success() => {}
-        (Method::Initialize, _) => cancels::issue_session_id(response.headers_mut()),
-        (Method::Cancel(_), Some(key)) => door.cancels.cancel(key),
-        _ => {}
+impl McpDoor {
+    pub async fn serve(&self, request: Box<Request<Incoming>>) -> Response {
+        let response = match *request.method() {
+            http::Method::POST => self.answer(request).await.unwrap_or_else(rejected),
+            _ => ([(ALLOW, "POST")], error::unknown_method().await).into_response(),
+        };
+        match response.status() {
+            StatusCode::OK => self.answered.inc(),
+            status => METRICS.requests(ROUTE, status).inc(),
+        }
+        response
     }
-    let (head, body) = response.into_parts();
-    let body = match context.listed.load(Relaxed) {
-        true => listing::fill(body, org, context.agent_id.clone()).await?,
-        false => unread::owed_body(body, &org.memory),
-    };
-    Ok(Response::from_parts(head, body))
+
+    async fn answer(&self, mut request: Box<Request<Incoming>>) -> Result<Response, Rejection> {
+        headers::check_origin(request.headers(), &self.allowed_origins)?;
+        let caller = auth::principal(&self.access, request.headers())?;
+        let org = &caller.org;
+        let (_request, (bytes, _body)) =
+            (hold_request(&org.memory)?, self.bodies.read(request.body_mut(), &org.memory).await?);
+        let (received, declared) = (Instant::now(), Declared::in_headers(request.headers()));
+        let Message { form, method, arguments, meta } =
+            org.lane.sized(bytes.len(), move || Message::parse(&bytes, declared)).await?;
+        let agent_id = percent_decode_str(agent_in(request.uri().path()).unwrap_or_default()).decode_utf8_lossy();
+        let agent_id = RuntimeId::parse("agent_id", agent_id.into_owned())?;
+        let headers = CallHeaders::parse(request.headers())?;
+        let key = match &method {
+            Method::Call(id) | Method::Cancel(id) => RequestKey::of(org.serial, request.headers(), id),
+            Method::Initialize | Method::Other => None,
+        };
+        let judged = match form {
+            Form::UsualCall(call) => {
+                drop(request);
+                Judged::Call(call)
+            }
+            Form::Other(rest) => Box::pin(server::judge(request, rest)).await,
+        };
+        match judged {
+            Judged::Call(call) => {
+                let parts = CallParts { agent_id, headers, meta, arguments, received };
+                let calling = std::pin::pin!(call.run(&self.calls, &caller, parts));
+                Ok(self.cancels.unless_cancelled(key, calling).await.unwrap_or_else(no_response))
+            }
+            Judged::EmptyList(response) => Ok(Box::pin(listing::fill(response, Arc::clone(org), agent_id)).await?),
+            Judged::Answered(mut response) => {
+                match (method, key) {
+                    _ if !response.status().is_success() => {}
+                    (Method::Initialize, _) => cancels::issue_session_id(response.headers_mut()),
+                    (Method::Cancel(_), Some(key)) => self.cancels.cancel(key),
+                    _ => {}
+                }
+                Ok(response.map(|body| unread::owed_body(body, &org.memory)))
+            }
+        }
+    }
 }
 
-async fn serve_with_rmcp(context: Arc<McpRequest>, request: Request) -> Response {
-    // The check of the host guards servers without keys against DNS rebinding. A page cannot borrow our key.
-    let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
-    let config = config.with_legacy_session_mode(false).with_json_response(true);
-    let sessions = Arc::new(NeverSessionManager::default());
-    let service = StreamableHttpService::new(move || Ok(McpServer(Arc::clone(&context))), sessions, config);
-    service.handle(request).await.into_response()
+/// As it is written in the path.
+fn agent_in(path: &str) -> Option<&str> {
+    path.strip_suffix("/mcp")?.strip_prefix("/v1/agents/").filter(|id| !id.is_empty() && !id.contains('/'))
+}
+
+fn rejected(Rejection(status, refusal): Rejection) -> Response {
+    let challenge = (refusal.code == Code::Unauthorized).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+    (challenge, error::json_response(status, encode::error(None, encode::json_rpc_error(refusal)))).into_response()
 }
 
 /// MCP wants no response to a cancelled request, and an event stream is the only reply that can hold none.

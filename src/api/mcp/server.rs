@@ -1,50 +1,66 @@
-//! What an MCP client can ask of one agent's tools.
+//! Has rmcp judge a message. It answers those that need nothing of Toolgate, and hands the others back to the door.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use http::header::{ACCEPT, CONTENT_LENGTH};
+use http::{HeaderValue, Request};
+use hyper::body::Incoming;
 use parking_lot::Mutex;
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use tokio::time::Instant;
 
-use super::encode::{self, CONFIRM, json_rpc_error};
-use super::headers::CallHeaders;
-use super::meta::Meta;
+use super::call::{PersonsReply, ToolCall};
+use super::client::Client;
+use super::encode::CONFIRM;
+use super::headers::accepts_json;
 use crate::base::json::Raw;
-use crate::model::call::CallRequest;
-use crate::model::id::RuntimeId;
-use crate::model::refusal::Refusal;
-use crate::service::access::{CanCall, Principal};
-use crate::service::calls::confirm;
-use crate::service::calls::pipeline::Calls;
-use crate::service::calls::response::{CallResponse, Finished};
 
-/// What one HTTP request brought beside the message that rmcp reads.
-pub struct McpRequest {
-    pub calls: Arc<Calls>,
-    pub caller: Principal<CanCall>,
-    pub agent_id: RuntimeId,
-    /// A request holds one message, so this is taken at most once.
-    pub call_parts: Mutex<Option<CallParts>>,
-    pub received: Instant,
-    /// Set if the answer is a list of tools, which the door then fills in.
-    pub listed: AtomicBool,
+pub enum Judged {
+    Answered(Response),
+    /// The answer to `tools/list`, without its tools.
+    EmptyList(Response),
+    Call(ToolCall),
 }
 
-pub struct CallParts {
-    pub headers: CallHeaders,
-    pub meta: Result<Meta, Refusal>,
-    pub arguments: Option<Raw>,
+/// It only notes what it is asked for.
+#[derive(Clone, Default)]
+struct Server(Arc<Mutex<Option<Asked>>>);
+
+enum Asked {
+    List,
+    Call(ToolCall),
 }
 
-pub struct McpServer(pub Arc<McpRequest>);
+/// `message` takes the place of the request's body, which has been read.
+pub async fn judge(request: Box<Request<Incoming>>, message: String) -> Judged {
+    let mut request = request.map(|_| Body::from(message));
+    request.headers_mut().remove(CONTENT_LENGTH);
+    if accepts_json(request.headers()) {
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    }
+    // The check of the host guards servers without keys against DNS rebinding. A page cannot borrow our key.
+    let config = StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(usize::MAX);
+    let config = config.with_legacy_session_mode(false).with_json_response(true);
+    let (server, sessions) = (Server::default(), Arc::new(NeverSessionManager::default()));
+    let asked = Arc::clone(&server.0);
+    let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
+    let response = service.handle(request).await.into_response();
+    match asked.lock().take() {
+        None => Judged::Answered(response),
+        Some(Asked::List) => Judged::EmptyList(response),
+        Some(Asked::Call(call)) => Judged::Call(call),
+    }
+}
 
-impl ServerHandler for McpServer {
+impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().build();
         ServerConfig::new(capabilities).with_server_info(Implementation::new("toolgate", crate::VERSION))
@@ -55,55 +71,29 @@ impl ServerHandler for McpServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        self.0.listed.store(true, Relaxed);
+        *self.0.lock() = Some(Asked::List);
         Ok(ListToolsResult::with_all_items(Vec::new()).with_cache_scope(CacheScope::Private))
     }
 
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        client: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let is_since_2026 =
-            client.protocol_version().is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        // A client that names neither mode of elicitation takes forms.
-        let elicitation = client.client_capabilities().and_then(|capabilities| capabilities.elicitation);
-        let can_ask = is_since_2026 && elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
-        let confirmation_token = match request.input_responses.as_ref().and_then(|responses| responses.get(CONFIRM)) {
-            Some(response) if response["action"] == "accept" => request.request_state.filter(|_| can_ask),
-            Some(_) => {
-                let declined = ContentBlock::text("The person did not confirm this call, so nothing was sent.");
-                return Ok(CallToolResult::error(vec![declined]).into());
-            }
-            None => None,
+        let client = match context.protocol_version().is_none_or(|revision| revision.has_initialize()) {
+            true => Client::Before2026,
+            false => Client::since_2026(context.client_capabilities().unwrap_or_default()),
         };
-        if confirmation_token.as_deref().is_some_and(|token| !confirm::has_the_form_of_a_token(token)) {
-            return Err(json_rpc_error(Refusal::invalid("requestState", "is not one that this server gave out")));
-        }
-        let calling = self.0.call(request.name.to_string(), confirmation_token);
-        let finished = client.ct.run_until_cancelled(calling).await;
-        let finished =
-            finished.ok_or_else(|| ErrorData::internal_error("The client hung up.", None))?.map_err(json_rpc_error)?;
-        match finished.question {
-            None => Ok(encode::tool_result(&finished).into()),
-            Some(question) if can_ask => Ok(encode::elicitation(*question).into()),
-            Some(question) => Err(encode::cannot_ask(*question, is_since_2026)),
-        }
-    }
-}
-
-impl McpRequest {
-    async fn call(&self, tool: String, confirmation_token: Option<String>) -> Result<Finished, Refusal> {
-        let CallParts { headers, meta, arguments } = self.call_parts.lock().take().ok_or_else(Refusal::internal)?;
-        let meta = meta?;
-        let size =
-            arguments.iter().chain(&meta.variables).map(|json| json.text().len()).sum::<usize>() + headers.size();
-        let agent_id = Some(self.agent_id.to_string());
-        let request = CallRequest { tool, arguments, agent_id, confirmation_token, ..CallRequest::default() };
-        let call = self.caller.org.lane.sized(size, || headers.into_call(meta, request)).await?;
-        match self.calls.call(&self.caller, call, self.received).await? {
-            CallResponse::Finished(finished) => Ok(finished),
-            CallResponse::Queued(_) => unreachable!("this door never sets `background`"),
-        }
+        let token = request.request_state.filter(|_| client.can_ask());
+        let reply = match request.input_responses.as_ref().and_then(|responses| responses.get(CONFIRM)) {
+            Some(response) if response["action"] == "accept" => {
+                token.map_or(PersonsReply::None, PersonsReply::Accepted)
+            }
+            Some(_) => PersonsReply::Declined,
+            None => PersonsReply::None,
+        };
+        let call = ToolCall { id: Raw::of(&context.id), tool: request.name.into_owned(), client, reply };
+        *self.0.lock() = Some(Asked::Call(call));
+        Ok(CallToolResult::success(Vec::new()).into())
     }
 }

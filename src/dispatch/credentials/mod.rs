@@ -92,6 +92,28 @@ impl Credential {
         if let Self::Grants(tokens) = self { Some(tokens) } else { None }
     }
 
+    pub(super) fn identity(&self) -> Option<&Identity> {
+        if let Self::ClientCertificate(identity) = self { Some(identity) } else { None }
+    }
+
+    /// Whether calls for this end user would soon have to wait for a token.
+    pub fn needs_warming(&self, end_user_id: Option<&str>) -> bool {
+        match self {
+            Self::None | Self::Fixed(_) | Self::ApiKey(_) | Self::ClientCertificate(_) => false,
+            Self::OAuth(oauth) => oauth.needs_warming(),
+            Self::Grants(tokens) => tokens.needs_warming(end_user_id),
+        }
+    }
+
+    /// Gets that token. If this fails, the first call tries again and tells the model why.
+    pub async fn warm(&self, exchange: &mut Exchange<'_>, end_user_id: Option<&str>) {
+        match self {
+            Self::None | Self::Fixed(_) | Self::ApiKey(_) | Self::ClientCertificate(_) => {}
+            Self::OAuth(oauth) => oauth.warm(exchange).await,
+            Self::Grants(tokens) => tokens.warm(exchange, end_user_id).await,
+        }
+    }
+
     /// The header that it adds, as a preview shows it.
     pub(super) fn masked_header(&self) -> Option<(String, String)> {
         let scheme = match self {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode};
-use tokio::sync::Mutex;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use super::assertion::Assertion;
@@ -30,17 +30,19 @@ const PAUSES_SECS: [u64; 8] = [0, 1, 2, 4, 8, 15, 30, 60];
 const FIRST_AFTER_REFUSAL: usize = 2;
 const UNSTATED_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_LIFETIME: Duration = Duration::from_secs(86_400);
+/// Warming renews a token that will be due within this time, or within a quarter of its life if that is less.
+const WARM_FOR: Duration = Duration::from_secs(300);
 
 pub struct OAuth {
     endpoint: TokenEndpoint,
     assertion: Option<Arc<Assertion>>,
+    token: Mutex<Option<Token>>,
     /// Held while fetching, so that many callers cause one request.
-    state: Mutex<State>,
+    state: tokio::sync::Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    token: Option<Token>,
     /// With its place in [`PAUSES_SECS`].
     back_off: Option<(BackOff, usize)>,
     replacements: Replacements,
@@ -48,6 +50,7 @@ struct State {
 
 struct Token {
     header: HeaderValue,
+    warm_until: Instant,
     renew_at: Instant,
     expires_at: Instant,
 }
@@ -66,7 +69,7 @@ impl OAuth {
             assertion = Some(Arc::new(Assertion::new(&secrets.main, key_id.as_deref(), claims)?));
         }
         let endpoint = TokenEndpoint::of(auth, secrets)?.ok_or_else(Refusal::internal)?;
-        Ok(Self { endpoint, assertion, state: Mutex::default() })
+        Ok(Self { endpoint, assertion, token: Mutex::default(), state: Default::default() })
     }
 
     /// A 401 says that the request was not acted on, so it is sent once more if there is a new token to be had.
@@ -83,20 +86,31 @@ impl OAuth {
         exchange.fetch(request).await
     }
 
+    pub fn needs_warming(&self) -> bool {
+        self.header_before(|token| token.warm_until, Instant::now()).is_none()
+    }
+
+    pub async fn warm(&self, exchange: &mut Exchange<'_>) {
+        let _ = self.bearer(exchange, |token| token.warm_until).await;
+    }
+
     async fn sign_in(&self, exchange: &mut Exchange<'_>, request: &mut Outbound<'_>) -> Result<HeaderValue, Failure> {
-        let bearer = self.bearer(exchange).await?;
+        let bearer = self.bearer(exchange, |token| token.renew_at).await?;
         exchange.secrets.add(&String::from_utf8_lossy(&bearer.as_bytes()["Bearer ".len()..]));
         request.headers.insert(AUTHORIZATION, bearer.clone());
         Ok(bearer)
     }
 
-    /// The `Authorization` header.
-    async fn bearer(&self, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
+    /// The `Authorization` header, of a new token if the one at hand is `due`.
+    async fn bearer(&self, exchange: &mut Exchange<'_>, due: fn(&Token) -> Instant) -> Result<HeaderValue, Failure> {
         let asked_at = Instant::now();
+        if let Some(header) = self.header_before(due, asked_at) {
+            return Ok(header);
+        }
         let state = timeout_at(exchange.deadline, self.state.lock()).await;
         let mut state = state.map_err(|_| exchange.waited_too_long(self.endpoint.origin(), late()))?;
-        if let Some(token) = state.token.as_ref().filter(|token| asked_at < token.renew_at) {
-            return Ok(token.header.clone());
+        if let Some(header) = self.header_before(due, asked_at) {
+            return Ok(header);
         }
         let is_test = exchange.call.is_some_and(|call| call.test);
         let failure = match state.back_off.as_ref().filter(|(back_off, _)| asked_at < back_off.ends_at(is_test)) {
@@ -107,22 +121,31 @@ impl OAuth {
             },
         };
         // A token is renewed early, so the old one may still be good.
-        state.unexpired().filter(|_| Instant::now() < exchange.deadline).cloned().ok_or(failure)
+        self.unexpired().filter(|_| Instant::now() < exchange.deadline).ok_or(failure)
+    }
+
+    fn header_before(&self, end: fn(&Token) -> Instant, now: Instant) -> Option<HeaderValue> {
+        self.token.lock().as_ref().filter(|token| now < end(token)).map(|token| token.header.clone())
+    }
+
+    fn unexpired(&self) -> Option<HeaderValue> {
+        self.header_before(|token| token.expires_at, Instant::now())
     }
 
     /// Drops a token that the API refused, unless the last ones did no better. Says whether the next will be another.
     async fn replace(&self, refused: &HeaderValue, deadline: Instant) -> bool {
         let Ok(mut state) = timeout_at(deadline, self.state.lock()).await else { return false };
-        if state.token.as_ref().is_none_or(|token| token.header != refused) {
+        let mut token = self.token.lock();
+        if token.as_ref().is_none_or(|token| token.header != refused) {
             return true;
         }
         let may_replace = state.replacements.take_one();
-        state.token.take_if(|_| may_replace);
+        token.take_if(|_| may_replace);
         may_replace
     }
 
     async fn renew(&self, state: &mut State, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
-        let (requested_at, deadline, is_renewal) = (Instant::now(), exchange.deadline, state.unexpired().is_some());
+        let (requested_at, deadline, is_renewal) = (Instant::now(), exchange.deadline, self.unexpired().is_some());
         // A renewal that hangs must leave the call time to use the old token.
         if is_renewal {
             exchange.deadline = requested_at + (deadline - requested_at) / 4;
@@ -130,7 +153,10 @@ impl OAuth {
         let fetched = self.fetch(exchange).await;
         exchange.deadline = deadline;
         match fetched {
-            Ok(issued) => Ok(state.keep(issued.header, issued.lifetime, requested_at)),
+            Ok(Issued { header, lifetime, .. }) => {
+                (*self.token.lock(), state.back_off) = (Some(Token::new(header.clone(), lifetime, requested_at)), None);
+                Ok(header)
+            }
             Err(NotIssued::Denied(failure) | NotIssued::Refused(failure)) => {
                 Err(state.back_off(failure, FIRST_AFTER_REFUSAL))
             }
@@ -139,7 +165,7 @@ impl OAuth {
             }
             Err(NotIssued::NotItsFault(failure)) => {
                 // The old token is used to its end, or every call would wait for a renewal of its own.
-                if let Some(token) = &mut state.token {
+                if let Some(token) = &mut *self.token.lock() {
                     token.renew_at = token.expires_at;
                 }
                 Err(failure)
@@ -158,20 +184,17 @@ impl OAuth {
     }
 }
 
-impl State {
-    fn unexpired(&self) -> Option<&HeaderValue> {
-        self.token.as_ref().filter(|token| Instant::now() < token.expires_at).map(|token| &token.header)
-    }
-
-    fn keep(&mut self, header: HeaderValue, lifetime: Option<Duration>, requested_at: Instant) -> HeaderValue {
+impl Token {
+    fn new(header: HeaderValue, lifetime: Option<Duration>, requested_at: Instant) -> Self {
         let lifetime = lifetime.unwrap_or(UNSTATED_LIFETIME).min(MAX_LIFETIME);
         let expires_at = requested_at + lifetime;
         // The calls that waited for it get it, however short its life.
         let renew_at = (expires_at - renewal_margin(lifetime)).max(Instant::now());
-        (self.token, self.back_off) = (Some(Token { header: header.clone(), renew_at, expires_at }), None);
-        header
+        Self { header, warm_until: renew_at - WARM_FOR.min(lifetime / 4), renew_at, expires_at }
     }
+}
 
+impl State {
     fn back_off(&mut self, failure: Failure, least_step: usize) -> Failure {
         let step =
             self.back_off.as_ref().map_or(0, |(_, earlier)| earlier + 1).clamp(least_step, PAUSES_SECS.len() - 1);
@@ -184,7 +207,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pauses_grow_to_a_minute_and_start_again_after_a_token() {
+    fn pauses_grow_to_a_minute_and_start_later_after_a_refusal() {
         let mut state = State::default();
         let pause = |state: &mut State, least_step| {
             state.back_off(late(), least_step);
@@ -192,7 +215,7 @@ mod tests {
             (back_off.ends_at(false) - back_off.failed_at).as_secs()
         };
         assert_eq!([FIRST_AFTER_REFUSAL; 7].map(|step| pause(&mut state, step)), [2, 4, 8, 15, 30, 60, 60]);
-        state.keep(HeaderValue::from_static("Bearer a"), Some(Duration::ZERO), Instant::now());
+        state.back_off = None;
         assert_eq!([0; 3].map(|step| pause(&mut state, step)), [0, 1, 2]);
     }
 }

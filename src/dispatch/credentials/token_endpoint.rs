@@ -17,7 +17,7 @@ use crate::dispatch::answer::HttpAnswer;
 use crate::dispatch::http::standalone::{RESERVED_BYTES, Standalone};
 use crate::dispatch::http::{ESCAPED, Exchange, FORM, IDENTITY, JSON, Peer, common_headers};
 use crate::dispatch::redact::Secrets;
-use crate::infra::egress::{Client, Origin, Outbound, ToolUrl};
+use crate::infra::egress::{Client, Origin, Outbound, Priority, ToolUrl};
 use crate::infra::tenant::Tenant;
 use crate::model::failure::Failure;
 use crate::model::grant::Consent;
@@ -174,7 +174,7 @@ impl TokenEndpoint {
         // Decompressing takes memory that can be refused, and a refresh token must not be lost to that.
         headers.insert(ACCEPT_ENCODING, IDENTITY);
         let request = Outbound::new(exchange.org_id(), Method::POST, &self.url, headers);
-        let mut request = Outbound { body: Some(body.into()), is_safe: true, ..request };
+        let mut request = Outbound { body: Some(body.into()), is_safe: true, priority: Priority::Spare, ..request };
         let in_doubt = AtomicBool::new(false);
         let mut aside = Exchange { peer: Peer::Endpoint, secrets: Secrets::default(), ..exchange.aside(&in_doubt) };
         aside.limits.text_bytes = MAX_ANSWER_BYTES;

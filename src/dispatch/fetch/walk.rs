@@ -8,7 +8,7 @@ use url::Url;
 use crate::dispatch::answer::{HttpAnswer, Unread};
 use crate::dispatch::http::media::Media;
 use crate::dispatch::http::{Exchange, common_headers};
-use crate::infra::egress::{Outbound, Rule, ToolUrl, UrlError};
+use crate::infra::egress::{Outbound, Priority, Rule, ToolUrl, UrlError};
 use crate::infra::telemetry::audit;
 use crate::model::failure::Failure;
 use crate::model::host::HostList;
@@ -74,7 +74,7 @@ impl<'a> Walk<'a> {
         headers.insert(ACCEPT, WANTED);
         Outbound {
             public_only: !self.may_be_private,
-            is_one_off: true,
+            priority: Priority::Spare,
             ..Outbound::new(org, Method::GET, &self.next, headers)
         }
     }

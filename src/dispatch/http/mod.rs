@@ -21,7 +21,7 @@ use self::read::{ReadError, ReadLimits, read_text};
 use super::answer::{HttpAnswer, Unread};
 use super::redact::Secrets;
 use crate::base::budget::Share;
-use crate::infra::egress::{AnswerBody, Client, HostVerdict, Origin, Outbound, ProxyError, SendError};
+use crate::infra::egress::{AnswerBody, Client, ConnectTo, HostVerdict, Origin, Outbound, ProxyError, SendError};
 use crate::infra::telemetry::audit;
 use crate::infra::telemetry::metrics::METRICS;
 use crate::infra::tenant::Tenant;
@@ -96,6 +96,14 @@ impl<'a> Exchange<'a> {
         read.unwrap_or_else(|_| Err(self.too_late())).map_err(|failure| Report { status, ..failure.into() })
     }
 
+    /// Opens a connection for later requests, under the same rules as theirs.
+    pub async fn connect(&self, to: ConnectTo<'_>) -> Result<(), Failure> {
+        self.check_host_lists(to.origin)?;
+        let warming = self.client.warm(to, &self.tenant.wide_connections, self.deadline);
+        let warmed = timeout_at(self.deadline, warming).await.map_err(|_| self.too_late())?;
+        warmed.map_err(|error| self.send_failure(to.origin, error))
+    }
+
     /// For a request beside the call, such as for a token. It has a flag of its own, because its being sent does not
     /// mean that the tool may have the call.
     pub fn aside<'b>(&'b mut self, in_doubt: &'b AtomicBool) -> Exchange<'b> {
@@ -133,13 +141,11 @@ impl<'a> Exchange<'a> {
         answered: &mut Option<u16>,
     ) -> Result<HttpAnswer, Failure> {
         self.check_host_lists(request.origin)?;
-        let sent = self.client.send(request, self.in_doubt, self.limits.memory, self.deadline).await;
-        if let Err(SendError::Blocked(rule)) = sent {
-            audit::blocked(request.org, self.for_audit(request.origin), rule.name(), self.call);
-        }
+        let (memory, wide) = (&*self.limits.memory, &self.tenant.wide_connections);
+        let sent = self.client.send(request, self.in_doubt, memory, wide, self.deadline).await;
         // The headers can be long, so they are not held while the body arrives.
         let (mut answer, media, body) = {
-            let (head, body) = sent.map_err(|error| self.peer.failure(error))?.into_parts();
+            let (head, body) = sent.map_err(|error| self.send_failure(request.origin, error))?.into_parts();
             *answered = Some(head.status.as_u16());
             let answer = HttpAnswer {
                 status: head.status,
@@ -172,10 +178,17 @@ impl<'a> Exchange<'a> {
             }
             Some(HostVerdict::Refused(rule)) => {
                 METRICS.egress_blocked.with_label_values(&[rule.name()]).inc();
-                audit::blocked(self.org_id(), self.for_audit(origin), rule.name(), self.call);
-                Err(self.peer.failure(SendError::Blocked(rule)))
+                Err(self.send_failure(origin, SendError::Blocked(rule)))
             }
         }
+    }
+
+    /// A refusal is audited too.
+    fn send_failure(&self, origin: &Origin, error: SendError) -> Failure {
+        if let SendError::Blocked(rule) = error {
+            audit::blocked(self.org_id(), self.for_audit(origin), rule.name(), self.call);
+        }
+        self.peer.failure(error)
     }
 
     fn for_audit<'o>(&self, origin: &'o Origin) -> Option<(&'o Host, u16)> {

@@ -92,6 +92,10 @@ impl RemoteCaller {
         unfinished(&format!("had not finished after {MAX_ROUNDS} requests"))
     }
 
+    pub(super) fn origin(&self) -> &Arc<Origin> {
+        self.server.origin()
+    }
+
     /// The headers that repeat parts of a call. The error is a clause for the model.
     pub(super) async fn headers_of(self: &Arc<Self>, lane: &Lane, arguments: &Raw) -> Result<HeaderMap, String> {
         if self.param_headers.is_empty() {

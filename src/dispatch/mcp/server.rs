@@ -100,7 +100,7 @@ impl Server {
         Outbound { is_safe: request.is_safe, ..outbound }
     }
 
-    pub(super) fn origin(&self) -> &Origin {
+    pub(super) fn origin(&self) -> &Arc<Origin> {
         &self.url.origin
     }
 

@@ -30,7 +30,7 @@ use super::http::{Exchange, JSON, common_headers};
 use super::preview::RequestPreview;
 use crate::base::clock;
 use crate::base::offload::{Cost, INLINE_BYTES, Lane};
-use crate::infra::egress::{HeaderCase, Origin, Outbound, ToolUrl};
+use crate::infra::egress::{HeaderCase, Origin, Outbound, Priority, ToolUrl};
 use crate::model::call::{CallKey, Invocation};
 use crate::model::failure::Failure;
 use crate::model::id;
@@ -206,7 +206,7 @@ impl Endpoint {
             body,
             is_safe: false,
             public_only: false,
-            is_one_off: false,
+            priority: Priority::Call,
         }
     }
 

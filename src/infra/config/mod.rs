@@ -92,8 +92,10 @@ sections! {
     pool: Pool {
         max_idle: usize = 2048,
         max_idle_per_origin: usize = 256,
-        idle_timeout_secs: Seconds = Period(30.0),
+        idle_timeout_secs: Seconds = Period(300.0),
         max_age_secs: Seconds = Period(300.0),
+        wide_connections: usize = 512,
+        org_wide_connections: usize = 32,
     }
     limits: Limits {
         org_tools: usize = 1000,
@@ -109,6 +111,7 @@ sections! {
         api_requests_per_minute: u32 = 6000,
         calls_per_second: u32 = 0,
         runtime_writes_per_second: u32 = 1000,
+        warms_per_minute: u32 = 300,
         in_flight: usize = 10_000,
         org_in_flight: usize = 1000,
         buffered_bytes: usize = 512 << 20,

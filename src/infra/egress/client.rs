@@ -9,16 +9,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::Stream;
-use http::uri::PathAndQuery;
-use http::{HeaderMap, Method, Response, StatusCode};
+use http::{Response, StatusCode};
 use hyper::body::Body as _;
-use parking_lot::Mutex;
 
 use super::connection::{Body, Connection};
-use super::pool::{Destination, Pool};
-use super::{Egress, HeaderCase, Identity, Origin, SendError, ToolUrl, dial};
-use crate::base::budget::Share;
-use crate::infra::config;
+use super::{ConnectTo, Destination, Egress, Outbound, Pools, Priority, SendError, dial};
+use crate::base::budget::{Budget, Share};
 use crate::infra::telemetry::metrics::METRICS;
 
 const MAX_SENDS: usize = 5;
@@ -29,98 +25,58 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// One thread's HTTP client. It connects only to addresses that the policy permits.
 pub struct Client {
     egress: Arc<Egress>,
-    pool: Mutex<Pool>,
-}
-
-/// A request to an endpoint.
-#[derive(Clone)]
-pub struct Outbound<'a> {
-    pub org: &'a str,
-    pub origin: &'a Arc<Origin>,
-    pub identity: Option<&'a Identity>,
-    pub method: Method,
-    pub target: PathAndQuery,
-    pub headers: HeaderMap,
-    pub header_case: Option<&'a HeaderCase>,
-    pub body: Option<Bytes>,
-    /// Sending it twice does no harm, so it is sent again if a reused connection closes under it.
-    pub is_safe: bool,
-    /// It may not go to an address that only `egress.allow` admits.
-    pub public_only: bool,
-    /// A model chose its origin, and can choose any number. Such connections must not fill the pool.
-    pub is_one_off: bool,
-}
-
-impl<'a> Outbound<'a> {
-    /// Without a body or a certificate.
-    pub fn new(org: &'a str, method: Method, url: &'a ToolUrl, headers: HeaderMap) -> Self {
-        Self {
-            org,
-            origin: &url.origin,
-            identity: None,
-            is_safe: method == Method::GET,
-            method,
-            target: url.target.clone(),
-            headers,
-            header_case: None,
-            body: None,
-            public_only: false,
-            is_one_off: false,
-        }
-    }
-
-    pub(super) fn org_for_allow(&self) -> Option<&str> {
-        (!self.public_only).then_some(self.org)
-    }
+    pools: Pools,
 }
 
 impl Client {
     /// Call it on the runtime that will use the client.
-    pub fn start(egress: Arc<Egress>, limits: config::Pool) -> Arc<Self> {
-        let client = Arc::new(Self { egress, pool: Mutex::new(Pool::new(limits)) });
+    pub fn start(egress: Arc<Egress>, pools: Pools) -> Arc<Self> {
+        let client = Arc::new(Self { egress, pools });
         tokio::spawn(Arc::clone(&client).sweep_forever());
         client
     }
 
     /// `in_doubt` is true whenever the endpoint may have the request, so that a caller who gives
-    /// up on this future knows what to tell the model. A long head is charged to the budget of `memory`.
-    /// The caller gives up at `deadline`.
+    /// up on this future knows what to tell the model. A long head is charged to the budget of `memory`, and a new
+    /// HTTP/2 connection to `wide_connections`. The caller gives up at `deadline`.
     pub async fn send(
         self: &Arc<Self>,
         request: &mut Outbound<'_>,
         in_doubt: &AtomicBool,
         memory: &Share,
+        wide_connections: &Arc<Budget>,
         deadline: tokio::time::Instant,
     ) -> Result<Response<AnswerBody>, SendError> {
-        let destination = Destination {
-            origin: Arc::clone(request.origin),
-            identity: request.identity.map(|identity| identity.serial),
-        };
         let (mut may_reuse, mut was_lost, mut error) = (true, false, SendError::Unprocessed);
         for sends in 0..MAX_SENDS {
+            let destination = request.connect_to().destination();
             let pooled = if may_reuse && sends < MAX_POOLED_SENDS {
-                self.pooled(&destination, request.org_for_allow())
+                self.pooled(&destination, request.connect_to().org_for_allow())
             } else {
                 None
             };
             let resends_if_closed = pooled.is_some() && request.is_safe;
             let connection = match pooled {
                 Some(connection) => connection,
-                // Boxed, so that a call on a warm connection does not carry a handshake's state.
                 None => {
-                    Box::pin(self.open(&destination, request, deadline)).await.map_err(|error| error.after(was_lost))?
+                    // Boxed, so that a call on a warm connection does not carry a handshake's state.
+                    let opening = Box::pin(self.open(request.connect_to(), wide_connections, deadline));
+                    let connection = opening.await.map_err(|error| error.after(was_lost))?;
+                    if let Some(shared) = connection.share() {
+                        self.pools.own().put(destination.clone(), shared, request.priority);
+                    }
+                    connection
                 }
             };
             let mut lease = Lease {
                 client: Arc::clone(self),
-                destination: destination.clone(),
-                connection: Some(connection),
+                held: Some((destination, connection)),
                 stage: Stage::Waiting,
-                is_one_off: request.is_one_off,
+                priority: request.priority,
                 _span: crate::infra::telemetry::traces::step("response"),
             };
             let was_in_doubt = in_doubt.swap(true, Relaxed);
-            error = match lease.connection.as_mut().expect("set above").send(request, memory).await {
+            error = match lease.held.as_mut().expect("set above").1.send(request, memory).await {
                 // Some servers write this as they close an idle connection.
                 Ok(response) if resends_if_closed && response.status() == StatusCode::REQUEST_TIMEOUT => {
                     SendError::Lost
@@ -135,7 +91,7 @@ impl Client {
             in_doubt.store(was_in_doubt || error.may_have_been_processed(), Relaxed);
             match error {
                 SendError::Unprocessed => continue,
-                SendError::Http1Required => self.give_up_http2(&destination),
+                SendError::Http1Required => self.give_up_http2(&request.connect_to().destination()),
                 SendError::Lost if resends_if_closed => was_lost = true,
                 _ => break,
             }
@@ -144,38 +100,57 @@ impl Client {
         Err(error.after(was_lost))
     }
 
+    /// False if a connection is open that will last for a while, or if a new one could not be kept.
+    pub fn needs_warming(&self, to: ConnectTo) -> bool {
+        let destination = to.destination();
+        let is_warm = self.pools.each().any(|pool| pool.has_lasting(&destination, &self.egress, to.org_for_allow()));
+        !is_warm && self.pools.own().has_spare_room_for(to.org)
+    }
+
+    /// Opens a connection for later requests, and sends none on it.
+    pub async fn warm(
+        &self,
+        to: ConnectTo<'_>,
+        wide_connections: &Arc<Budget>,
+        deadline: tokio::time::Instant,
+    ) -> Result<(), SendError> {
+        let connection = self.open(to, wide_connections, deadline).await?;
+        self.pools.own().put(to.destination(), connection, Priority::Spare);
+        Ok(())
+    }
+
     pub fn egress(&self) -> &Egress {
         &self.egress
     }
 
     fn give_up_http2(&self, destination: &Destination) {
         self.egress.http1_only.insert(&destination.origin);
-        self.pool.lock().evict(destination, Connection::is_shared);
+        self.pools.each().for_each(|mut pool| pool.evict(destination, Connection::is_shared));
     }
 
     async fn sweep_forever(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
-            self.pool.lock().sweep(&self.egress);
+            self.pools.sweep(&self.egress);
         }
     }
 
     fn pooled(&self, destination: &Destination, org: Option<&str>) -> Option<Connection> {
-        let connection = self.pool.lock().take(destination, &self.egress, org)?;
+        let connection = self.pools.take(destination, &self.egress, org)?;
         METRICS.connections_reused.inc();
         Some(connection)
     }
 
     async fn open(
         &self,
-        destination: &Destination,
-        request: &Outbound<'_>,
+        to: ConnectTo<'_>,
+        wide_connections: &Arc<Budget>,
         deadline: tokio::time::Instant,
     ) -> Result<Connection, SendError> {
         // A refused name is not even looked up.
-        let checked = self.egress.policy.load().check_origin(request.origin, request.org_for_allow());
+        let checked = self.egress.policy.load().check_origin(to.origin, to.org_for_allow());
         let dialled = match checked {
-            Ok(()) => dial::dial(&self.egress, request, deadline).await,
+            Ok(()) => dial::dial(&self.egress, to, deadline).await,
             Err(rule) => Err(SendError::Blocked(rule)),
         };
         match dialled {
@@ -183,12 +158,8 @@ impl Client {
             Err(SendError::Proxy(error)) => METRICS.proxy_failures.with_label_values(&[error.reason()]).inc(),
             _ => {}
         }
-        let (permit, transport) = dialled?;
-        let connection = Connection::open(permit, transport).await?;
+        let connection = Connection::open(dialled?, self.pools.own, to.org, wide_connections).await?;
         METRICS.connections_opened.inc();
-        if let Some(shared) = connection.share() {
-            self.pool.lock().put(destination, shared, request.is_one_off);
-        }
         Ok(connection)
     }
 }
@@ -196,10 +167,9 @@ impl Client {
 /// A connection in use. Dropping it settles what becomes of the connection.
 struct Lease {
     client: Arc<Client>,
-    destination: Destination,
-    connection: Option<Connection>,
+    held: Option<(Destination, Connection)>,
     stage: Stage,
-    is_one_off: bool,
+    priority: Priority,
     /// From the request's first byte to the answer's last.
     _span: tracing::Span,
 }
@@ -213,19 +183,20 @@ enum Stage {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let Some(mut connection) = self.connection.take() else { return };
-        let mut pool = self.client.pool.lock();
+        let (Some((destination, mut connection)), pools) = (self.held.take(), &self.client.pools) else { return };
         match self.stage {
             // An endpoint that never answered may be behind a dead network path, as may the connections that have been
             // idle for as long.
-            Stage::Waiting => pool.evict(&self.destination, |other| {
-                other.is_same(&connection) || other.last_used <= connection.last_used
+            Stage::Waiting => pools.each().for_each(|mut pool| {
+                pool.evict(&destination, |other| {
+                    other.id() == connection.id() || other.last_used <= connection.last_used
+                });
             }),
-            Stage::Failed => pool.evict(&self.destination, |other| other.is_same(&connection)),
+            Stage::Failed => pools.home_of(&connection).evict(&destination, |other| other.id() == connection.id()),
             Stage::Done if !connection.is_shared() => {
                 connection.last_used = Instant::now();
                 if connection.is_usable(connection.last_used) {
-                    pool.put(&self.destination, connection, self.is_one_off);
+                    pools.home_of(&connection).put(destination, connection, self.priority);
                 }
             }
             Stage::Reading | Stage::Done => {}

@@ -11,12 +11,12 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use tokio::task::JoinHandle;
+use tokio::task::{self, JoinHandle};
 
 use super::head_meter::{HeadMeter, MAX_HEAD_BYTES, MeteredStream};
 use super::tls::Transport;
 use super::{Outbound, Permit, SendError};
-use crate::base::budget::Share;
+use crate::base::budget::{Budget, Share};
 
 const MAX_HEADERS: usize = 1000;
 /// Less than over HTTP/1.1, because a shared connection's buffer can be charged to no organisation.
@@ -24,9 +24,15 @@ const MAX_HTTP2_HEAD_BYTES: u32 = 128 << 10;
 const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 /// One lost connection should not take more calls than this with it.
 const MAX_STREAMS: usize = 100;
+/// How much an HTTP/2 server may send before it has to wait a round trip: on one stream, and on the whole connection.
+/// All of it may lie unread in memory, so only so many connections get the wide ones.
+const WIDE_WINDOWS: (u32, u32) = (1280 << 10, 2 << 20);
+const NARROW_WINDOWS: (u32, u32) = (64 << 10, 1 << 20);
 
 pub(super) struct Connection {
     pub permit: Permit,
+    /// Which thread's pool it belongs to.
+    pub home: usize,
     pub opened: Instant,
     pub last_used: Instant,
     /// How long it may stand idle and still be used, going by the last answer.
@@ -41,11 +47,16 @@ enum Sender {
 }
 
 /// The task that moves a connection's bytes. It ends with the last handle, whatever the peer does.
-struct Driver(JoinHandle<()>);
+struct Driver {
+    task: JoinHandle<()>,
+    /// The organisation whose request opened the connection.
+    opener: Box<str>,
+    _wide: Option<Share>,
+}
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.0.abort();
+        self.task.abort();
     }
 }
 
@@ -55,14 +66,23 @@ pub(super) enum Body {
 }
 
 impl Connection {
-    pub async fn open(permit: Permit, transport: Transport) -> Result<Self, SendError> {
-        let (sender, driver) = if transport.http2 {
+    /// An HTTP/2 connection gets wide windows if `wide_connections` has a place for it.
+    pub async fn open(
+        (permit, transport): (Permit, Transport),
+        home: usize,
+        opener: &str,
+        wide_connections: &Arc<Budget>,
+    ) -> Result<Self, SendError> {
+        let wide = transport.http2.then(|| wide_connections.take(1).ok()).flatten();
+        let (sender, task) = if transport.http2 {
+            let (stream_window, connection_window) = if wide.is_some() { WIDE_WINDOWS } else { NARROW_WINDOWS };
             // One stream until the peer's settings say how many it takes.
             let (sender, connection) = h2::client::Builder::new()
                 .initial_max_send_streams(1)
                 .enable_push(false)
                 .max_header_list_size(MAX_HTTP2_HEAD_BYTES)
-                .initial_connection_window_size(1 << 20)
+                .initial_window_size(stream_window)
+                .initial_connection_window_size(connection_window)
                 .handshake(transport.stream)
                 .await
                 .map_err(|error| SendError::http2_unsent(&error))?;
@@ -81,8 +101,8 @@ impl Connection {
                 .map_err(|_| SendError::Unprocessed)?;
             (Sender::Http1(sender, meter), tokio::spawn(async { drop(connection.await) }))
         };
-        let (now, driver) = (Instant::now(), Arc::new(Driver(driver)));
-        Ok(Self { permit, opened: now, last_used: now, idle_limit: Duration::MAX, sender, driver })
+        let (now, driver) = (Instant::now(), Arc::new(Driver { task, opener: opener.into(), _wide: wide }));
+        Ok(Self { permit, home, opened: now, last_used: now, idle_limit: Duration::MAX, sender, driver })
     }
 
     /// A second handle on an HTTP/2 connection, for one more stream.
@@ -95,13 +115,24 @@ impl Connection {
         matches!(self.sender, Sender::Http2(_))
     }
 
-    pub fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.driver, &other.driver)
+    /// The same for all handles on one connection.
+    pub fn id(&self) -> task::Id {
+        self.driver.task.id()
+    }
+
+    pub fn opener(&self) -> &str {
+        &self.driver.opener
     }
 
     /// False once it has closed, or its server is about to close it.
     pub fn is_usable(&self, now: Instant) -> bool {
-        !self.driver.0.is_finished() && now.saturating_duration_since(self.last_used) < self.idle_limit
+        !self.driver.task.is_finished() && now.saturating_duration_since(self.last_used) < self.idle_limit
+    }
+
+    /// Whether it is usable, and has been neither idle nor open for too long.
+    pub fn is_within(&self, idle_timeout: Duration, max_age: Duration) -> bool {
+        let now = Instant::now();
+        self.is_usable(now) && now - self.last_used < idle_timeout && now - self.opened < max_age
     }
 
     /// Whether it can take another request. Each HTTP/2 stream holds a handle, and the pool holds one more.

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::proxy::Proxy;
 use super::tls::Transport;
-use super::{Egress, Origin, Outbound, Permit, ProxyError, SendError};
+use super::{ConnectTo, Egress, Origin, Permit, ProxyError, SendError};
 use crate::infra::telemetry::metrics::METRICS;
 
 /// How long an address may take to connect before the next is tried beside it (RFC 8305).
@@ -32,10 +32,10 @@ enum Step {
 
 pub(super) async fn dial(
     egress: &Egress,
-    request: &Outbound<'_>,
+    to: ConnectTo<'_>,
     deadline: Instant,
 ) -> Result<(Permit, Transport), SendError> {
-    let origin = request.origin;
+    let origin = to.origin;
     // One policy judges every address, so that each permit's route is there when it is dialled.
     let (policy, tls) = (egress.policy(), egress.tls.load_full());
     let proxy_deadline = (deadline - BEFORE_DEADLINE).min(Instant::now() + PROXY_TIMEOUT);
@@ -60,7 +60,7 @@ pub(super) async fn dial(
             Some(answer) = lookups.next() => match answer {
                 Err(error) => failure = furthest(failure, error),
                 Ok(addresses) => for address in addresses {
-                    match policy.permit(origin, address, request.org_for_allow()) {
+                    match policy.permit(origin, address, to.org_for_allow()) {
                         Ok(permit) => untried.permits.push(permit),
                         Err(rule) => failure = furthest(failure, SendError::Blocked(rule)),
                     }
@@ -70,7 +70,7 @@ pub(super) async fn dial(
                 Ok(Step::Ready(transport)) => return Ok((permit, transport)),
                 Ok(Step::Connected(tcp)) if origin.secure => {
                     next_start = Instant::now() + HANDSHAKE_HEAD_START;
-                    let handshake = tls.handshake(&origin.host, request.identity, egress.http1_only.contains(origin), tcp);
+                    let handshake = tls.handshake(&origin.host, to.identity, egress.http1_only.contains(origin), tcp);
                     attempts.push(handshake.map(move |done| (permit, done.map(Step::Ready))).boxed());
                 }
                 Ok(Step::Connected(tcp)) => return Ok((permit, Transport { stream: Box::new(tcp), http2: false })),

@@ -43,8 +43,10 @@ pub struct CallResult<'a> {
     pub status: Option<u16>,
     pub duration_ms: u64,
     /// The answer: JSON, else text, else null.
-    #[schema(value_type = Value)]
-    pub result: Option<&'a Raw>,
+    // The outer `None` leaves the field out, for a door that gives the answer elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Value, required = true)]
+    pub result: Option<Option<&'a Raw>>,
     pub truncated: bool,
     /// Under `result_overflow: "shrink"`, what was left out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,7 +138,7 @@ impl Finished {
             outcome: report.outcome(),
             status: report.status,
             duration_ms: report.duration_ms,
-            result: report.result.as_ref(),
+            result: Some(report.result.as_ref()),
             truncated: report.truncated,
             dropped: report.dropped.as_ref(),
             notice: report.notice.as_deref(),

@@ -2,6 +2,9 @@
 
 mod names;
 mod resends;
+mod sharing;
+pub mod warming;
+mod windows;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -185,7 +188,7 @@ async fn a_cold_pool_opens_about_one_connection_per_caller_at_most() {
             })
             .await;
         let tool = patient_tool(&gateway, &origin).await;
-        // A client each, so that a caller stays with one worker and its pool.
+        // A client each, so that a caller stays with one worker.
         let callers = (0..64).map(|_| async {
             let api = Api::new(gateway.addr).with_key(Some(ADMIN_KEY));
             for _ in 0..3 {

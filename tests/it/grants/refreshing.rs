@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 
 use super::*;
+use crate::connections::warming::{wait_for_warming, warm_all};
 use crate::support::{Gate, Origin, Protocol, Relay, Seen, reply};
 
 #[tokio::test]
@@ -22,6 +23,20 @@ async fn racing_callers_cause_one_refresh_and_each_rotated_token_is_stored() {
         }
     }
     assert_eq!(gateway.metrics().await.sum("toolgate_grant_refreshes_total", &[("result", "ok")]), 1.0);
+}
+
+#[tokio::test]
+async fn warming_refreshes_only_the_named_persons_token() {
+    let gateway = Gateway::start().await;
+    let (provider, tool) = connected(&gateway).await;
+    sign_in(&gateway, &provider, "ann", Some(0)).await;
+    for (person, refreshes) in [(None, 0), (Some("stranger"), 0), (Some("ann"), 1), (Some("ann"), 1)] {
+        warm_all(&gateway, json!({"end_user_id": person})).await;
+        wait_for_warming(&gateway).await;
+        assert_eq!((provider.requests(), provider.api.requests().len()), (refreshes, 0), "{person:?}");
+    }
+    assert_serves(&tool, "ann").await;
+    assert_eq!((provider.requests(), provider.api.connections()), (1, 1));
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod cancels;
 mod confirming;
 mod context;
+mod forms;
 mod listing;
 mod retries;
 mod transport;

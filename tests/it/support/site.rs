@@ -50,7 +50,7 @@ impl Site {
             .env("TOOLGATE_ADMIN_KEY", ADMIN_KEY)
     }
 
-    /// The defaults, but for free ports, one worker (so one pool) and DNS on loopback.
+    /// The defaults, but for free ports, one worker and DNS on loopback.
     pub async fn bare() -> Site {
         let dns = Arc::new(Dns::start().await);
         let nameserver = dns.addr.to_string();

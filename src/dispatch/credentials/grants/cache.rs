@@ -108,6 +108,14 @@ impl GrantCache {
         }
     }
 
+    /// Whether it has a token of that grant which is not yet due. Asking counts as a use.
+    pub(super) fn keep_if_fresh(&self, id: &str) -> bool {
+        let mut entries = self.entries.lock();
+        let Some(entry) = entries.get_mut(id) else { return false };
+        entry.was_used = true;
+        entry.slot.state.lock().token.as_ref().is_some_and(|token| !token.is_due())
+    }
+
     pub(super) fn slot(&self, id: &str) -> Arc<Slot> {
         let mut entries = self.entries.lock();
         if let Some(entry) = entries.get_mut(id) {

@@ -97,6 +97,16 @@ impl UserTokens {
         let _ = timeout_at(exchange.deadline, noting).await;
     }
 
+    pub(super) fn needs_warming(&self, end_user_id: Option<&str>) -> bool {
+        self.picker.pick_for(end_user_id).is_some_and(|id| !self.grants.cache.keep_if_fresh(&id))
+    }
+
+    pub(super) async fn warm(self: &Arc<Self>, exchange: &mut Exchange<'_>, end_user_id: Option<&str>) {
+        if let Some(id) = self.picker.pick_for(end_user_id) {
+            let _ = self.token(&self.grants.cache.slot(&id), exchange).await;
+        }
+    }
+
     /// A 401 says that the request was not acted on, so it is sent again if the grant has or can get another token.
     pub(super) async fn send(
         self: &Arc<Self>,
