@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -37,6 +38,10 @@ def main() -> None:
                 "confirmation_prompt": response.confirmation_prompt,
             }
 
+        # Connects to the tools while the person is still speaking. Calls work without it.
+        with suppress(grpc.RpcError):
+            warming = messages.WarmAgentRequest(agent_id=options.agent)
+            gateway.WarmAgent(warming, metadata=metadata, timeout=TIMEOUT_SECS)
         try:
             request = messages.ListAgentToolsRequest(agent_id=options.agent, format="openai")
             listing = gateway.ListAgentTools(request, metadata=metadata, timeout=TIMEOUT_SECS)

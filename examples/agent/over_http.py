@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote
@@ -23,8 +24,12 @@ def main() -> None:
         with urlopen(request, timeout=TIMEOUT_SECS) as response:
             return json.load(response)
 
+    agent = f"/v1/agents/{quote(options.agent, safe='')}"
+    # Connects to the tools while the person is still speaking. Calls work without it.
+    with suppress(URLError):
+        send(f"{agent}/warm", {})
     try:
-        tools = send(f"/v1/agents/{quote(options.agent, safe='')}/tools?format=openai")["tools"]
+        tools = send(f"{agent}/tools?format=openai")["tools"]
         loop.run(options, tools, lambda call: send("/v1/calls", call))
     except HTTPError as refusal:
         error = json.load(refusal)["error"]

@@ -4,6 +4,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from fastmcp import Client
@@ -38,8 +39,8 @@ async def toolgate(
         status = "error" if result.is_error else "success"
         return ToolMessage(text, name=name, tool_call_id=call_id, status=status)
 
-    headers = {"Authorization": f"Bearer {key}"}
-    transport = StreamableHttpTransport(url, headers, httpx_client_factory=http_client)
+    headers, factory = {"Authorization": f"Bearer {key}"}, partial(http_client, context=context)
+    transport = StreamableHttpTransport(url, headers, httpx_client_factory=factory)
     async with Client(transport, timeout=TIMEOUT_SECS, elicitation_handler=confirm) as client:
         tools = await MCPAdapter(client).list_tools()
         yield wrap_tool_call(tools=tools)(call)

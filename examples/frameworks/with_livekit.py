@@ -56,7 +56,7 @@ async def toolgate(
             call, raw_schema=schema | {"parameters": tool.input_schema}, flags=flags
         )
 
-    async with http_client({"Authorization": f"Bearer {key}"}) as http:
+    async with http_client({"Authorization": f"Bearer {key}"}, context=context) as http:
         transport = streamable_http_client(url, http_client=http)
         async with Client(transport, read_timeout_seconds=TIMEOUT_SECS) as client:
             yield [offer(tool) for tool in (await client.list_tools()).tools]

@@ -3,6 +3,7 @@
 A tool that asks first interrupts the run, which goes on after `state.approve(interruption)`.
 """
 
+from functools import partial
 from typing import Any
 
 from agents.mcp import MCPServerStreamableHttp, MCPToolMetaContext
@@ -25,9 +26,9 @@ def toolgate(url: str, key: str, context: dict[str, Any]) -> MCPServerStreamable
     def asks_first(_run: object, _agent: object, tool: Tool) -> bool:
         return bool(tool.meta and tool.meta["toolgate/tool"]["ask_first"])
 
-    headers = {"Authorization": f"Bearer {key}"}
+    headers, factory = {"Authorization": f"Bearer {key}"}, partial(http_client, context=context)
     return MCPServerStreamableHttp(
-        {"url": url, "headers": headers, "httpx_client_factory": http_client},
+        {"url": url, "headers": headers, "httpx_client_factory": factory},
         client_session_timeout_seconds=TIMEOUT_SECS,
         max_retry_attempts=2,
         tool_meta_resolver=meta,

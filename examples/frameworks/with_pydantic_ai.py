@@ -29,7 +29,7 @@ def toolgate(
 
     return MCPToolset(
         url,
-        http_client=http_client({"Authorization": f"Bearer {key}"}),
+        http_client=http_client({"Authorization": f"Bearer {key}"}, context=context),
         read_timeout=TIMEOUT_SECS,
         process_tool_call=call,
         elicitation_handler=confirm,

@@ -8,6 +8,7 @@ type Failure = { code?: number; data?: { confirmation_prompt?: string } };
 
 // Above the longest timeout that a tool can have, so that Toolgate is the one to end a slow call.
 const TIMEOUT_MS = 35_000;
+const WARM_TIMEOUT_MS = 2_000;
 
 export async function toolgate(
   url: string,
@@ -25,6 +26,11 @@ export async function toolgate(
     return fetch(input, { ...init, body: JSON.stringify(message) });
   };
   const headers = { Authorization: `Bearer ${key}` };
+  // Calls work without warming, so neither a refusal nor a silence matters.
+  const warming = { method: "POST", headers, body: JSON.stringify({ end_user_id: context["toolgate/end_user_id"] }) };
+  await fetch(new URL("warm", url), { ...warming, signal: AbortSignal.timeout(WARM_TIMEOUT_MS) })
+    .then((response) => response.text())
+    .catch(() => {});
   const client = await createMCPClient({ transport: { type: "http", url, headers, fetch: fetchWithMeta } });
 
   const tools: ToolSet = await client.tools();

@@ -23,6 +23,8 @@ CONTEXT = {
 }
 FILLER = "One moment, please."
 PATIENCE_SECS = 60
+OPENED = "toolgate_connections_opened_total"
+WARMED = 'toolgate_requests_total{route="/v1/agents/{agent_id}/warm",status="202"}'
 
 
 @pytest.fixture(autouse=True)
@@ -142,6 +144,15 @@ def test_a_booking_whose_connection_is_lost_happens_once(gateway, origin, driver
 
     assert [sent["tool"] for sent in envelopes(origin)] == ["book", "look_up"]
     assert ["shipped" in told for told in script.told] == [True, True]
+
+
+def test_the_tools_are_warmed_once_before_the_model_calls_any(gateway, origin, driver):
+    async def wait_for_a_connection(_):
+        await until(lambda: gateway.metric(OPENED) == 1)
+
+    converse(driver.connect(script_for(gateway)), wait_for_a_connection)
+
+    assert (gateway.metric(WARMED), origin.received) == (1, [])
 
 
 def test_a_model_that_asks_again_is_told_so(gateway, origin, driver):
