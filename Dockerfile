@@ -3,12 +3,22 @@ ARG BUILDER_IMAGE=rust:1.95-bookworm
 ARG RUNTIME_IMAGE=debian:bookworm-slim
 
 FROM ${BUILDER_IMAGE} AS builder
+# The profile-guided build compiles twice, and makes calls on loopback in between. `false` gives the plain one.
+ARG PGO=true
+RUN case "$PGO" in \
+        true) apt-get update \
+            && apt-get install --yes --no-install-recommends nginx-light openssl python3 wrk \
+            && rustup component add llvm-tools ;; \
+        false) ;; \
+        *) echo "PGO must be true or false, not '$PGO'" >&2 && exit 1 ;; \
+    esac
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked \
-    && install -D --strip target/release/toolgate /out/toolgate \
+    if [ "$PGO" = true ]; then binary=$(python3 benches/proxy/pgo.py); \
+    else cargo build --release --locked && binary=target/release/toolgate; fi \
+    && install -D --strip "$binary" /out/toolgate \
     && mkdir /out/data
 
 FROM ${RUNTIME_IMAGE}

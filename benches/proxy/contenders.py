@@ -35,7 +35,9 @@ class Contender:
 Starter = Callable[[Rig, Origin], Contender]
 
 
-def nginx_contender(rig: Rig, origin: Origin, sockets: int = SOCKETS) -> Contender:
+def nginx_contender(
+    rig: Rig, origin: Origin, sockets: int = SOCKETS, workers: int = 1
+) -> Contender:
     port = free_port()
     proxy = f"""
         upstream origin {{
@@ -44,10 +46,11 @@ def nginx_contender(rig: Rig, origin: Origin, sockets: int = SOCKETS) -> Contend
             keepalive_requests 1000000000;
         }}
         server {{
-            listen 127.0.0.1:{port};
+            listen 127.0.0.1:{port} {"reuseport" if workers > 1 else ""};
             location / {{
                 proxy_pass https://origin;
                 proxy_http_version 1.1;
+                proxy_max_temp_file_size 0;
                 proxy_set_header Connection "";
                 proxy_ssl_protocols TLSv1.3;
                 proxy_ssl_verify on;
@@ -56,7 +59,7 @@ def nginx_contender(rig: Rig, origin: Origin, sockets: int = SOCKETS) -> Contend
             }}
         }}
     """
-    process = start_nginx(rig, "nginx", rig.contender_core, proxy, sockets)
+    process = start_nginx(rig, "nginx", rig.contender_core, proxy, sockets, workers)
     process.wait_for_port(port)
     return Contender(process, port)
 
@@ -89,8 +92,8 @@ def _toolgate(rig: Rig, origin: Origin) -> Contender:
 
 
 def toolgate_contender(gateway: Gateway, origin: Origin) -> Contender:
-    """Saves the tool that the load calls."""
-    gateway.save_tool(origin.url)
+    """Saves the tool that the load calls, and gives it to the agent."""
+    gateway.save_agent(gateway.save_tool(origin.url))
     return Contender(gateway.process, gateway.port, TOOLGATE_OK)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from origin import Origin
 from rig import PATIENCE_SECS, BenchError, Process, Rig, free_port
-from workload import KEY, TOOL, compact
+from workload import AGENT, KEY, TOOL, compact
 
 _RELEASE_BINARY = Path(__file__).resolve().parents[2] / "target/release/toolgate"
 _ENV = {
@@ -38,8 +38,14 @@ class Gateway:
     def save_org(self, org: str) -> None:
         receive(self.send("/v1/orgs", {"id": org, "name": org}), 201)
 
-    def save_tool(self, url: str, org: str = "default", **fields: object) -> None:
-        receive(self.send("/v1/tools", {**TOOL, "url": url, **fields}, org), 201)
+    def save_tool(self, url: str, org: str = "default", **fields: object) -> str:
+        """Gives its id."""
+        saved = receive(self.send("/v1/tools", {**TOOL, "url": url, **fields}, org), 201)
+        return str(json.loads(saved)["id"])
+
+    def save_agent(self, *tool_ids: str) -> None:
+        path = f"/v1/agents/{AGENT}/tools"
+        receive(post(self.port, path, {"tool_ids": tool_ids}, method="PUT"), 200)
 
     def save_integration(self, name: str, base_url: str, auth: object) -> None:
         integration = {"name": name, "base_url": base_url, "auth": auth}

@@ -13,7 +13,8 @@ function init(args)
   local key, body, prefix = args[1], args[2], args[3]
   orgs, tools, end_users = tonumber(args[4]), tonumber(args[5]), tonumber(args[6])
   ok_status, marks = tonumber(args[7]), { unpack(args, 8) }
-  local headers = { ["Authorization"] = "Bearer " .. key, ["Content-Type"] = "application/json" }
+  local headers = wrk.headers
+  headers["Authorization"], headers["Content-Type"] = "Bearer " .. key, "application/json"
   if orgs > 0 then
     headers["Toolgate-Org"] = "org_%04d"
     math.randomseed(os.time())
@@ -36,7 +37,8 @@ function request()
   if end_users > 0 then
     return template:format(sent, sent % end_users)
   end
-  return template:format(sent)
+  -- Over MCP the request has an id too.
+  return template:format(sent, sent)
 end
 
 function response(status, _, body)

@@ -45,6 +45,8 @@ def http_load(
     orgs: int = 0,
     tools_each: int = 0,
     end_users: int = 0,
+    path: str = "/v1/calls",
+    headers: Sequence[str] = (),
 ) -> Load:
     """With `orgs`, each call goes to a random tool, and `body` must name the first.
 
@@ -55,7 +57,8 @@ def http_load(
         lambda id_prefix, limit_secs: [
             *(program("wrk"), "--threads", "1", "--connections", str(connections)),
             *("--duration", str(limit_secs), "--timeout", str(PATIENCE_SECS)),
-            *("--script", str(_FOLDER / "load.lua"), f"http://127.0.0.1:{contender.port}/v1/calls"),
+            *("--script", str(_FOLDER / "load.lua"), f"http://127.0.0.1:{contender.port}{path}"),
+            *(f"--header={header}" for header in headers),
             *(
                 "--",
                 KEY,

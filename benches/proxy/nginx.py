@@ -5,13 +5,16 @@ from rig import Process, Rig, program
 SOCKETS = 1000
 
 
-def start_nginx(rig: Rig, name: str, core: int, http_block: str, sockets: int = SOCKETS) -> Process:
+def start_nginx(
+    rig: Rig, name: str, core: int, http_block: str, sockets: int = SOCKETS, workers: int = 1
+) -> Process:
     # Without a master the one worker is the process we started, so its CPU time is all there is.
     config = rig.write(
         f"{name}.conf",
         f"""
         daemon off;
-        master_process off;
+        master_process {"on" if workers > 1 else "off"};
+        worker_processes {workers};
         pid {name}.pid;
         error_log stderr;
         events {{ worker_connections {sockets}; }}
@@ -27,4 +30,9 @@ def start_nginx(rig: Rig, name: str, core: int, http_block: str, sockets: int = 
         }}
         """,
     )
-    return rig.spawn(name, [program("nginx"), "-e", "stderr", "-p", rig.folder, "-c", config], core)
+    command = [program("nginx"), "-e", "stderr", "-p", str(rig.folder), "-c", str(config)]
+    process = rig.spawn(name, command, core)
+    if workers > 1:
+        # A master that is killed leaves its workers running.
+        rig.cleanup.callback(process.stop)
+    return process

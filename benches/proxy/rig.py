@@ -133,9 +133,9 @@ class Rig:
 
 
 @contextmanager
-def open_rig() -> Iterator[Rig]:
+def open_rig(*, is_timed: bool = True) -> Iterator[Rig]:
     cores = sorted(os.sched_getaffinity(0))
-    if len(cores) < 2:
+    if is_timed and len(cores) < 2:
         raise BenchError("two cores are needed: one for the contenders, one for the load")
     # A stalled call takes two sockets here and two in the contender, which inherits the limit.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

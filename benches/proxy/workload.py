@@ -14,6 +14,7 @@ KEY = f"tg_{secrets.token_hex(16)}"
 CALL_ID_SLOT = "#" * 24
 ANSWER_MARK = '"state":"shipped"'
 
+AGENT = "a1"
 TOOL = {
     "name": "lookup_order",
     "description": "Finds an order by its number.",

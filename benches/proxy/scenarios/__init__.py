@@ -18,7 +18,9 @@ from scenarios import (
     large_answer,
     latency,
     many_tools,
+    mcp,
     neighbours,
+    network,
     remote_mcp,
     rules,
     soak,
@@ -30,8 +32,10 @@ from scenarios import (
 Scenario = Callable[[Rig, Sequence[Starter], float], Iterator[Table]]
 
 DEFAULT_SCENARIOS: dict[str, Scenario] = {
+    "network": network.run,
     "cpu-per-call": cpu_per_call.run,
     "grpc": grpc.run,
+    "mcp": mcp.run,
     "latency": latency.run,
     "large-answer": large_answer.run,
     "waiting": waiting.run,
