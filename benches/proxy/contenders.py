@@ -53,6 +53,7 @@ def nginx_contender(
                 proxy_max_temp_file_size 0;
                 proxy_set_header Connection "";
                 proxy_ssl_protocols TLSv1.3;
+                proxy_ssl_conf_command Groups X25519;
                 proxy_ssl_verify on;
                 proxy_ssl_name {CERTIFICATE_NAME};
                 proxy_ssl_trusted_certificate {origin.ca_file};

@@ -1,5 +1,8 @@
 //! Certificate checks and session resumption toward endpoints.
 
+use rustls::HandshakeKind;
+use tokio_util::either::Either;
+
 use crate::support::{Ca, Gateway, Origin, Protocol, Site};
 
 #[tokio::test]
@@ -18,6 +21,22 @@ async fn a_bad_certificate_is_a_tls_error_and_gets_no_request() {
         let error = gateway.tool(&origin.url_at(host)).await.call().await.failure("tls_error", false);
         assert!(!error.contains("127.0.0.1"), "{error}");
         assert!(origin.requests().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_first_handshake_takes_one_round_trip_whichever_group_the_server_wants() {
+    let gateway = Gateway::start().await;
+    for group in rustls::crypto::aws_lc_rs::DEFAULT_KX_GROUPS {
+        let origin = Origin::on(Protocol::Http1).only_key_exchange(*group).script(|mut wire, _| async move {
+            let Either::Left(tls) = &wire.0 else { unreachable!() };
+            let status = if tls.get_ref().1.handshake_kind() == Some(HandshakeKind::Full) { 204 } else { 500 };
+            wire.message().await;
+            wire.send(format!("HTTP/1.1 {status} \r\nContent-Length: 0\r\n\r\n")).await;
+        });
+        let (origin, host) = (origin.await, format!("{:?}.example.test", group.name()).to_lowercase());
+        gateway.site.dns.set(&host, &["127.0.0.1"], 60);
+        gateway.tool(&origin.url_at(&host)).await.call().await.outcome("ok");
     }
 }
 

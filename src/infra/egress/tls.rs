@@ -7,7 +7,8 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use rustls::ClientConfig;
-use rustls::client::Resumption;
+use rustls::client::{KeyShareSelection, KeyShareSelector, Resumption};
+use rustls::crypto::SupportedKxGroup;
 use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -37,6 +38,7 @@ impl Tls {
         // "Dangerous" is rustls' name for any verifier but its own.
         let mut config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
         config.alpn_protocols = tls::http_protocols();
+        config.kx_selector = &EveryKeyShare;
         config.resumption = Resumption::in_memory_sessions(4096);
         Ok(Self { anonymous: Arc::new(config), extra_roots, trusted_since: Instant::now() })
     }
@@ -68,6 +70,18 @@ impl Tls {
         METRICS.tls_duration.observe(started.elapsed().as_secs_f64());
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok(Transport { stream: Box::new(TlsConnection { tls: stream, refused: false }), http2 })
+    }
+}
+
+/// Offers a new host a key share of every group, since asking for another would cost it a round trip. rustls would
+/// leave out X25519 and P-256, and many servers take only one of those.
+#[derive(Debug)]
+struct EveryKeyShare;
+
+impl KeyShareSelector for EveryKeyShare {
+    fn select_key_shares(&self, last_used: Option<usize>, groups: &[&dyn SupportedKxGroup]) -> KeyShareSelection {
+        let offered = last_used.map_or(0..groups.len(), |group| group..group + 1);
+        offered.fold(KeyShareSelection::new(), KeyShareSelection::with)
     }
 }
 

@@ -147,7 +147,7 @@ async fn it_passes_the_guard_and_the_host_lists_and_blames_no_tool() {
 async fn it_needs_the_scope_call_and_a_sound_body() {
     let gateway = Gateway::start().await;
     let reader =
-        gateway.post("/v1/keys", json!({"name": "reader", "scopes": ["agent", "agent:write"]})).await.expect(201);
+        gateway.post("/v1/keys", json!({"org_id": "default", "scopes": ["agent", "agent:write"]})).await.expect(201);
     gateway.with_key(reader.json["key"].as_str()).post(WARM, json!({})).await.refusal(403, "forbidden");
     gateway.with_key(None).post(WARM, json!({})).await.refusal(401, "unauthorized");
     for (body, field) in [(json!({"end_user": "eu_1"}), "end_user"), (json!({"end_user_id": "a b"}), "end_user_id")] {

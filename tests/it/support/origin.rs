@@ -12,6 +12,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use parking_lot::Mutex;
+use rustls::crypto::{CryptoProvider, SupportedKxGroup, aws_lc_rs};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{HandshakeKind, ServerConfig, SupportedProtocolVersion};
 use tokio::net::{TcpListener, TcpStream};
@@ -49,6 +50,7 @@ pub struct Builder {
     protocol: Protocol,
     identity: Identity,
     versions: &'static [&'static SupportedProtocolVersion],
+    groups: Vec<&'static dyn SupportedKxGroup>,
     listener: Option<TcpListener>,
     max_streams: u32,
     asks_for_certificates: bool,
@@ -80,6 +82,7 @@ impl Origin {
             protocol,
             identity: Ca::trusted().issue(&["127.0.0.1", "::1", "localhost", "*.example.test"]),
             versions: rustls::ALL_VERSIONS,
+            groups: aws_lc_rs::DEFAULT_KX_GROUPS.to_vec(),
             listener: None,
             max_streams: 200,
             asks_for_certificates: false,
@@ -156,6 +159,10 @@ impl Builder {
     pub fn tls12_only(self) -> Self {
         static TLS12: [&SupportedProtocolVersion; 1] = [&rustls::version::TLS12];
         Self { versions: &TLS12, ..self }
+    }
+
+    pub fn only_key_exchange(self, group: &'static dyn SupportedKxGroup) -> Self {
+        Self { groups: vec![group], ..self }
     }
 
     pub fn listener(self, listener: TcpListener) -> Self {
@@ -256,7 +263,7 @@ impl Builder {
             Protocol::Http2 => "h2",
             Protocol::Plain => return None,
         };
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let provider = Arc::new(CryptoProvider { kx_groups: self.groups.clone(), ..aws_lc_rs::default_provider() });
         let clients = if self.asks_for_certificates {
             let verifier = WebPkiClientVerifier::builder_with_provider(Ca::trusted().roots().into(), provider.clone());
             verifier.allow_unauthenticated().build().unwrap()
