@@ -26,7 +26,9 @@ def mcp_load(contender: Contender, revision: str, connections: int = CONNECTIONS
     params = {"name": call["tool"], "arguments": call["arguments"], "_meta": meta}
     message = {"jsonrpc": "2.0", "id": CALL_ID_SLOT, "method": "tools/call", "params": params}
     # The answer comes inside a string.
-    marks = (mark.replace('"', '\\"') if mark == ANSWER_MARK else mark for mark in contender.ok_marks)
+    marks = (
+        mark.replace('"', '\\"') if mark == ANSWER_MARK else mark for mark in contender.ok_marks
+    )
     return http_load(
         replace(contender, ok_marks=tuple(marks)),
         connections,

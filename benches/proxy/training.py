@@ -1,4 +1,4 @@
-"""The calls that the profile-guided build learns from. Code that they miss is optimised for size."""
+"""The calls that the profile-guided build learns from. What they miss is optimised for size."""
 
 import secrets
 from collections.abc import Callable

@@ -70,7 +70,7 @@ def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Iterator[Tabl
 def _toolgate(rig: Rig, origin: Origin, **tool: object) -> tuple[Gateway, Contender]:
     settings = {"server.workers": WORKERS, "limits.result_max_bytes": 2 * LARGE_BYTES}
     gateway = start_gateway(rig, origin, settings, store=secrets.token_hex(4))
-    gateway.save_agent(gateway.save_tool(origin.url, **tool))
+    gateway.save_agent(gateway.save_tool(origin.url, "default", **tool))
     return gateway, Contender(gateway.process, gateway.port, TOOLGATE_OK)
 
 
