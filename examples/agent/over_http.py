@@ -26,7 +26,7 @@ def main() -> None:
 
     agent = f"/v1/agents/{quote(options.agent, safe='')}"
     # Connects to the tools while the person is still speaking. Calls work without it.
-    with suppress(URLError):
+    with suppress(OSError):
         send(f"{agent}/warm", {})
     try:
         tools = send(f"{agent}/tools?format=openai")["tools"]

@@ -98,7 +98,7 @@ fn single<'a>(headers: &'a HeaderMap, (name, shown): &(HeaderName, &str)) -> Res
     let mut values = headers.get_all(name).iter();
     match (values.next(), values.next()) {
         (value, None) => Ok(value.map(text)),
-        (_, Some(_)) => Err(Refusal::invalid(*shown, "must be sent once")),
+        (_, Some(_)) => Err(Refusal::invalid(shown, "must be sent once")),
     }
 }
 

@@ -105,7 +105,7 @@ impl Credential {
         }
     }
 
-    /// Gets that token. If this fails, the first call tries again and tells the model why.
+    /// Gets that token. If this fails, it is left to the first call to tell the model why.
     pub async fn warm(&self, exchange: &mut Exchange<'_>, end_user_id: Option<&str>) {
         match self {
             Self::None | Self::Fixed(_) | Self::ApiKey(_) | Self::ClientCertificate(_) => {}

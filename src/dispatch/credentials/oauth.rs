@@ -1,6 +1,7 @@
 //! A token of the client's own, by its credentials or by an assertion. Each replica keeps one for each integration, or
 //! for each tool that has none.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -90,26 +91,44 @@ impl OAuth {
         self.header_before(|token| token.warm_until, Instant::now()).is_none()
     }
 
+    /// A failure that may pass starts no pause, since that would fail the next call unasked.
     pub async fn warm(&self, exchange: &mut Exchange<'_>) {
-        let _ = self.bearer(exchange, |token| token.warm_until).await;
+        let (Ok(mut state), requested_at) = (self.state.try_lock(), Instant::now()) else { return };
+        if state.back_off.as_ref().is_some_and(|(back_off, _)| requested_at < back_off.ends_at(false)) {
+            return;
+        }
+        match self.fetch(exchange).await {
+            Err(NotIssued::NotItsFault(_) | NotIssued::Failed(Failure { retry_after: None, .. })) => {}
+            fetched => drop(self.settle(&mut state, fetched, requested_at)),
+        }
     }
 
     async fn sign_in(&self, exchange: &mut Exchange<'_>, request: &mut Outbound<'_>) -> Result<HeaderValue, Failure> {
-        let bearer = self.bearer(exchange, |token| token.renew_at).await?;
+        let bearer = self.bearer(exchange).await?;
         exchange.secrets.add(&String::from_utf8_lossy(&bearer.as_bytes()["Bearer ".len()..]));
         request.headers.insert(AUTHORIZATION, bearer.clone());
         Ok(bearer)
     }
 
-    /// The `Authorization` header, of a new token if the one at hand is `due`.
-    async fn bearer(&self, exchange: &mut Exchange<'_>, due: fn(&Token) -> Instant) -> Result<HeaderValue, Failure> {
+    /// The `Authorization` header.
+    async fn bearer(&self, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
         let asked_at = Instant::now();
-        if let Some(header) = self.header_before(due, asked_at) {
+        let fresh = || self.header_before(|token| token.renew_at, asked_at);
+        if let Some(header) = fresh() {
             return Ok(header);
         }
-        let state = timeout_at(exchange.deadline, self.state.lock()).await;
-        let mut state = state.map_err(|_| exchange.waited_too_long(self.endpoint.origin(), late()))?;
-        if let Some(header) = self.header_before(due, asked_at) {
+        let mut locking = pin!(self.state.lock());
+        let mut state = match timeout_at(renewal_deadline(asked_at, exchange.deadline), &mut locking).await {
+            Ok(state) => state,
+            Err(_) => match self.unexpired() {
+                Some(header) => return Ok(header),
+                None => {
+                    let state = timeout_at(exchange.deadline, locking).await;
+                    state.map_err(|_| exchange.waited_too_long(self.endpoint.origin(), late()))?
+                }
+            },
+        };
+        if let Some(header) = fresh() {
             return Ok(header);
         }
         let is_test = exchange.call.is_some_and(|call| call.test);
@@ -146,12 +165,20 @@ impl OAuth {
 
     async fn renew(&self, state: &mut State, exchange: &mut Exchange<'_>) -> Result<HeaderValue, Failure> {
         let (requested_at, deadline, is_renewal) = (Instant::now(), exchange.deadline, self.unexpired().is_some());
-        // A renewal that hangs must leave the call time to use the old token.
         if is_renewal {
-            exchange.deadline = requested_at + (deadline - requested_at) / 4;
+            exchange.deadline = renewal_deadline(requested_at, deadline);
         }
         let fetched = self.fetch(exchange).await;
         exchange.deadline = deadline;
+        self.settle(state, fetched, requested_at)
+    }
+
+    fn settle(
+        &self,
+        state: &mut State,
+        fetched: Result<Issued, NotIssued>,
+        requested_at: Instant,
+    ) -> Result<HeaderValue, Failure> {
         match fetched {
             Ok(Issued { header, lifetime, .. }) => {
                 (*self.token.lock(), state.back_off) = (Some(Token::new(header.clone(), lifetime, requested_at)), None);
@@ -200,6 +227,11 @@ impl State {
             self.back_off.as_ref().map_or(0, |(_, earlier)| earlier + 1).clamp(least_step, PAUSES_SECS.len() - 1);
         self.back_off.insert((BackOff::new(failure, PAUSES_SECS[step]), step)).0.failure()
     }
+}
+
+/// A renewal that hangs must leave the call time to use the old token.
+fn renewal_deadline(now: Instant, deadline: Instant) -> Instant {
+    now + (deadline - now) / 4
 }
 
 #[cfg(test)]

@@ -59,6 +59,7 @@ impl Client {
             let connection = match pooled {
                 Some(connection) => connection,
                 None => {
+                    let wide_connections = (request.priority == Priority::Call).then_some(wide_connections);
                     // Boxed, so that a call on a warm connection does not carry a handshake's state.
                     let opening = Box::pin(self.open(request.connect_to(), wide_connections, deadline));
                     let connection = opening.await.map_err(|error| error.after(was_lost))?;
@@ -68,6 +69,8 @@ impl Client {
                     connection
                 }
             };
+            let silence =
+                Silence { pools: &self.pools, to: request.connect_to(), since: connection.last_used, deadline };
             let mut lease = Lease {
                 client: Arc::clone(self),
                 held: Some((destination, connection)),
@@ -76,7 +79,9 @@ impl Client {
                 _span: crate::infra::telemetry::traces::step("response"),
             };
             let was_in_doubt = in_doubt.swap(true, Relaxed);
-            error = match lease.held.as_mut().expect("set above").1.send(request, memory).await {
+            let sent = lease.held.as_mut().expect("set above").1.send(request, memory).await;
+            std::mem::forget(silence);
+            error = match sent {
                 // Some servers write this as they close an idle connection.
                 Ok(response) if resends_if_closed && response.status() == StatusCode::REQUEST_TIMEOUT => {
                     SendError::Lost
@@ -114,7 +119,7 @@ impl Client {
         wide_connections: &Arc<Budget>,
         deadline: tokio::time::Instant,
     ) -> Result<(), SendError> {
-        let connection = self.open(to, wide_connections, deadline).await?;
+        let connection = self.open(to, Some(wide_connections), deadline).await?;
         self.pools.own().put(to.destination(), connection, Priority::Spare);
         Ok(())
     }
@@ -144,7 +149,7 @@ impl Client {
     async fn open(
         &self,
         to: ConnectTo<'_>,
-        wide_connections: &Arc<Budget>,
+        wide_connections: Option<&Arc<Budget>>,
         deadline: tokio::time::Instant,
     ) -> Result<Connection, SendError> {
         // A refused name is not even looked up.
@@ -161,6 +166,24 @@ impl Client {
         let connection = Connection::open(dialled?, self.pools.own, to.org, wide_connections).await?;
         METRICS.connections_opened.inc();
         Ok(connection)
+    }
+}
+
+/// The wait for an answer's head. If that lasts until the deadline, the connections that have been idle for as long may be
+/// dead too. Only the caller's own are closed, or any tenant could close another's with a short timeout.
+struct Silence<'a> {
+    pools: &'a Pools,
+    to: ConnectTo<'a>,
+    since: Instant,
+    deadline: tokio::time::Instant,
+}
+
+impl Drop for Silence<'_> {
+    fn drop(&mut self) {
+        if tokio::time::Instant::now() >= self.deadline {
+            let is_suspect = |other: &Connection| other.opener() == self.to.org && other.last_used <= self.since;
+            self.pools.each().for_each(|mut pool| pool.evict(&self.to.destination(), is_suspect));
+        }
     }
 }
 
@@ -185,14 +208,10 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let (Some((destination, mut connection)), pools) = (self.held.take(), &self.client.pools) else { return };
         match self.stage {
-            // An endpoint that never answered may be behind a dead network path, as may the connections that have been
-            // idle for as long.
-            Stage::Waiting => pools.each().for_each(|mut pool| {
-                pool.evict(&destination, |other| {
-                    other.id() == connection.id() || other.last_used <= connection.last_used
-                });
-            }),
-            Stage::Failed => pools.home_of(&connection).evict(&destination, |other| other.id() == connection.id()),
+            // An endpoint that never answered may be behind a dead network path.
+            Stage::Waiting | Stage::Failed => {
+                pools.home_of(&connection).evict(&destination, |other| other.id() == connection.id());
+            }
             Stage::Done if !connection.is_shared() => {
                 connection.last_used = Instant::now();
                 if connection.is_usable(connection.last_used) {

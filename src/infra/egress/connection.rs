@@ -33,6 +33,8 @@ pub(super) struct Connection {
     pub permit: Permit,
     /// Which thread's pool it belongs to.
     pub home: usize,
+    /// It was put in the pool for no call to a tool's own endpoint.
+    pub is_spare: bool,
     pub opened: Instant,
     pub last_used: Instant,
     /// How long it may stand idle and still be used, going by the last answer.
@@ -71,9 +73,9 @@ impl Connection {
         (permit, transport): (Permit, Transport),
         home: usize,
         opener: &str,
-        wide_connections: &Arc<Budget>,
+        wide_connections: Option<&Arc<Budget>>,
     ) -> Result<Self, SendError> {
-        let wide = transport.http2.then(|| wide_connections.take(1).ok()).flatten();
+        let wide = wide_connections.filter(|_| transport.http2).and_then(|places| places.take(1).ok());
         let (sender, task) = if transport.http2 {
             let (stream_window, connection_window) = if wide.is_some() { WIDE_WINDOWS } else { NARROW_WINDOWS };
             // One stream until the peer's settings say how many it takes.
@@ -102,7 +104,16 @@ impl Connection {
             (Sender::Http1(sender, meter), tokio::spawn(async { drop(connection.await) }))
         };
         let (now, driver) = (Instant::now(), Arc::new(Driver { task, opener: opener.into(), _wide: wide }));
-        Ok(Self { permit, home, opened: now, last_used: now, idle_limit: Duration::MAX, sender, driver })
+        Ok(Self {
+            permit,
+            home,
+            is_spare: false,
+            opened: now,
+            last_used: now,
+            idle_limit: Duration::MAX,
+            sender,
+            driver,
+        })
     }
 
     /// A second handle on an HTTP/2 connection, for one more stream.

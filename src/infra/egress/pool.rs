@@ -59,22 +59,23 @@ impl Pool {
     }
 
     /// Closes the connection instead if there is no place for it.
-    pub fn put(&mut self, destination: Destination, connection: Connection, priority: Priority) {
+    pub fn put(&mut self, destination: Destination, mut connection: Connection, priority: Priority) {
         let has_place = self.by_destination.get(&destination).map_or(0, Vec::len) < self.limits.max_idle_per_origin
             && match priority {
                 Priority::Call => self.len < self.limits.max_idle || self.make_room_for(connection.opener()),
                 Priority::Spare => self.has_spare_room_for(connection.opener()),
             };
         if has_place {
+            connection.is_spare = priority == Priority::Spare;
             self.by_destination.entry(destination).or_default().push(connection);
             self.len += 1;
         }
     }
 
-    /// True while a place is free and `org` holds less than a quarter of them all.
+    /// True while a place is free and the spare connections of `org` take less than a quarter of them all.
     pub fn has_spare_room_for(&self, org: &str) -> bool {
         let quarter = self.limits.max_idle.div_ceil(4);
-        let held = || self.connections().filter(|(_, connection)| connection.opener() == org).count();
+        let held = || self.connections().filter(|(_, one)| one.is_spare && one.opener() == org).count();
         self.len < self.limits.max_idle && (self.len < quarter || held() < quarter)
     }
 
@@ -98,17 +99,17 @@ impl Pool {
         self.len = self.by_destination.values().map(Vec::len).sum();
     }
 
-    /// Closes the longest idle connection of the organisation that holds most, unless `org` would then hold more.
+    /// Closes the longest idle connection of the organisation that holds most, counting the new one of `org`. A tie goes
+    /// against `org`, so this is false if that has none and no other has two.
     fn make_room_for(&mut self, org: &str) -> bool {
-        let mut held = HashMap::<&str, usize>::default();
+        let mut held = HashMap::from_iter([(org, 1_usize)]);
         self.connections().for_each(|(_, connection)| *held.entry(connection.opener()).or_default() += 1);
-        let own = held.get(org).copied().unwrap_or(0);
-        let Some((largest, _)) = held.into_iter().filter(|(_, count)| *count > own + 1).max_by_key(|(_, count)| *count)
-        else {
+        let (largest, _) =
+            held.into_iter().max_by_key(|(holder, count)| (*count, *holder == org)).expect("it has `org`");
+        let theirs = self.connections().filter(|(_, connection)| connection.opener() == largest);
+        let Some((destination, oldest)) = theirs.min_by_key(|(_, connection)| connection.last_used) else {
             return false;
         };
-        let theirs = self.connections().filter(|(_, connection)| connection.opener() == largest);
-        let (destination, oldest) = theirs.min_by_key(|(_, connection)| connection.last_used).expect("it was counted");
         let (destination, oldest) = (destination.clone(), oldest.id());
         self.evict(&destination, |connection| connection.id() == oldest);
         true

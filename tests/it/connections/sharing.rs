@@ -61,17 +61,34 @@ async fn a_dead_connection_that_was_borrowed_is_dropped_for_all_workers() {
 async fn an_organisation_that_fills_the_pool_keeps_no_other_out() {
     let gateway = Site::new().await.set("pool.max_idle", 4).set("egress.allow_orgs", vec!["*"]).start().await;
     let (greedy, origins, own) = (gateway.new_org("greedy").await, origins(6).await, Origin::start().await);
-    let fill = async || {
+    let tool = gateway.tool(&own.url()).await;
+    for _ in 0..2 {
         for origin in &origins {
             greedy.tool(&origin.url()).await.call().await.outcome("ok");
         }
-    };
-    let tool = gateway.tool(&own.url()).await;
-    for _ in 0..2 {
-        fill().await;
         tool.call().await.outcome("ok");
     }
     assert_eq!(own.connections(), 1);
-    // The one that had been idle longest gave way.
-    assert_eq!(Vec::from_iter(origins.iter().take(4).map(Origin::connections)), [2, 1, 1, 1]);
+    // Its own new connections replace its old ones.
+    let kept = || Vec::from_iter(origins.iter().map(Origin::open_connections));
+    eventually("the longest idle to give way", async || kept() == [0, 0, 0, 1, 1, 1]).await;
+}
+
+#[tokio::test]
+async fn a_timeout_closes_no_idle_connection_of_another_organisation() {
+    let gateway = Site::new().await.set("server.workers", 2).set("egress.allow_orgs", vec!["*"]).start().await;
+    let together = std::sync::Arc::new(tokio::sync::Barrier::new(4));
+    let origin = Origin::on(Protocol::Http1).serve(move |_| {
+        let together = together.clone();
+        async move { (together.wait().await, reply::fine()).1 }
+    });
+    let origin = origin.await;
+    let (tool, hasty) = (patient_tool(&gateway, &origin).await, gateway.new_org("hasty").await);
+    let burst = || join_all((0..4).map(async |_| on_next_worker(&tool, &gateway).call().await.outcome("ok")));
+    burst().await;
+
+    hasty.tool(&origin.url()).await.call_with(json!({"timeout_ms": 1000})).await.outcome("timeout");
+    eventually("the one that it used to close", async || origin.open_connections() < 4).await;
+    gateway.settle().await;
+    assert_eq!(origin.open_connections(), 3);
 }

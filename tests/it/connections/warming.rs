@@ -86,6 +86,49 @@ async fn it_answers_at_once_and_many_warmings_make_one_attempt() {
 }
 
 #[tokio::test]
+async fn its_failures_at_a_token_endpoint_start_no_pause() {
+    let (gateway, origin, mended) = (Gateway::start().await, Origin::start().await, Gate::default());
+    let is_mended = mended.clone();
+    let token = move |_| reply::json(if is_mended.is_open() { 200 } else { 503 }, json!({"access_token": "issued"}));
+    let issuer = Origin::on(Protocol::Http1).reply(token).await;
+    let tool = gateway.tool_with(&origin.url(), client_credentials(&issuer)).await;
+    eventually("three failures", async || {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        warm_all(&gateway, json!({})).await;
+        wait_for_warming(&gateway).await;
+        issuer.requests().len() >= 3
+    })
+    .await;
+    mended.open();
+    tool.call().await.outcome("ok");
+}
+
+#[tokio::test]
+async fn a_renewal_of_its_that_hangs_leaves_a_call_the_old_token() {
+    let (gateway, origin, asked) = (Gateway::start().await, Origin::start().await, Gate::default());
+    let issuer = Origin::on(Protocol::Http1).serve(move |_| {
+        let is_first = !asked.is_open();
+        asked.open();
+        async move {
+            if !is_first {
+                std::future::pending::<()>().await;
+            }
+            reply::json(200, json!({"access_token": "issued", "expires_in": 40}))
+        }
+    });
+    let issuer = issuer.await;
+    let tool = gateway.tool_with(&origin.url(), client_credentials(&issuer)).await;
+    let started = tokio::time::Instant::now();
+    tool.call().await.outcome("ok");
+    // The token is renewed by a warming from 26 seconds on, and by a call from 36.
+    tokio::time::sleep_until(started + Duration::from_secs(34)).await;
+    warm_all(&gateway, json!({})).await;
+    issuer.wait_for_requests(2).await;
+    tokio::time::sleep_until(started + Duration::from_millis(36_300)).await;
+    tool.call_with(json!({"timeout_ms": 2000})).await.outcome("ok");
+}
+
+#[tokio::test]
 async fn its_rate_bounds_the_requests_and_the_connections_that_they_open() {
     let site = Site::new().await.set("limits.warms_per_minute", 2).set("egress.allow_orgs", vec!["*"]);
     let (gateway, origins) = (site.start().await, origins(5).await);
@@ -117,6 +160,7 @@ async fn it_takes_a_quarter_of_the_pool_at_most_and_never_a_place_that_is_taken(
         for tool in &tools {
             tool.call().await.outcome("ok");
         }
+        eventually("one place", async || theirs.iter().map(Origin::open_connections).sum::<usize>() == 1).await;
     }
     assert_eq!(Vec::from_iter(own.iter().map(Origin::connections)), [1, 1, 1]);
 }

@@ -124,6 +124,11 @@ impl Origin {
         self.state.accepted.load(SeqCst)
     }
 
+    pub fn open_connections(&self) -> usize {
+        let closed = self.state.closed.load(SeqCst);
+        self.connections() - closed
+    }
+
     /// Has each open connection finish its requests and close; HTTP/2 sends GOAWAY.
     pub fn retire_connections(&self) {
         let _ = self.state.orders.send(Order::Close);
