@@ -24,7 +24,7 @@ CONTEXT = {
 FILLER = "One moment, please."
 PATIENCE_SECS = 60
 OPENED = "toolgate_connections_opened_total"
-WARMED = 'toolgate_requests_total{route="/v1/agents/{agent_id}/warm",status="202"}'
+WARMED = 'toolgate_api_requests_total{route="/v1/agents/{agent_id}/warm",status="202"}'
 
 
 @pytest.fixture(autouse=True)
