@@ -114,7 +114,7 @@ impl McpDoor {
 
 /// As it is written in the path.
 fn agent_in(path: &str) -> Option<&str> {
-    path.strip_suffix("/mcp")?.strip_prefix("/v1/agents/").filter(|id| !id.is_empty() && !id.contains('/'))
+    path.strip_suffix("/mcp")?.strip_prefix("/v1/agents/").filter(|id| !id.contains('/'))
 }
 
 fn rejected(Rejection(status, refusal): Rejection) -> Response {
