@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use super::assertion::Assertion;
-use super::pacing::{BackOff, Replacements, renewal_margin};
+use super::pacing::{BackOff, Replacements, renewal_deadline, renewal_margin};
 use super::token_answer::{Issued, NotIssued};
 use super::token_endpoint::{TokenEndpoint, TokenRequest, late};
 use crate::dispatch::answer::HttpAnswer;
@@ -181,7 +181,7 @@ impl OAuth {
     ) -> Result<HeaderValue, Failure> {
         match fetched {
             Ok(Issued { header, lifetime, .. }) => {
-                (*self.token.lock(), state.back_off) = (Some(Token::new(header.clone(), lifetime, requested_at)), None);
+                *self.token.lock() = Some(state.keep(header.clone(), lifetime, requested_at));
                 Ok(header)
             }
             Err(NotIssued::Denied(failure) | NotIssued::Refused(failure)) => {
@@ -211,17 +211,16 @@ impl OAuth {
     }
 }
 
-impl Token {
-    fn new(header: HeaderValue, lifetime: Option<Duration>, requested_at: Instant) -> Self {
+impl State {
+    fn keep(&mut self, header: HeaderValue, lifetime: Option<Duration>, requested_at: Instant) -> Token {
+        self.back_off = None;
         let lifetime = lifetime.unwrap_or(UNSTATED_LIFETIME).min(MAX_LIFETIME);
         let expires_at = requested_at + lifetime;
         // The calls that waited for it get it, however short its life.
         let renew_at = (expires_at - renewal_margin(lifetime)).max(Instant::now());
-        Self { header, warm_until: renew_at - WARM_FOR.min(lifetime / 4), renew_at, expires_at }
+        Token { header, warm_until: renew_at - WARM_FOR.min(lifetime / 4), renew_at, expires_at }
     }
-}
 
-impl State {
     fn back_off(&mut self, failure: Failure, least_step: usize) -> Failure {
         let step =
             self.back_off.as_ref().map_or(0, |(_, earlier)| earlier + 1).clamp(least_step, PAUSES_SECS.len() - 1);
@@ -229,17 +228,12 @@ impl State {
     }
 }
 
-/// A renewal that hangs must leave the call time to use the old token.
-fn renewal_deadline(now: Instant, deadline: Instant) -> Instant {
-    now + (deadline - now) / 4
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn pauses_grow_to_a_minute_and_start_later_after_a_refusal() {
+    fn pauses_grow_to_a_minute_and_start_again_after_a_token() {
         let mut state = State::default();
         let pause = |state: &mut State, least_step| {
             state.back_off(late(), least_step);
@@ -247,7 +241,7 @@ mod tests {
             (back_off.ends_at(false) - back_off.failed_at).as_secs()
         };
         assert_eq!([FIRST_AFTER_REFUSAL; 7].map(|step| pause(&mut state, step)), [2, 4, 8, 15, 30, 60, 60]);
-        state.back_off = None;
+        state.keep(HeaderValue::from_static("Bearer a"), Some(Duration::ZERO), Instant::now());
         assert_eq!([0; 3].map(|step| pause(&mut state, step)), [0, 1, 2]);
     }
 }

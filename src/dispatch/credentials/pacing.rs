@@ -60,3 +60,8 @@ impl Replacements {
 pub fn renewal_margin(lifetime: Duration) -> Duration {
     (lifetime / 10).min(Duration::from_secs(60))
 }
+
+/// A token is renewed early, so a renewal that hangs must leave the call time to use the old one.
+pub fn renewal_deadline(now: Instant, deadline: Instant) -> Instant {
+    now + (deadline - now) / 4
+}

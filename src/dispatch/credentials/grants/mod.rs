@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout_at};
 pub use self::cache::GrantCache;
 use self::cache::{Lookup, Slot, Unusable, UserToken};
 use self::renewal::Renewal;
+use super::pacing::renewal_deadline;
 use super::token_answer::Issued;
 use super::token_endpoint::TokenEndpoint;
 use crate::base::clock::{self, Millis};
@@ -152,9 +153,8 @@ impl UserTokens {
                     renewed
                 }
             };
-            // A token is renewed early, so a renewal that hangs must leave the call time to use the old one.
             let (now, deadline) = (Instant::now(), exchange.deadline);
-            if Box::pin(timeout_at(now + (deadline - now) / 4, renewed.wait())).await.is_err()
+            if Box::pin(timeout_at(renewal_deadline(now, deadline), renewed.wait())).await.is_err()
                 && let Some(token) = slot.unexpired()
             {
                 return Ok(token);
