@@ -6,15 +6,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName};
+use http::HeaderMap;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::SetOnce;
 
+use crate::dispatch::mcp::SESSION_ID;
 use crate::model::account::OrgSerial;
 use crate::model::id;
-
-pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
 #[derive(Default)]
 pub struct Cancels(Mutex<HashMap<RequestKey, Arc<SetOnce<()>>>>);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use http::header::{ACCEPT, ORIGIN};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 
 use super::meta::Meta;
 use crate::base::json::Raw;
@@ -13,11 +13,10 @@ use crate::model::call::{self, CallRequest, ParsedCall, RuntimeConsent, TracePar
 use crate::model::id::RuntimeId;
 use crate::model::refusal::{Code, Refusal};
 
-/// Each as it is looked up, and as an error names it.
-const SESSION: (HeaderName, &str) = (HeaderName::from_static("toolgate-session"), "Toolgate-Session");
-const END_USER: (HeaderName, &str) = (HeaderName::from_static("toolgate-end-user"), "Toolgate-End-User");
-const VARIABLES: (HeaderName, &str) = (HeaderName::from_static("toolgate-variables"), "Toolgate-Variables");
-const CONFIRMED: HeaderName = HeaderName::from_static("toolgate-confirmed");
+const SESSION: &str = "Toolgate-Session";
+const END_USER: &str = "Toolgate-End-User";
+const VARIABLES: &str = "Toolgate-Variables";
+const CONFIRMED: &str = "Toolgate-Confirmed";
 
 /// Each outer `Option` says whether the headers have spoken, if only with an empty value. `_meta` then has no say.
 pub struct CallHeaders {
@@ -35,8 +34,8 @@ struct Identity {
 
 impl CallHeaders {
     pub fn parse(headers: &HeaderMap) -> Result<Self, Refusal> {
-        let id = |name| single(headers, &name)?.map(|id| RuntimeId::optional(name.1, Some(id.into()))).transpose();
-        let variables = single(headers, &VARIABLES)?.map(|text| call::variables_from_text(VARIABLES.1, &text));
+        let id = |name| single(headers, name)?.map(|id| RuntimeId::optional(name, Some(id.into()))).transpose();
+        let variables = single(headers, VARIABLES)?.map(|text| call::variables_from_text(VARIABLES, &text));
         let (end_user_id, variables) = (id(END_USER)?, variables.transpose()?);
         let confirmed: Vec<_> = headers.get_all(CONFIRMED).iter().map(text).collect();
         Ok(Self {
@@ -94,11 +93,11 @@ pub fn accepts_json(headers: &HeaderMap) -> bool {
     headers.get_all(ACCEPT).iter().any(|value| text(value).split(',').any(covers_json)) || !headers.contains_key(ACCEPT)
 }
 
-fn single<'a>(headers: &'a HeaderMap, (name, shown): &(HeaderName, &str)) -> Result<Option<Cow<'a, str>>, Refusal> {
+fn single<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<Cow<'a, str>>, Refusal> {
     let mut values = headers.get_all(name).iter();
     match (values.next(), values.next()) {
         (value, None) => Ok(value.map(text)),
-        (_, Some(_)) => Err(Refusal::invalid(shown, "must be sent once")),
+        (_, Some(_)) => Err(Refusal::invalid(name, "must be sent once")),
     }
 }
 

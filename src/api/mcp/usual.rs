@@ -3,18 +3,15 @@
 //! Nothing is refused here. Whatever is not recognised goes to rmcp, which knows every revision's rules and errors.
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 use rmcp::model::ProtocolVersion;
 
 use super::call::{PersonsReply, ToolCall};
-use super::cancels::SESSION_ID;
 use super::client::Client;
 use super::headers::accepts_json;
 use crate::base::json::{Kind, Node};
+use crate::dispatch::mcp::{METHOD, NAME, PROTOCOL_VERSION, SESSION_ID};
 
-const REVISION: HeaderName = HeaderName::from_static("mcp-protocol-version");
-const METHOD: HeaderName = HeaderName::from_static("mcp-method");
-const NAME: HeaderName = HeaderName::from_static("mcp-name");
 const META_REVISION: &str = "io.modelcontextprotocol/protocolVersion";
 const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 
@@ -34,7 +31,7 @@ impl Declared {
             return None;
         }
         at_most_one(headers.get_all(SESSION_ID))?;
-        let Some(revision) = at_most_one(headers.get_all(REVISION))? else { return Some(Self::Before2026) };
+        let Some(revision) = at_most_one(headers.get_all(PROTOCOL_VERSION))? else { return Some(Self::Before2026) };
         let revision = ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == revision)?;
         if revision.has_initialize() {
             return Some(Self::Before2026);

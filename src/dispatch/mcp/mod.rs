@@ -20,7 +20,7 @@ pub use self::listing::list_tools;
 use self::message::{Params, Request, Session, Verdict};
 use self::param_headers::ParamHeaders;
 use self::rpc::{Conversation, Response};
-pub use self::server::Server;
+pub use self::server::{METHOD, NAME, PROTOCOL_VERSION, SESSION_ID, Server};
 use super::answer::Answer;
 use super::http::Exchange;
 use super::preview::RequestPreview;

@@ -74,7 +74,7 @@ impl Client {
             let mut lease = Lease {
                 client: Arc::clone(self),
                 held: Some((destination, connection)),
-                stage: Stage::Waiting,
+                stage: Stage::Unanswered,
                 priority: request.priority,
                 _span: crate::infra::telemetry::traces::step("response"),
             };
@@ -92,7 +92,6 @@ impl Client {
                 }
                 Err(error) => error,
             };
-            lease.stage = Stage::Failed;
             in_doubt.store(was_in_doubt || error.may_have_been_processed(), Relaxed);
             match error {
                 SendError::Unprocessed => continue,
@@ -198,8 +197,8 @@ struct Lease {
 }
 
 enum Stage {
-    Waiting,
-    Failed,
+    /// Also if its answer broke off.
+    Unanswered,
     Reading,
     Done,
 }
@@ -209,7 +208,7 @@ impl Drop for Lease {
         let (Some((destination, mut connection)), pools) = (self.held.take(), &self.client.pools) else { return };
         match self.stage {
             // An endpoint that never answered may be behind a dead network path.
-            Stage::Waiting | Stage::Failed => {
+            Stage::Unanswered => {
                 pools.home_of(&connection).evict(&destination, |other| other.id() == connection.id());
             }
             Stage::Done if !connection.is_shared() => {
@@ -247,7 +246,7 @@ impl Stream for AnswerBody {
         };
         match &chunk {
             None if matches!(self.lease.stage, Stage::Reading) => self.lease.stage = Stage::Done,
-            Some(Err(_)) => self.lease.stage = Stage::Failed,
+            Some(Err(_)) => self.lease.stage = Stage::Unanswered,
             _ => {}
         }
         Poll::Ready(chunk)
