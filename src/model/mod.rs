@@ -16,4 +16,6 @@ pub mod report;
 pub mod rules;
 pub mod schema;
 pub mod seal;
+pub mod session;
+pub mod tally;
 pub mod tool;

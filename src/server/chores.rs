@@ -7,9 +7,9 @@ use super::services::Services;
 use crate::base::cache::Cache;
 use crate::base::clock;
 use crate::infra::egress;
-use crate::infra::store::{Store, app_sockets, calls, confirmations, consents, counted_calls, grants, relay};
+use crate::infra::store::{Store, app_sockets, calls, confirmations, consents, counted_calls, grants, relay, sessions};
 use crate::service::calls::jobs;
-use crate::service::history::call_log;
+use crate::service::history::{call_log, stats};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -20,6 +20,8 @@ pub fn spawn(services: &Services) {
     let Services { catalog, history, dedup, store, .. } = services;
     every(call_log::FLUSH_EVERY, &history.calls, |log| async move { log.flush().await });
     every(history.failures.flush_interval(), &history.failures, |failures| async move { failures.flush().await });
+    every(stats::FLUSH_EVERY, &history.stats, |stats| async move { stats.flush().await });
+    every(SECOND * 15, &history.stats, |stats| async move { stats.expire().await });
     every(SECOND, dedup, |dedup| async move { dedup.expire(clock::now()) });
     every(SECOND, store, |store| async move { jobs::promote_orphans(&store).await });
     every(SECOND, store, |store| async move { store.close_idle().await });
@@ -42,6 +44,7 @@ pub fn spawn(services: &Services) {
 pub async fn finish(Services { history, store, .. }: &Services) {
     history.calls.flush().await;
     history.failures.flush().await;
+    history.stats.flush().await;
     store.close().await;
 }
 
@@ -66,6 +69,7 @@ async fn expire(Services { access, limiter, warming_pace, store, apps, .. }: Ser
     // The store logs a failure, and the next round takes what this one left.
     while let Ok(true) = store.write(|db| Box::pin(confirmations::expire_some(db))).await {}
     while let Ok(true) = store.write(|db| Box::pin(consents::expire_some(db))).await {}
+    while let Ok(true) = store.write(|db| Box::pin(sessions::expire_some(db))).await {}
     if apps.relay.is_some() {
         let _ = store.write(|db| Box::pin(app_sockets::expire(db))).await;
         let _ = store.write(|db| Box::pin(relay::expire(db))).await;

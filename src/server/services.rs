@@ -11,6 +11,7 @@ use crate::api::grpc::{GrpcDoor, GrpcService};
 use crate::api::http::{Control, ControlState, HttpDoor};
 use crate::api::mcp::{self, Cancels, McpDoor};
 use crate::api::ops::Ops;
+use crate::api::origin::PublicOrigin;
 use crate::dispatch::app::Apps;
 use crate::dispatch::app::relay::{Inbox, Relay};
 use crate::dispatch::attempt::Dispatcher;
@@ -43,7 +44,9 @@ use crate::service::control::tools::Tools;
 use crate::service::history::History;
 use crate::service::history::call_log::CallLog;
 use crate::service::history::failures::FailureLog;
+use crate::service::history::stats::Stats;
 use crate::service::remote_tools::RemoteTools;
+use crate::service::sessions::Sessions;
 use crate::service::warming::{Pace, Warmer};
 
 /// What all threads share. Every field is a handle, so a clone is the same gateway.
@@ -90,6 +93,7 @@ impl Services {
             history: Arc::new(History {
                 calls: Arc::new(CallLog::new(store.clone(), &config.call_log)),
                 failures: Arc::new(FailureLog::new(catalog.clone(), &config)),
+                stats: Arc::new(Stats::new(catalog.clone(), store.clone())),
             }),
             apps: Arc::new(Apps {
                 sockets: Arc::default(),
@@ -167,6 +171,7 @@ impl Services {
             client: dispatcher.client.clone(),
             failure_window,
         };
+        let tools = Arc::new(self.tools());
         let state = ControlState {
             access,
             bodies: self.bodies(),
@@ -185,6 +190,7 @@ impl Services {
             libraries,
             limits: Arc::new(PlatformLimits::of(&config)),
             lookup: self.lookup(),
+            origin: PublicOrigin::new(&config),
             previews: Arc::new(Previews {
                 compiler: compiler.clone(),
                 egress: egress.clone(),
@@ -192,9 +198,11 @@ impl Services {
                 rate_gate: dispatcher.rate_gate.clone(),
             }),
             remote_tools: Arc::new(remote_tools),
+            sessions: Arc::new(self.sessions()),
+            stats: history.stats.clone(),
             store: store.clone(),
-            test_calls: Arc::new(TestCalls { store, compiler, egress, limiter, dispatcher }),
-            tools: Arc::new(self.tools()),
+            test_calls: Arc::new(TestCalls { store, compiler, egress, limiter, dispatcher, tools: tools.clone() }),
+            tools,
         };
         Control::new(state, self.capacity.platform())
     }
@@ -209,6 +217,11 @@ impl Services {
             limits: config.limits.clone(),
             failure_window: config.failures.window(),
         }
+    }
+
+    pub fn sessions(&self) -> Sessions {
+        let Self { config, access, catalog, store, .. } = self.clone();
+        Sessions { access, catalog, store: store.in_own_lane(), is_console_on: config.console.enabled }
     }
 
     pub(super) fn ops(&self) -> Ops {

@@ -9,4 +9,5 @@ pub mod control;
 pub mod history;
 pub mod import;
 pub mod remote_tools;
+pub mod sessions;
 pub mod warming;

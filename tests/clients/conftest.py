@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 import trustme
+from playwright.sync_api import Browser
 
+from harness.browser import run_browser
+from harness.console import Console, open_console
 from harness.gateway import Gateway, Settings, run_gateway
 from harness.grpc_client import GrpcClient, connect_grpc
 from harness.origin import Origin, run_origin
@@ -45,3 +48,17 @@ def origin(ca: trustme.CA) -> Iterator[Origin]:
 def rpc(gateway: Gateway) -> Iterator[GrpcClient]:
     with connect_grpc(gateway) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    with run_browser() as running:
+        yield running
+
+
+@pytest.fixture
+def console(browser: Browser, gateway: Gateway) -> Iterator[Console]:
+    """Signed in with the gateway's admin key."""
+    with open_console(browser, gateway.api) as opened:
+        opened.sign_in(gateway.key)
+        yield opened

@@ -1,36 +1,13 @@
 """The page of examples/app, answering real calls from headless Chromium."""
 
 import json
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 APP = Path(__file__).resolve().parents[2] / "examples/app"
-# Left alone, Chromium looks up and calls its maker's hosts at every start.
-LOOPBACK_ONLY = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
-    "--no-first-run",
-    "--no-proxy-server",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "chromium is not on PATH"
-    expect.set_options(timeout=30_000)
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=LOOPBACK_ONLY) as running,
-    ):
-        yield running
 
 
 @pytest.fixture

@@ -78,6 +78,8 @@ def seed(gateway, origin, mcp_url):
         "POST /v1/keys": {"org_id": orgs[0], "scopes": ["call"]},
         "POST /v1/tools": {"name": "made", "description": "A test tool.", "kind": "app"},
         "POST /v1/tools/test": {"label": "Look up", "url": origin.url, "method": "GET"},
+        "POST /v1/tests": {"tool_id": tools[0], "tool": {"timeout_ms": 2000}},
+        "POST /v1/console-links": {"scopes": ["agent"]},
         "POST /v1/integrations": {"name": "made", "base_url": origin.url},
         "PATCH /v1/integrations/{integration_id}": {"headers": {"X-Version": "3"}},
         "POST /v1/integrations/{integration_id}/remote-tools": {

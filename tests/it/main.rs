@@ -15,6 +15,7 @@ mod bad_input;
 mod check_url;
 mod cli;
 mod connections;
+mod console;
 mod control;
 mod dev;
 mod doors;

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use crate::api::auth;
 use crate::api::body::{BodyReader, hold_request};
 use crate::api::error::{Rejection, RequestId};
+use crate::api::origin::PublicOrigin;
 use crate::base::budget::Share;
 use crate::base::heap;
 use crate::base::json::{self, MAX_FILE_BYTES};
@@ -36,8 +37,10 @@ use crate::service::control::preview::Previews;
 use crate::service::control::test_calls::TestCalls;
 use crate::service::control::tools::Tools;
 use crate::service::history::call_log::CallLog;
+use crate::service::history::stats::Stats;
 use crate::service::import::Imports;
 use crate::service::remote_tools::RemoteTools;
+use crate::service::sessions::Sessions;
 
 /// A handler takes one of these as a [`Service`], never the whole.
 #[derive(Clone, FromRef)]
@@ -55,8 +58,11 @@ pub struct ControlState {
     pub libraries: Arc<Libraries>,
     pub limits: Arc<PlatformLimits>,
     pub lookup: Arc<CallLookup>,
+    pub origin: PublicOrigin,
     pub previews: Arc<Previews>,
     pub remote_tools: Arc<RemoteTools>,
+    pub sessions: Arc<Sessions>,
+    pub stats: Arc<Stats>,
     pub store: Store,
     pub test_calls: Arc<TestCalls>,
     pub tools: Arc<Tools>,
@@ -95,7 +101,7 @@ impl<P: Permission> FromRequestParts<ControlState> for Principal<P> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &ControlState) -> Result<Self, Refusal> {
-        let mut principal = auth::principal(&state.access, &parts.headers)?;
+        let mut principal = principal(&state.access, parts)?;
         state.access.check_api_rate(&principal)?;
         Payer::charge(parts, &principal)?;
         principal.request_id = parts.extensions.remove().map(|RequestId(id)| id);
@@ -110,8 +116,16 @@ impl FromRequestParts<ControlState> for Runtime {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &ControlState) -> Result<Self, Refusal> {
-        let principal = auth::principal(&state.access, &parts.headers)?;
+        let principal = principal(&state.access, parts)?;
         Payer::charge(parts, &principal).map(|()| Self(principal))
+    }
+}
+
+/// A request that came through the console has a session in place of a key.
+fn principal<P: Permission>(access: &Access, parts: &mut Parts) -> Result<Principal<P>, Refusal> {
+    match parts.extensions.remove() {
+        Some(session) => access.authorize_session(session, auth::named_orgs(&parts.headers)),
+        None => auth::principal(access, &parts.headers),
     }
 }
 

@@ -3,6 +3,7 @@
 mod agents;
 mod app;
 mod calls;
+mod docs;
 mod extract;
 mod grants;
 mod integrations;
@@ -13,6 +14,8 @@ mod platform;
 mod remote_tools;
 mod reply;
 mod routes;
+mod sessions;
+mod stats;
 mod tools;
 mod warm;
 

@@ -1,9 +1,5 @@
-//! `/openapi.json` and `/docs`: the handlers' own annotations, plus what all routes have in common.
+//! The OpenAPI document: the handlers' own annotations, plus what all routes have in common.
 
-use axum::Router;
-use axum::routing::get;
-use bytes::Bytes;
-use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use serde_json::{Value, json};
 use utoipa::openapi::schema::{AnyOfBuilder, Object, Ref, Schema};
 use utoipa::openapi::{OpenApi, RefOr};
@@ -44,18 +40,7 @@ const REFUSALS: [(&str, &str); 11] = [
     ("503", "The gateway is overloaded, or lacks its store or sealing key."),
 ];
 
-pub fn routes<S: Clone + Send + Sync + 'static>(document: &OpenApi) -> Router<S> {
-    let file = |content_type: &'static str, body: Bytes| {
-        get(async move || ([(CONTENT_TYPE, content_type), (CONTENT_SECURITY_POLICY, "default-src 'self'")], body))
-    };
-    Router::new()
-        .route("/openapi.json", file("application/json", completed(document).to_string().into()))
-        .route("/docs", file("text/html; charset=utf-8", include_str!("docs/index.html").into()))
-        .route("/docs/docs.js", file("text/javascript; charset=utf-8", include_str!("docs/docs.js").into()))
-        .route("/docs/docs.css", file("text/css; charset=utf-8", include_str!("docs/docs.css").into()))
-}
-
-fn completed(document: &OpenApi) -> Value {
+pub fn completed(document: &OpenApi) -> Value {
     let mut document = json!(document);
     document["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
     document["security"] = json!([{"key": []}]);

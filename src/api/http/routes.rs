@@ -12,9 +12,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{
-    ControlState, agents, app, calls, grants, integrations, library, log, openapi, platform, remote_tools, tools, warm,
+    ControlState, agents, app, calls, docs, grants, integrations, library, log, openapi, platform, remote_tools,
+    sessions, stats, tools, warm,
 };
-use crate::api::error;
+use crate::api::{console, error};
 use crate::infra::telemetry::metrics::METRICS;
 use crate::service::app_sessions::AppSessions;
 
@@ -32,9 +33,12 @@ pub fn control(state: ControlState) -> Router {
         .routes(routes!(tools::rotate_secret))
         .routes(routes!(log::tool_calls))
         .routes(routes!(log::list_log))
+        .routes(routes!(stats::tool_stats))
+        .routes(routes!(stats::org_stats))
         .routes(routes!(tools::preview_tool))
         .routes(routes!(tools::test_tool))
         .routes(routes!(tools::test_draft))
+        .routes(routes!(tools::tests_left, tools::test_unsaved))
         .routes(routes!(integrations::list_integrations, integrations::create_integration))
         .routes(routes!(
             integrations::read_integration,
@@ -50,13 +54,17 @@ pub fn control(state: ControlState) -> Router {
         .routes(routes!(library::import_openapi))
         .routes(routes!(agents::list_agents))
         .routes(routes!(agents::agent_tools, agents::set_agent_tools))
+        .routes(routes!(sessions::create_console_link))
+        .routes(routes!(sessions::end_console_sessions))
         .routes(routes!(platform::read_limits))
         .routes(routes!(platform::list_orgs, platform::create_org))
         .routes(routes!(platform::read_org, platform::patch_org, platform::delete_org))
         .routes(routes!(platform::list_keys, platform::create_key))
         .routes(routes!(platform::revoke_key))
         .split_for_parts();
-    complete(router.merge(openapi::routes(&document)).with_state(state))
+    let (sessions, origin, api) = (state.sessions.clone(), state.origin.clone(), router.with_state(state));
+    let console = if sessions.is_console_on { console::routes(api.clone(), sessions, origin) } else { Router::new() };
+    complete(api.merge(docs::routes(&openapi::completed(&document))).merge(console))
 }
 
 pub fn on_worker(app_sessions: Arc<AppSessions>, warming: warm::WarmState) -> Router {

@@ -2,7 +2,7 @@
 
 use http::{StatusCode, Uri};
 
-use super::extract::{PathId, RequestBody, Service, query_optional_page, query_value};
+use super::extract::{PathId, RequestBody, Service, query_flag, query_optional_page, query_value};
 use super::openapi::{NewTool, ToolPatch};
 use super::reply::{Reply, listing, no_content, read_reply, write_reply};
 use crate::api::error::{ErrorBody, Rejection};
@@ -11,7 +11,7 @@ use crate::model::refusal::Refusal;
 use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::control::draft::{Draft, decode_new_tool};
 use crate::service::control::preview::{Preview, PreviewRequest, Previews};
-use crate::service::control::test_calls::{DraftResult, TestCalls, TestRequest, TestResult};
+use crate::service::control::test_calls::{DraftResult, TestCalls, TestRequest, TestResult, TestsLeft, UnsavedTest};
 use crate::service::control::tools::{Rotation, Tools};
 use crate::service::control::{ToolInfo, ToolList, ToolQuery, ToolWithSecret};
 
@@ -20,13 +20,16 @@ use crate::service::control::{ToolInfo, ToolList, ToolQuery, ToolWithSecret};
 /// Newest first, and in one page unless `limit` or `cursor` is given. Scope `agent`.
 #[utoipa::path(get, path = "/v1/tools", tag = "Tools",
     params(("q" = Option<String>, Query, max_length = 200, description = "Words that the name or description must all hold."),
+        ("integration" = Option<String>, Query, description = "Only the tools of the integration with this name or id."),
+        ("failing" = Option<bool>, Query, description = "Only those with `recent_failures`."),
         ("cursor" = Option<String>, Query), ("limit" = Option<u32>, Query, minimum = 1, maximum = 100)),
     responses((status = 200, body = inline(ToolList))))]
 pub async fn list_tools(tools: Service<Tools>, caller: Principal<CanRead>, uri: Uri) -> Reply {
     let words = Text::<0, 200>::try_from(query_value(&uri, "q").unwrap_or_default());
     let words = words.map_err(|problem| Refusal::invalid("q", problem))?.into();
-    let page = query_optional_page(&uri)?;
-    listing(caller, move |caller| tools.list(caller, &ToolQuery { words, page })).await
+    let (integration, only_failing) = (query_value(&uri, "integration"), query_flag(&uri, "failing")?);
+    let query = ToolQuery { words, integration, only_failing, page: query_optional_page(&uri)? };
+    listing(caller, move |caller| tools.list(caller, &query)).await
 }
 
 /// Create a tool
@@ -98,7 +101,23 @@ pub async fn test_tool(tests: Service<TestCalls>, caller: Principal<CanWrite>, i
     write_reply(&caller.org, StatusCode::OK, &tests.test_saved(&caller, &id, body.optional_json().await?).await?)
 }
 
-/// Test a tool before saving it
+/// Test a definition, or a change, before saving it
+///
+/// It is checked as a create or a patch would be, and sent one real call. Nothing is saved. Scope `agent:write`.
+#[utoipa::path(post, path = "/v1/tests", tag = "Tests", request_body = UnsavedTest, responses((status = 200, body = TestResult)))]
+pub async fn test_unsaved(tests: Service<TestCalls>, caller: Principal<CanWrite>, body: RequestBody) -> Reply {
+    write_reply(&caller.org, StatusCode::OK, &tests.test_unsaved(&caller, body.json().await?).await?)
+}
+
+/// The tests left this minute
+///
+/// Scope `agent`.
+#[utoipa::path(get, path = "/v1/tests", tag = "Tests", responses((status = 200, body = TestsLeft)))]
+pub async fn tests_left(tests: Service<TestCalls>, caller: Principal<CanRead>) -> Reply {
+    read_reply(&caller.org, &tests.left(&caller).await?)
+}
+
+/// Test a draft
 ///
 /// Sends one real, unsigned request. Here failed validation is 400. Scope `agent:write`.
 #[utoipa::path(post, path = "/v1/tools/test", tag = "Tests", request_body = Draft, responses((status = 200, body = DraftResult)))]

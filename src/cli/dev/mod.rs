@@ -9,12 +9,13 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use serde_json::json;
 
 use super::{CommandError, ConfigFile};
-use crate::infra::config::{Cidr, Config, ConfigError, Secrets};
-use crate::model::account;
+use crate::infra::config::{Cidr, Config, ConfigError, Secrets, WebOrigin};
+use crate::model::account::{self, Scope};
 use crate::model::refusal::Refusal;
 use crate::model::seal::{Keyring, SealingKey};
 use crate::server::{ConfigSource, Server, Services, StartError};
 use crate::service::control::ToolFields;
+use crate::service::sessions::NewLink;
 use receiver::Receiver;
 
 const FOLDER: &str = "data/dev";
@@ -41,8 +42,13 @@ pub async fn serve(file: ConfigFile) -> Result<(), CommandError> {
     tokio::spawn(receiver.serve(&server.services));
     let call = json!({"tool": ECHO, "arguments": {"message": "hello"}});
     let settings = &server.services.config.server;
-    let api = format!("{}://{}", if settings.tls_cert.is_empty() { "http" } else { "https" }, settings.listen);
+    let api = format!("{}://{}", settings.scheme(), settings.listen);
     let _announced = announce(&api).map_err(in_folder)?;
+    if server.services.config.console.enabled {
+        let link = console_link(&server.services, &admin_key, &api).await.map_err(StartError::from)?;
+        println!("Open the console. This link signs in once, and the key in {FOLDER}/{ADMIN_KEY_FILE} at any time:\n");
+        println!("{link}\n");
+    }
     println!("Call the built-in tool from another terminal:\n");
     println!("curl {api}/v1/calls -H 'Authorization: Bearer {admin_key}' -d '{call}'\n");
     Ok(server.run().await?)
@@ -88,6 +94,12 @@ fn kept(name: &str, generate: fn() -> String) -> io::Result<String> {
         writeln!(OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?, "{}", generate())?;
     }
     Ok(fs::read_to_string(path)?.trim().to_owned())
+}
+
+async fn console_link(services: &Services, admin_key: &str, api: &str) -> Result<String, Refusal> {
+    let (admin, public) = (services.access.authorize(admin_key, std::iter::empty())?, services.config.console.origin());
+    let (origin, scopes) = (public.as_ref().map_or(api, WebOrigin::as_str), vec![Scope::Write, Scope::Call]);
+    Ok(services.sessions().create_link(&admin, origin, NewLink { scopes }).await?.url)
 }
 
 /// The receiver's port changes with each start, so an existing tool is pointed at it again.

@@ -156,6 +156,10 @@ sections! {
         enabled: bool = true,
         rows_per_tool: usize = 100,
     }
+    console: Console {
+        enabled: bool = true,
+        public_url: String = String::new(),
+    }
     tracing: Tracing {
         otlp_endpoint: String = String::new(),
         sample_ratio: f64 = 1.0,
@@ -219,7 +223,19 @@ impl Tracing {
     }
 }
 
+impl Console {
+    /// `None` if `public_url` is empty.
+    pub fn origin(&self) -> Option<WebOrigin> {
+        let origin = WebOrigin::try_from(self.public_url.clone()).ok();
+        origin.filter(|origin| ["https://", "http://"].iter().any(|scheme| origin.as_str().starts_with(scheme)))
+    }
+}
+
 impl Server {
+    pub fn scheme(&self) -> &'static str {
+        if self.tls_cert.is_empty() { "http" } else { "https" }
+    }
+
     pub fn worker_count(&self) -> usize {
         if self.workers == 0 { crate::base::offload::cores() } else { self.workers }
     }

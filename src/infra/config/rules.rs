@@ -13,6 +13,9 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     if let Some(prefix) = config.egress.nat64_prefixes.iter().find(|prefix| prefix.0.prefix_len() != 96) {
         return Err(("egress.nat64_prefixes", format!("{} is not an IPv6 /96", prefix.0)));
     }
+    if !config.console.public_url.is_empty() && config.console.origin().is_none() {
+        return Err(("console.public_url", "must be an origin such as https://tools.example.com, with no path".into()));
+    }
     check_tracing(&config.tracing)?;
     listener_tls(&config.server)?;
     extra_roots(&config.egress)?;

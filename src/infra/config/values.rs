@@ -75,6 +75,12 @@ impl From<Cidr> for String {
 #[serde(try_from = "String")]
 pub struct WebOrigin(String);
 
+impl WebOrigin {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 impl TryFrom<String> for WebOrigin {
     type Error = String;
 

@@ -10,7 +10,7 @@ use super::{Connection, Error, rows};
 use crate::infra::config;
 
 /// Every table, each after those that it refers to.
-const TABLES: [&str; 22] = [
+const TABLES: [&str; 25] = [
     "revision",
     "changes",
     "orgs",
@@ -33,6 +33,9 @@ const TABLES: [&str; 22] = [
     "org_egress",
     "counted_totals",
     "counted_calls",
+    "console_sessions",
+    "tool_stats",
+    "org_stats",
 ];
 
 #[derive(Debug, thiserror::Error)]

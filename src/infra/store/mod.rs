@@ -26,6 +26,8 @@ pub mod purge;
 pub mod relay;
 mod rows;
 pub mod sealed;
+pub mod sessions;
+pub mod stats;
 pub mod test_sends;
 pub mod tools;
 pub mod windows;

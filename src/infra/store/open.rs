@@ -35,6 +35,7 @@ const ADDITIONS: &[(i64, &str, &str)] = &[
     (6, "integrations", include_str!("../../../migrations/0006_integrations.sql")),
     (7, "wanted scopes", include_str!("../../../migrations/0007_wanted_scopes.sql")),
     (8, "rules", include_str!("../../../migrations/0008_rules.sql")),
+    (9, "console", include_str!("../../../migrations/0009_console.sql")),
 ];
 const ADDITIONS_TABLE: &str = "_sqlx_additions";
 

@@ -5,13 +5,15 @@ use sqlx::{query, query_scalar};
 use super::{Result, Store, jobs};
 
 /// Each takes the organisation's id.
-const BATCHES: [&str; 4] = [
+const BATCHES: [&str; 5] = [
     "DELETE FROM agent_tools WHERE org_id = $1 AND agent_id IN (
          SELECT agent_id FROM agent_tools WHERE org_id = $1 ORDER BY agent_id LIMIT 1000)",
     "DELETE FROM call_log WHERE tool_id IN (
          SELECT id FROM tools WHERE org_id = $1 AND EXISTS (SELECT 1 FROM call_log WHERE tool_id = tools.id) LIMIT 10)",
     "DELETE FROM call_outcomes WHERE tool_id IN (
          SELECT id FROM tools WHERE org_id = $1 AND EXISTS (SELECT 1 FROM call_outcomes WHERE tool_id = tools.id) LIMIT 10)",
+    "DELETE FROM tool_stats WHERE tool_id IN (
+         SELECT id FROM tools WHERE org_id = $1 AND EXISTS (SELECT 1 FROM tool_stats WHERE tool_id = tools.id) LIMIT 10)",
     "DELETE FROM counted_calls WHERE (bucket, attempt) IN (
          SELECT bucket, attempt FROM counted_calls WHERE org_id = $1 LIMIT 1000)",
 ];

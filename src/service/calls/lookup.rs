@@ -86,12 +86,14 @@ impl CallLookup {
         };
         let (bytes, keyring) = (jobs.iter().map(size).sum(), Arc::clone(&self.durable.keyring));
         let _memory = caller.org.memory.take_oversized(bytes).map_err(no_memory)?;
+        let org = Arc::clone(&caller.org);
         let listed = move |job: StoredCall| {
             // One result that cannot be opened must not hide the other jobs.
             let call = status_of(&job, job.report(&keyring).unwrap_or_default())?;
             Ok(DeadJob {
                 call,
                 session_id: job.session_id,
+                tool: org.tool(&job.tool_id).map(|tool| tool.name().to_owned()),
                 tool_id: job.tool_id,
                 ended_at: clock::rfc3339(job.changed_at),
             })

@@ -113,6 +113,8 @@ pub struct DeadJob {
     pub call: CallStatus,
     pub session_id: Option<String>,
     pub tool_id: String,
+    /// The tool's present name. Null if it has been deleted.
+    pub tool: Option<String>,
     #[schema(format = DateTime)]
     pub ended_at: String,
 }

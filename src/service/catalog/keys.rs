@@ -18,6 +18,10 @@ impl Keys {
         self.by_hash.insert(key.hash, Arc::new(key));
     }
 
+    pub fn with_id(&self, id: &str) -> Option<&Arc<KeyRecord>> {
+        self.by_hash.get(self.hash_by_id.get(id)?)
+    }
+
     pub fn remove(&mut self, id: &str) {
         if let Some(hash) = self.hash_by_id.remove(id) {
             self.by_hash.remove(&hash);

@@ -96,6 +96,10 @@ impl Catalog {
         self.memory.keys.read().by_hash.get(hash).cloned()
     }
 
+    pub fn key_with_id(&self, id: &str) -> Option<Arc<KeyRecord>> {
+        self.memory.keys.read().with_id(id).cloned()
+    }
+
     /// How long ago memory was last known to agree with the store.
     pub fn age(&self) -> Duration {
         self.synced_at.lock().elapsed()

@@ -21,6 +21,8 @@ pub struct Org {
     pub tenant: Arc<Tenant>,
     /// Held through a patch, so that this replica's patches do not make each other start again.
     pub patching: tokio::sync::Mutex<()>,
+    /// Held through the test of an unsaved tool, since what it compiles to cannot be evicted to make room.
+    pub testing_unsaved: tokio::sync::Mutex<()>,
     record: RwLock<OrgRecord>,
     standing: watch::Sender<Standing>,
     pub(super) library: RwLock<Library>,
@@ -42,6 +44,7 @@ impl Org {
         Self {
             tenant,
             patching: Default::default(),
+            testing_unsaved: Default::default(),
             record: RwLock::new(record),
             standing,
             library: RwLock::default(),

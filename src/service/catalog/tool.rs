@@ -66,6 +66,11 @@ impl Tool {
         }
     }
 
+    /// A tool that the catalog does not hold, for a test.
+    pub fn unsaved(record: ToolRecord, integration: Option<Arc<Integration>>) -> Self {
+        Self { integration, ..Self::new(record, None) }
+    }
+
     /// The same tool, to be prepared anew with this version of its integration.
     pub(super) fn joined_to(&self, integration: &Arc<Integration>) -> Self {
         let (record, schema) = (Arc::clone(&self.record), Arc::clone(&self.schema));

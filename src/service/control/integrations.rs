@@ -256,7 +256,7 @@ pub(super) async fn check_may_end_grants(write: &mut CatalogWrite, id: &str, for
             let message = format!(
                 "This would end the integration's grants, {count} in all; add ?force=true, or --force, to go on."
             );
-            Err(Refusal::new(Code::Conflict, message))
+            Err(Refusal { field: Some("force".into()), ..Refusal::new(Code::Conflict, message) })
         }
         _ => Ok(()),
     }

@@ -1,4 +1,4 @@
-//! The two test routes: real attempts, as a call would make them, under one strict limit.
+//! The test routes: real attempts, as a call would make them, under one strict limit.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::draft::Draft;
-use super::{preview, tools};
+use super::tools::{self, Tools};
+use super::{ToolFields, preview};
 use crate::base::clock;
 use crate::base::json::{self, Raw};
 use crate::dispatch::abort::AbortSignal;
@@ -27,9 +28,9 @@ use crate::model::refusal::{Code, Refusal};
 use crate::model::report::{Extras, HeaderTexts, Report};
 use crate::model::tool::flat::FlatDefinition;
 use crate::model::tool::{Definition, KindName, ToolKind, ToolRecord};
-use crate::service::access::{CanWrite, Principal};
+use crate::service::access::{CanRead, CanWrite, Principal};
 use crate::service::admission::Limiter;
-use crate::service::catalog::{Compiler, Org};
+use crate::service::catalog::{Compiler, Org, Tool};
 
 const SAMPLE_NUMBER: &str = "+15555550100";
 const DRAFT_TIMEOUT_MS: u32 = 10_000;
@@ -40,6 +41,7 @@ pub struct TestCalls {
     pub egress: Arc<Egress>,
     pub limiter: Arc<Limiter>,
     pub dispatcher: Dispatcher,
+    pub tools: Arc<Tools>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -55,6 +57,25 @@ pub struct TestRequest {
     session_id: Option<String>,
     /// If the tool uses this person's grant, the key needs the scope `call` too.
     end_user_id: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UnsavedTest {
+    /// The fields of a create or, with `tool_id`, of a patch.
+    tool: ToolFields,
+    /// The name or id of the saved tool to lay them over. Its secrets are used, as they would be after the patch.
+    tool_id: Option<String>,
+    call: Option<TestRequest>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TestsLeft {
+    /// `tests_per_minute`.
+    limit: usize,
+    remaining: usize,
+    /// How long until one more comes back. Null while none is used.
+    next_in_secs: Option<u64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -116,7 +137,32 @@ impl TestCalls {
         id: &str,
         request: TestRequest,
     ) -> Result<TestResult, Refusal> {
-        let tool = tools::find(&caller.org, id)?;
+        self.test(caller, tools::find(&caller.org, id)?, request).await
+    }
+
+    /// It is audited, since it can use a saved credential in a way that no saved tool shows.
+    pub async fn test_unsaved(&self, caller: &Principal<CanWrite>, test: UnsavedTest) -> Result<TestResult, Refusal> {
+        let _one_at_a_time = caller.org.testing_unsaved.lock().await;
+        let tool = Arc::new(self.tools.unsaved(&caller.org, test.tool_id.as_deref(), test.tool).await?);
+        let result = self.test(caller, Arc::clone(&tool), test.call.unwrap_or_default()).await?;
+        caller.audit("tool.test_unsaved", &tool.record.id);
+        Ok(result)
+    }
+
+    pub async fn left(&self, caller: &Principal<CanRead>) -> Result<TestsLeft, Refusal> {
+        let (store, org_id) = (self.store.of(&caller.org.tenant), caller.org.id.clone());
+        let (used, wait) = store.query(move |db| Box::pin(async move { test_sends::used(db, &org_id).await })).await?;
+        let (limit, next_in_secs) =
+            (self.dispatcher.limits.tests_per_minute, wait.map(clock::duration).map(clock::secs_to_wait));
+        Ok(TestsLeft { limit, remaining: limit.saturating_sub(used as usize), next_in_secs })
+    }
+
+    async fn test(
+        &self,
+        caller: &Principal<CanWrite>,
+        tool: Arc<Tool>,
+        request: TestRequest,
+    ) -> Result<TestResult, Refusal> {
         let (prepared, definition) = (self.compiler.prepare(&caller.org, &tool).await?, &tool.record.definition);
         match definition.kind {
             ToolKind::Webhook(_) | ToolKind::Mcp(_) | ToolKind::Fetch(_) => {}

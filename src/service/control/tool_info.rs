@@ -19,6 +19,9 @@ const AGENTS_IN_AN_AGENTS_LIST: usize = 100;
 pub struct ToolQuery {
     /// Words that a tool's name or description must all hold, in any letter case.
     pub words: String,
+    /// Its name or id.
+    pub integration: Option<String>,
+    pub only_failing: bool,
     /// A cursor and a limit. Without them, the list is one page.
     pub page: Option<(Option<String>, u32)>,
 }
@@ -78,6 +81,11 @@ impl ToolList {
         };
         let mut records: Vec<_> = readable(&tools).collect();
         records.retain(|tool| matches(&tool.definition.name, &tool.definition.description));
+        records.retain(|tool| !query.only_failing || tool.failures.recent(failure_window) > 0);
+        if let Some(named) = &query.integration {
+            let integration = org.integration(named).ok_or_else(|| Refusal::not_found("integration"))?;
+            records.retain(|tool| tool.definition.integration_id() == Some(integration.id()));
+        }
         let (cursor, limit) =
             query.page.as_ref().map_or((None, usize::MAX), |(at, limit)| (at.as_deref(), *limit as usize));
         let next_cursor = cursor::keep_page(&mut records, cursor, limit, |tool| (tool.created_at, &tool.id))?;

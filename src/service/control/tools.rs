@@ -54,16 +54,8 @@ impl Tools {
     }
 
     pub async fn create(&self, caller: &Principal<CanWrite>, fields: ToolFields) -> Result<ToolWithSecret, Refusal> {
-        fields.faults_as_create().next().map_or(Ok(()), Err)?;
-        let kind = fields.kind.expect("it is required");
-        let (org, blank) = (&caller.org, FlatDefinition::blank(kind));
-        let compiled = self.compile(org, &blank, &fields).await?;
-        self.check_outside(org, &blank, &fields).await?;
-        let (definition, secrets) = self.applied(org, Arc::new(fields), blank).await?;
-        let mut tool = ToolRecord::new(&org.id, definition);
-        secrets.seal_into(&mut tool, &self.keyring)?;
-        let secret = signing::set_secrets(&mut tool, SigningSecrets::generate(), &self.keyring)?;
-
+        let org = &caller.org;
+        let (mut tool, secret, compiled) = self.made(org, fields).await?;
         let creating = self.catalog.write_for(org, async |write| {
             let limit = self.limits.org_tools;
             if tools::count(&mut write.db, &org.id).await? >= limit as i64 {
@@ -78,10 +70,7 @@ impl Tools {
     /// All that takes time is done before the catalog is locked, on the tool as it was then.
     pub async fn patch(&self, caller: &Principal<CanWrite>, id: &str, fields: ToolFields) -> Result<ToolInfo, Refusal> {
         let (org, known) = (&caller.org, find(&caller.org, id)?);
-        if fields.kind.is_some() {
-            return Err(Refusal::invalid("kind", "is fixed when a tool is created"));
-        }
-        self.check_outside(org, &known.record.definition.clone().into(), &fields).await?;
+        self.check_patch(org, &known, &fields).await?;
         let id = &known.record.id.clone();
         drop(known);
         let fields = Arc::new(fields);
@@ -139,6 +128,49 @@ impl Tools {
         });
         let (tool, secret) = rotating.await?;
         Ok(ToolWithSecret { tool: self.saved(caller, "tool.rotate_secret", &tool, None), secret: Some(secret) })
+    }
+
+    /// The tool that a create would make, or with `id` a patch, checked as they check it.
+    pub(super) async fn unsaved(&self, org: &Arc<Org>, id: Option<&str>, fields: ToolFields) -> Result<Tool, Refusal> {
+        let tool = match id {
+            None => self.made(org, fields).await?.0,
+            Some(id) => {
+                let known = find(org, id)?;
+                self.check_patch(org, &known, &fields).await?;
+                let (mut tool, secrets, _) = self.patched(org, &known.record.id, &Arc::new(fields)).await?;
+                let signing_secrets = tool.sealed_secret.clone();
+                signing::follow_scheme(&mut tool, signing_secrets.as_ref(), &self.keyring)?;
+                secrets.seal_into(&mut tool, &self.keyring)?;
+                tool
+            }
+        };
+        let joined = |id| org.integration(id).ok_or_else(|| unknown_integration(id));
+        let integration = tool.definition.integration_id().map(joined).transpose()?;
+        Ok(Tool::unsaved(tool, integration))
+    }
+
+    /// A new tool, its signing secret, and its compiled schema.
+    async fn made(
+        &self,
+        org: &Arc<Org>,
+        fields: ToolFields,
+    ) -> Result<(ToolRecord, Option<String>, Option<Arc<Compiled>>), Refusal> {
+        fields.faults_as_create().next().map_or(Ok(()), Err)?;
+        let blank = FlatDefinition::blank(fields.kind.expect("it is required"));
+        let compiled = self.compile(org, &blank, &fields).await?;
+        self.check_outside(org, &blank, &fields).await?;
+        let (definition, secrets) = self.applied(org, Arc::new(fields), blank).await?;
+        let mut tool = ToolRecord::new(&org.id, definition);
+        secrets.seal_into(&mut tool, &self.keyring)?;
+        let secret = signing::set_secrets(&mut tool, SigningSecrets::generate(), &self.keyring)?;
+        Ok((tool, secret, compiled))
+    }
+
+    async fn check_patch(&self, org: &Org, known: &Tool, fields: &ToolFields) -> Result<(), Refusal> {
+        if fields.kind.is_some() {
+            return Err(Refusal::invalid("kind", "is fixed when a tool is created"));
+        }
+        self.check_outside(org, &known.record.definition.clone().into(), fields).await
     }
 
     /// The stored tool with `fields` laid over it, still at its stored version.

@@ -24,7 +24,8 @@ class Received:
 class Origin:
     """Gives every request `status` and `answer`: bytes as they are, anything else as JSON.
 
-    An answer waits for `gate`. A `silent` origin gives none, and sets `hung_up` once it is left.
+    An `answer` that is a function is first given the request. An answer waits for `gate`.
+    A `silent` origin gives none, and sets `hung_up` once it is left.
     """
 
     url: str = ""
@@ -64,7 +65,8 @@ def _handler_for(origin: Origin) -> type[BaseHTTPRequestHandler]:
 
         def record_and_answer(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            origin.received.append(Received(self.command, self.path, self.headers, body))
+            received = Received(self.command, self.path, self.headers, body)
+            origin.received.append(received)
             if origin.silent:
                 self.close_connection = True
                 with suppress(OSError):
@@ -72,7 +74,7 @@ def _handler_for(origin: Origin) -> type[BaseHTTPRequestHandler]:
                 origin.hung_up.set()
                 return
             origin.gate.wait()
-            answer = origin.answer
+            answer = origin.answer(received) if callable(origin.answer) else origin.answer
             if not isinstance(answer, bytes):
                 answer = json.dumps(answer).encode()
             self.send_response(origin.status)

@@ -1,9 +1,10 @@
-//! What is remembered of calls: the log, the failure counts, and the mail they lead to.
+//! What is remembered of calls: the log, the statistics, the failure counts, and the mail they lead to.
 
 mod call_log;
 mod failures;
 mod mail;
 mod org_log;
+mod stats;
 
 use serde_json::{Value, json};
 

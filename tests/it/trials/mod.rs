@@ -1,5 +1,6 @@
-//! The two test routes, and the limit they share.
+//! The test routes, and the limit they share.
 
+mod definitions;
 mod limit;
 mod saved;
 mod unsaved;

@@ -1,0 +1,74 @@
+// Modal dialogs. The browser's own element traps the focus, and closes on Escape.
+
+import { form } from "../forms/form.js";
+import { group } from "../forms/groups.js";
+import { Refusal } from "./api.js";
+import { h, newId } from "./dom.js";
+import { button, buttons } from "./widgets.js";
+
+/** @typedef {import("./dom.js").Child} Child */
+
+/** For what is shown once. @param {string} title @param {Child[]} content */
+export function showDialog(title, ...content) {
+  const dialog = open(title, ...content, buttons(button("Done", () => dialog.close(), "primary")));
+}
+
+/**
+ * Asks before it acts, and stays open with the cause if `act` fails. Gives whether it was done.
+ * @param {object} question
+ * @param {string} question.title
+ * @param {Child} [question.text]
+ * @param {Record<string, import("../forms/fields.js").Field>} [question.fields]
+ * @param {string} question.verb
+ * @param {boolean} [question.isDestructive]
+ * @param {(values: any) => unknown} question.act
+ * @returns {Promise<boolean>}
+ */
+export function ask({ title, text, fields = {}, verb, isDestructive, act }) {
+  const cancel = button("Cancel", () => dialog.close());
+  // So that a stray Enter destroys nothing.
+  cancel.autofocus = Object.keys(fields).length === 0;
+  /** @param {any} values */
+  const submit = async (values) => {
+    await act(values);
+    dialog.close("done");
+  };
+  const question = form(group(fields)({}), { verb, submit, isDestructive, others: cancel });
+  const dialog = open(
+    title,
+    h("div", { class: "stack" }, typeof text === "string" ? h("p", {}, text) : text),
+    question,
+  );
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "done")));
+}
+
+/** The API refuses a write that would end grants unless it is forced. This asks, and then forces it. @param {(force: boolean) => Promise<any>} write */
+export async function askToForce(write) {
+  try {
+    return await write(false);
+  } catch (error) {
+    if (!(error instanceof Refusal && error.faults.every(({ field }) => field?.endsWith("force")))) throw error;
+    const text =
+      "This change deletes the end users' grants for the integration, and each of them has to connect again.";
+    const agrees = await ask({
+      title: "End the grants?",
+      text,
+      verb: "End them and save",
+      isDestructive: true,
+      act: () => {},
+    });
+    if (!agrees) throw new Error("Nothing was saved.", { cause: error });
+    return write(true);
+  }
+}
+
+/** @param {string} title @param {Child[]} content */
+function open(title, ...content) {
+  const id = newId();
+  const dialog = h("dialog", { "aria-labelledby": id });
+  dialog.addEventListener("close", () => dialog.remove());
+  dialog.append(h("div", { class: "stack" }, h("h2", { id }, title), ...content));
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}

@@ -1,0 +1,152 @@
+//! Every call, counted by tool and hour for seven days.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::base::clock::{self, Millis};
+use crate::infra::store::{self, Store, stats};
+use crate::model::refusal::Refusal;
+use crate::model::report::Report;
+use crate::model::tally::Tally;
+use crate::model::tool::ToolRecord;
+use crate::service::access::{CanRead, Principal};
+use crate::service::catalog::{Catalog, Org};
+
+/// It leaves time for two writes to fail within the minute that the figures may be behind.
+pub const FLUSH_EVERY: Duration = Duration::from_secs(10);
+const HOUR: Millis = 3_600_000;
+const HOURS_KEPT: Millis = 7 * 24;
+/// So that an organisation with many busy tools does not hold the store for long.
+const TOOLS_PER_WRITE: usize = 100;
+const ORGS_AT_ONCE: usize = 4;
+
+pub struct Stats {
+    catalog: Arc<Catalog>,
+    store: Store,
+    /// By the tool's id. It has one entry for a tool at most, which bounds it.
+    pending: Mutex<HashMap<String, Pending>>,
+    /// Held through a flush, so that the last one before an exit waits for one that is still writing.
+    flushing: tokio::sync::Mutex<()>,
+}
+
+struct Pending {
+    org_id: String,
+    /// An organisation that was made after this is another one with the same id.
+    since: Millis,
+    /// More than two only while the store is down.
+    hours: BTreeMap<Millis, Tally>,
+}
+
+/// One organisation's tallies, by hour and then by the tool's id.
+type Batch = BTreeMap<Millis, Vec<(String, Tally)>>;
+
+#[derive(Serialize, ToSchema)]
+pub struct HourStats {
+    /// When it began.
+    #[schema(format = DateTime)]
+    hour: String,
+    /// How many calls ended with each outcome. One that no call had is left out.
+    outcomes: BTreeMap<String, u64>,
+    /// Like the next two, over all outcomes, and within a sixteenth of the exact value.
+    p50_ms: u64,
+    p95_ms: u64,
+    p99_ms: u64,
+}
+
+impl Stats {
+    pub fn new(catalog: Arc<Catalog>, store: Store) -> Self {
+        Self { catalog, store, pending: Mutex::default(), flushing: Default::default() }
+    }
+
+    pub(super) fn add(&self, tool: &ToolRecord, report: &Report) {
+        self.change(&tool.org_id, &tool.id, this_hour(), |tally| tally.count(report.outcome(), report.duration_ms));
+    }
+
+    /// Oldest first, without the hours that had no call. Without a tool, those of the whole organisation.
+    pub async fn read(&self, caller: &Principal<CanRead>, tool: Option<&str>) -> Result<Vec<HourStats>, Refusal> {
+        let id_of = |named| caller.org.tool_named(named).map(|tool| tool.id().to_owned());
+        let tool_id = tool.map(|named| id_of(named).ok_or_else(|| Refusal::not_found("tool"))).transpose()?;
+        let (store, org_id) = (self.store.of(&caller.org.tenant), caller.org.id.clone());
+        let reading = store.query(move |db| {
+            Box::pin(async move { stats::since(db, &org_id, tool_id.as_deref(), first_hour()).await })
+        });
+        Ok(reading.await?.into_iter().map(HourStats::from).collect())
+    }
+
+    /// What cannot be written waits for the next flush.
+    pub async fn flush(&self) {
+        let _flushing = self.flushing.lock().await;
+        let (pending, mut by_org) = (std::mem::take(&mut *self.pending.lock()), HashMap::<_, (_, Batch)>::default());
+        for (tool_id, Pending { org_id, since, mut hours }) in pending {
+            let Some(org) = self.catalog.org(&org_id).filter(|org| org.created_at <= since) else { continue };
+            let (_, batch) = by_org.entry(org.serial).or_insert((org, Batch::new()));
+            for (hour, tally) in hours.split_off(&first_hour()) {
+                batch.entry(hour).or_default().push((tool_id.clone(), tally));
+            }
+        }
+        stream::iter(by_org.into_values())
+            .for_each_concurrent(ORGS_AT_ONCE, |(org, batch)| self.write(org, batch))
+            .await;
+    }
+
+    pub async fn expire(&self) {
+        while let Ok(true) = self.store.write(|db| Box::pin(stats::expire_some(db, first_hour()))).await {}
+    }
+
+    async fn write(&self, org: Arc<Org>, batch: Batch) {
+        let (store, mut is_store_down) = (self.store.of(&org.tenant), false);
+        for (hour, by_tool) in batch {
+            for chunk in by_tool.chunks(TOOLS_PER_WRITE) {
+                if !is_store_down {
+                    let (org_id, chunk) = (org.id.clone(), chunk.to_vec());
+                    let adding =
+                        store.write(move |db| Box::pin(async move { stats::add(db, &org_id, hour, &chunk).await }));
+                    match adding.await {
+                        Ok(()) => continue,
+                        Err(store::Error::TenantGone) => return,
+                        Err(_) => is_store_down = true,
+                    }
+                }
+                for (tool_id, unwritten) in chunk {
+                    self.change(&org.id, tool_id, hour, |tally| tally.add(unwritten));
+                }
+            }
+        }
+    }
+
+    fn change(&self, org_id: &str, tool_id: &str, hour: Millis, change: impl FnOnce(&mut Tally)) {
+        let mut pending = self.pending.lock();
+        let tool = match pending.get_mut(tool_id) {
+            Some(tool) => tool,
+            None => pending.entry(tool_id.into()).or_insert(Pending {
+                org_id: org_id.into(),
+                since: clock::now(),
+                hours: BTreeMap::new(),
+            }),
+        };
+        change(tool.hours.entry(hour).or_default());
+    }
+}
+
+fn this_hour() -> Millis {
+    clock::now() / HOUR * HOUR
+}
+
+fn first_hour() -> Millis {
+    this_hour() - (HOURS_KEPT - 1) * HOUR
+}
+
+impl From<(Millis, Tally)> for HourStats {
+    fn from((hour, tally): (Millis, Tally)) -> Self {
+        let [p50_ms, p95_ms, p99_ms] = [50, 95, 99].map(|percent| tally.percentile_ms(percent));
+        let outcomes = tally.outcomes.into_iter().map(|(name, calls)| (name.into(), calls)).collect();
+        Self { hour: clock::rfc3339(hour), outcomes, p50_ms, p95_ms, p99_ms }
+    }
+}
