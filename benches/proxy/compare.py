@@ -41,10 +41,14 @@ def compare_cpu(rig: Rig, caption: str, loads: Mapping[str, Load], seconds: floa
 
 
 def compare_cpu_in_rounds(
-    rig: Rig, caption: str, cases: Mapping[str, Callable[[], Load]], seconds: float
+    rig: Rig,
+    caption: str,
+    cases: Mapping[str, Callable[[], Load]],
+    seconds: float,
+    round_secs: float = ROUND_SECS,
 ) -> Table:
     """For small differences. Each case starts a target of its own, once in each round."""
-    rounds = max(2, round(seconds / ROUND_SECS))
+    rounds = max(2, round(seconds / round_secs))
     micros: dict[str, list[float]] = {name: [] for name in cases}
     for _ in range(rounds):
         # Each starts afresh and in any order, since a process's memory layout moves its cost too.

@@ -9,7 +9,7 @@ use crate::base::clock;
 use crate::infra::egress;
 use crate::infra::store::{Store, app_sockets, calls, confirmations, consents, counted_calls, grants, relay, sessions};
 use crate::service::calls::jobs;
-use crate::service::history::{call_log, stats};
+use crate::service::history::call_log;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -20,7 +20,7 @@ pub fn spawn(services: &Services) {
     let Services { catalog, history, dedup, store, .. } = services;
     every(call_log::FLUSH_EVERY, &history.calls, |log| async move { log.flush().await });
     every(history.failures.flush_interval(), &history.failures, |failures| async move { failures.flush().await });
-    every(stats::FLUSH_EVERY, &history.stats, |stats| async move { stats.flush().await });
+    tokio::spawn(Arc::clone(&history.stats).flush_forever());
     every(SECOND * 15, &history.stats, |stats| async move { stats.expire().await });
     every(SECOND, dedup, |dedup| async move { dedup.expire(clock::now()) });
     every(SECOND, store, |store| async move { jobs::promote_orphans(&store).await });

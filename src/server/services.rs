@@ -93,7 +93,7 @@ impl Services {
             history: Arc::new(History {
                 calls: Arc::new(CallLog::new(store.clone(), &config.call_log)),
                 failures: Arc::new(FailureLog::new(catalog.clone(), &config)),
-                stats: Arc::new(Stats::new(catalog.clone(), store.clone())),
+                stats: Arc::new(Stats::new(catalog.clone(), store.clone(), &config.stats)),
             }),
             apps: Arc::new(Apps {
                 sockets: Arc::default(),

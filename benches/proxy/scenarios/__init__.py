@@ -8,6 +8,7 @@ from rig import Rig
 from scenarios import (
     baseline,
     cold,
+    console,
     cpu_per_call,
     grants,
     grpc,
@@ -24,6 +25,7 @@ from scenarios import (
     remote_mcp,
     rules,
     soak,
+    stats,
     two_workers,
     waiting,
 )
@@ -55,4 +57,6 @@ SCENARIOS: dict[str, Scenario] = {
     "import": importing.run,
     "neighbours": neighbours.run,
     "remote-mcp": remote_mcp.run,
+    "console": console.run,
+    "stats": stats.run,
 }

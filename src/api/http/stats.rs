@@ -8,7 +8,7 @@ use crate::service::history::stats::{HourStats, Stats};
 /// A tool's calls by hour
 ///
 /// For seven days, oldest first, without the hours that had no call. Counted over all replicas, and at most a minute
-/// behind. Scope `agent`.
+/// behind. 503 if they are off. Scope `agent`.
 #[utoipa::path(get, path = "/v1/tools/{tool_id}/stats", tag = "Tools", responses((status = 200, body = inline(Page<HourStats>))))]
 pub async fn tool_stats(stats: Service<Stats>, caller: Principal<CanRead>, id: PathId) -> Reply {
     read_reply(&caller.org, &Page { data: stats.read(&caller, Some(&id)).await?, next_cursor: None })

@@ -156,6 +156,9 @@ sections! {
         enabled: bool = true,
         rows_per_tool: usize = 100,
     }
+    stats: Stats {
+        enabled: bool = true,
+    }
     console: Console {
         enabled: bool = true,
         public_url: String = String::new(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
@@ -11,16 +11,20 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::base::clock::{self, Millis};
+use crate::infra::config;
 use crate::infra::store::{self, Store, stats};
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
 use crate::model::tally::Tally;
 use crate::model::tool::ToolRecord;
 use crate::service::access::{CanRead, Principal};
 use crate::service::catalog::{Catalog, Org};
 
-/// It leaves time for two writes to fail within the minute that the figures may be behind.
-pub const FLUSH_EVERY: Duration = Duration::from_secs(10);
+/// A flush takes time by the number of tools that were called. The pause after it is this many times as long, within
+/// the two bounds, which keeps its cost down and the figures less than a minute behind.
+const PAUSE_PER_FLUSH: u32 = 200;
+const LEAST_PAUSE: Duration = Duration::from_secs(5);
+const MOST_PAUSE: Duration = Duration::from_secs(40);
 const HOUR: Millis = 3_600_000;
 const HOURS_KEPT: Millis = 7 * 24;
 /// So that an organisation with many busy tools does not hold the store for long.
@@ -30,6 +34,7 @@ const ORGS_AT_ONCE: usize = 4;
 pub struct Stats {
     catalog: Arc<Catalog>,
     store: Store,
+    is_enabled: bool,
     /// By the tool's id. It has one entry for a tool at most, which bounds it.
     pending: Mutex<HashMap<String, Pending>>,
     /// Held through a flush, so that the last one before an exit waits for one that is still writing.
@@ -61,16 +66,21 @@ pub struct HourStats {
 }
 
 impl Stats {
-    pub fn new(catalog: Arc<Catalog>, store: Store) -> Self {
-        Self { catalog, store, pending: Mutex::default(), flushing: Default::default() }
+    pub fn new(catalog: Arc<Catalog>, store: Store, settings: &config::Stats) -> Self {
+        Self { catalog, store, is_enabled: settings.enabled, pending: Mutex::default(), flushing: Default::default() }
     }
 
     pub(super) fn add(&self, tool: &ToolRecord, report: &Report) {
-        self.change(&tool.org_id, &tool.id, this_hour(), |tally| tally.count(report.outcome(), report.duration_ms));
+        if self.is_enabled {
+            self.change(&tool.org_id, &tool.id, this_hour(), |tally| tally.count(report.outcome(), report.duration_ms));
+        }
     }
 
     /// Oldest first, without the hours that had no call. Without a tool, those of the whole organisation.
     pub async fn read(&self, caller: &Principal<CanRead>, tool: Option<&str>) -> Result<Vec<HourStats>, Refusal> {
+        if !self.is_enabled {
+            return Err(Refusal::new(Code::StoreUnavailable, "The statistics are off: stats.enabled is false."));
+        }
         let id_of = |named| caller.org.tool_named(named).map(|tool| tool.id().to_owned());
         let tool_id = tool.map(|named| id_of(named).ok_or_else(|| Refusal::not_found("tool"))).transpose()?;
         let (store, org_id) = (self.store.of(&caller.org.tenant), caller.org.id.clone());
@@ -78,6 +88,14 @@ impl Stats {
             Box::pin(async move { stats::since(db, &org_id, tool_id.as_deref(), first_hour()).await })
         });
         Ok(reading.await?.into_iter().map(HourStats::from).collect())
+    }
+
+    pub async fn flush_forever(self: Arc<Self>) {
+        loop {
+            let started = Instant::now();
+            self.flush().await;
+            tokio::time::sleep((started.elapsed() * PAUSE_PER_FLUSH).clamp(LEAST_PAUSE, MOST_PAUSE)).await;
+        }
     }
 
     /// What cannot be written waits for the next flush.

@@ -48,7 +48,7 @@ def test_an_edit_keeps_the_secrets_that_are_left_empty(console, gateway, origin)
     console.fill({"Key's name": "X-Api-Key"})
     console.press("Remove", console.group("header").first)
     console.press("Save")
-    console.expect_text("Its tools")
+    console.expect_text("Definition")
     gateway.create_webhook("get_order", "/", integration="shop")
     gateway.call("get_order")
     sent = origin.received[0].headers
@@ -108,7 +108,7 @@ def test_grants_are_stored_and_end_only_after_a_question(console, gateway, origi
     console.expect_text("End the grants?")
     assert [grant["end_user_id"] for grant in gateway.request("GET", grants)["data"]] == ["bob"]
     console.press("End them and save")
-    console.expect_text("Its tools")
+    console.expect_text("Definition")
     assert gateway.request("GET", "/v1/integrations/shop")["auth"] is None
 
 

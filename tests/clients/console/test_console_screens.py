@@ -1,4 +1,4 @@
-"""Every screen: at both widths, in both colour schemes, with hostile text, and with fewer rights."""
+"""Every screen: at both widths, in light and dark, with hostile text, and with fewer rights."""
 
 import os
 import re
@@ -22,7 +22,7 @@ SIZES = {"wide": {"width": 1280, "height": 800}, "phone": {"width": 375, "height
 # It would close an attribute and a text area, and then add elements that run code.
 HOSTILE = " '\"></textarea><x-bad><img src=x onerror=alert(1)>" + "W" * 60
 # The screens that show no text of a tenant's but the organisation's name, which all of them do.
-WITHOUT_TENANTS_TEXT = r"new-(?!agent)|integrations|connected|import|library|access"
+WITHOUT_TENANTS_TEXT = r"overview|new-(?!agent)|integrations|connected|import|library|access"
 WRITING = re.compile(r"^(New |Import|Edit$|Delete|Rotate|Try$|Approve|Apply|Add |Sign everybody)")
 
 
@@ -101,9 +101,9 @@ def test_each_screen_fits_and_is_accessible(browser, plain, size, scheme):
         for name, path in {"sign-in": "", **screens}.items():
             visit(console, name, path)
             if SCREENSHOTS:
+                console.page.evaluate("scrollTo(0, 0)")
                 console.page.screenshot(path=f"{SCREENSHOTS}/{size}-{name}.png", full_page=True)
-            has_failed = console.page.get_by_text("This cannot be shown").count() > 0
-            assert has_failed == (name == "connected"), name
+            assert console.page.get_by_text("This cannot be shown").count() == 0, name
             unfold_everything(console)
             assert_fits(console, name)
             faults[name] = accessibility_faults(console)

@@ -145,9 +145,8 @@ def test_json_is_an_option_and_keeps_what_the_form_cannot_show(console, gateway)
         text.fill(typed)
         console.press("Edit as a form")
         expect(console.fault_beside(text)).to_contain_text(words)
-    text.fill(
-        f'\ufeff{{"type": "object", "properties": {{"id": {{"type": "integer", "maximum": {BIG}}}}}}}'
-    )
+    schema = {"type": "object", "properties": {"id": {"type": "integer", "maximum": int(BIG)}}}
+    text.fill(f"\ufeff{json.dumps(schema)}\r\n")
     console.fill({"Dialect": "Full JSON Schema"})
     save(console)
     console.follow("Edit")
@@ -169,7 +168,6 @@ def test_an_edit_changes_only_what_was_edited(console, gateway, origin):
             "type": "object",
             "properties": {"__proto__": {"type": "string"}, " 2": {"type": "number"}},
         },
-        send_variables=[],
         annotations={"readOnlyHint": False},
     )
     console.open("/tools/get_order/edit")

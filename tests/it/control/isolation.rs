@@ -26,7 +26,7 @@ fn routes(tool: &Tool, url: &str, org: &str, key: &str) -> Vec<Route> {
         ("GET", format!("{one}/stats"), none(), READ, 200),
         ("GET", "/v1/stats".into(), none(), READ, 200),
         ("GET", "/v1/tests".into(), none(), READ, 200),
-        ("POST", "/v1/tests".into(), json!({"tool": tool_body(url, json!({}))}), WRITE, 200),
+        ("POST", "/v1/tests".into(), json!({"tool_id": tool.id, "tool": {}}), WRITE, 200),
         ("DELETE", "/v1/console-sessions".into(), none(), WRITE, 204),
         ("POST", format!("{one}/secret"), none(), WRITE, 200),
         ("POST", format!("{one}/test"), json!({}), WRITE, 200),

@@ -91,6 +91,18 @@ async fn counts_that_the_store_refuses_are_written_later() {
 }
 
 #[tokio::test]
+async fn turned_off_they_count_nothing_and_say_so() {
+    let (site, origin) = (Site::new().await.set("stats.enabled", false), Origin::start().await);
+    let gateway = site.start().await;
+    gateway.tool(&origin.url()).await.call().await.outcome("ok");
+    let refusal = gateway.get("/v1/stats").await.refusal(503, "store_unavailable");
+    assert!(refusal["message"].as_str().unwrap().contains("stats.enabled"));
+
+    gateway.stop("TERM").await;
+    assert_eq!(site.select("SELECT CAST(COUNT(*) AS TEXT) FROM org_stats").await, "0");
+}
+
+#[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn replicas_that_write_at_once_add_up() {
     let (site, origin) = (Site::new().await, Origin::start().await);

@@ -4,7 +4,7 @@ import { Refusal } from "../lib/api.js";
 import { fill, h, newId } from "../lib/dom.js";
 import { isSame } from "../lib/json.js";
 import { rememberQuery } from "../lib/navigation.js";
-import { buttons, messageOf, notice } from "../lib/widgets.js";
+import { messageOf, notice } from "../lib/widgets.js";
 import { Fault } from "./fields.js";
 
 /** @typedef {import("../lib/dom.js").Child} Child */
@@ -38,6 +38,7 @@ export function form(control, { verb, submit, others, isDestructive, isGuarded }
       delete element.dataset.unsaved;
     } catch (error) {
       fill(problems, explain(error, control));
+      problems.scrollIntoView({ block: "nearest" });
     } finally {
       element.ariaBusy = null;
     }
@@ -48,7 +49,7 @@ export function form(control, { verb, submit, others, isDestructive, isGuarded }
     { class: "stack", novalidate: true, onsubmit, oninput },
     control.element,
     problems,
-    buttons(main, others),
+    h("div", { class: isGuarded ? "buttons pinned" : "buttons" }, main, others),
   );
   return element;
 }

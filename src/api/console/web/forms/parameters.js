@@ -26,7 +26,11 @@ const properties = converted(
 const typed = variant("type", "Type", TYPES, keywordsOf, "inline flat");
 
 const parameter = merged(
-  [group({ description: text("Description") }, "flat"), typed, group({ is_required: checkbox("Required") }, "flat")],
+  [
+    group({ description: text("Description") }, "flat wide"),
+    typed,
+    group({ is_required: checkbox("Required") }, "flat"),
+  ],
   "flat",
 );
 
@@ -43,7 +47,7 @@ export const parameters = orJson(
 
 /** @param {string} type @returns {Field} */
 function keywordsOf(type) {
-  if (type === "string") return group({ enum: lines("Allowed values", { placeholder: "Any, or one on each line" }) });
+  if (type === "string") return group({ enum: lines("Allowed values", { placeholder: "One a line" }) });
   if (type === "array") return group({ items: titled("Each item", typed) }, "nested");
   if (type === "object") return merged([titled("Its properties", properties)], "nested");
   return group({});

@@ -71,7 +71,7 @@ const NAMING = {
 const SCHEMA = {
   parameters,
   parameters_dialect: select("Dialect", [
-    ["basic", "Basic, which every provider takes"],
+    ["basic", "Basic: fits every provider"],
     ["json_schema", "Full JSON Schema"],
   ]),
 };

@@ -1,8 +1,9 @@
 // Charts of calls, failures and latency, from the hourly statistics.
 
+import { get } from "./api.js";
 import { h, svg } from "./dom.js";
 import { longTable } from "./table.js";
-import { counted, disclosure, hint, outcomeBadge, switcher, time } from "./widgets.js";
+import { counted, disclosure, hint, messageOf, outcomeBadge, switcher, time } from "./widgets.js";
 
 /** @typedef {{hour: string, outcomes: Record<string, number>, p50_ms: number, p95_ms: number, p99_ms: number}} Hour */
 /** @typedef {{at: number, stats: Hour | undefined}} Slot An hour of the chart, which may have had no call. */
@@ -23,9 +24,12 @@ const LATENCY = [
   { name: "p50", look: "accent", of: (hour) => hour.p50_ms },
 ];
 
-/** @param {Hour[]} hours */
-export function charts(hours) {
-  return switcher("Period", { "24 hours": () => period(hours, 24), "7 days": () => period(hours, 7 * 24) });
+/** The statistics can be off, which must not hide the rest of a screen. @param {string} route */
+export function charts(route) {
+  return get(route).then(
+    ({ data }) => switcher("Period", { "24 hours": () => period(data, 24), "7 days": () => period(data, 7 * 24) }),
+    (error) => hint(messageOf(error)),
+  );
 }
 
 /** @param {Hour[]} all @param {number} length In hours. */

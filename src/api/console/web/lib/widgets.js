@@ -136,8 +136,10 @@ export function switcher(label, views) {
 
 /** Links to the screens of one thing. One that is false is left out. @param {Record<string, string | false>} addresses */
 export function tabs(addresses) {
+  /** The address may have a name in place of the id, so only what follows that is compared. @param {string} address */
+  const part = (address) => address.split("/")[4] ?? "";
   const links = Object.entries(addresses).map(
-    ([text, href]) => href && h("a", { href, "aria-current": href === location.pathname && "page" }, text),
+    ([text, href]) => href && h("a", { href, "aria-current": part(href) === part(location.pathname) && "page" }, text),
   );
   return h("nav", { class: "tabs", "aria-label": "Sections" }, links);
 }

@@ -62,7 +62,7 @@ export async function show({ id }) {
     card("Its tools", longTable(TOOL_COLUMNS, tools), disclosure("As a model provider takes them", formats)),
     card(
       "Connect it",
-      hint("Your code needs a key with the scope call, in TOOLGATE_KEY."),
+      hint("Your code needs a key of this organisation with the scope call, in TOOLGATE_KEY."),
       connectingCode(id, tools[0].name),
     ),
   );

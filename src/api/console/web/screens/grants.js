@@ -59,8 +59,13 @@ export async function list({ id }) {
  */
 export async function finishConnecting({ query: { code, state, iss, error } }) {
   const pending = JSON.parse(sessionStorage.getItem(PENDING) ?? "null");
-  if (!pending || pending.state !== state)
-    throw new Error("This tab did not ask for that consent. Start again from the integration's grants.");
+  if (!pending || pending.state !== state) {
+    const start = link("/console/integrations", "Go to the integrations", "button");
+    return page(
+      { title: "Not connected" },
+      empty("This tab did not ask for that consent", "Start again from the integration's grants.", start),
+    );
+  }
   const back = link(screen`/integrations/${pending.integration}/grants`, "Back to the grants", "button primary");
   if (!code)
     return page(

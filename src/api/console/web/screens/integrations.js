@@ -70,7 +70,8 @@ export async function show({ id }) {
     Headers: integration.header_names.join(", "),
     Rules: integration.rules.map((/** @type {any} */ rule) => h("div", {}, `${rule.action} when `, mono(rule.when))),
     Id: mono(integration.id),
-    Saved: [time(integration.updated_at), `, as version ${integration.version}`],
+    Version: integration.version,
+    Saved: time(integration.updated_at),
   });
   return integrationPage(
     integration,

@@ -5,9 +5,9 @@ import { filtered } from "../forms/form.js";
 import { group } from "../forms/groups.js";
 import { withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { screen } from "../lib/navigation.js";
+import { refresh, screen } from "../lib/navigation.js";
 import { pagedTable } from "../lib/table.js";
-import { disclosure, empty, facts, link, mono, outcomeBadge, page, time } from "../lib/widgets.js";
+import { button, disclosure, empty, facts, link, mono, outcomeBadge, page, time } from "../lib/widgets.js";
 
 const OUTCOMES = `ok http_error timeout unreachable tls_error bad_response blocked invalid_arguments needs_confirmation
   needs_authorization auth_failed denied rate_limited circuit_open tool_error app_error app_unavailable cancelled interrupted`;
@@ -51,5 +51,5 @@ export async function list({ query }) {
     return pagedTable("/v1/log", filters, CALL_COLUMNS, ifEmpty);
   };
   const lead = "The last seven days, without arguments or answers. At volume it is a sample that favours failures.";
-  return page({ title: "Log", lead }, await filtered(FILTERS(query), load));
+  return page({ title: "Log", lead, actions: button("Refresh", refresh) }, await filtered(FILTERS(query), load));
 }

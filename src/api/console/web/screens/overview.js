@@ -2,9 +2,9 @@
 
 import { can, get } from "../lib/api.js";
 import { charts } from "../lib/charts.js";
-import { screen } from "../lib/navigation.js";
+import { refresh, screen } from "../lib/navigation.js";
 import { pagedTable } from "../lib/table.js";
-import { badge, card, counted, hint, link, notice, page, time } from "../lib/widgets.js";
+import { badge, button, card, counted, hint, link, notice, page, time } from "../lib/widgets.js";
 import { noTools } from "./tools.js";
 
 /** @type {import("../lib/table.js").Columns} */
@@ -17,18 +17,18 @@ const FAILING = {
 
 export async function show() {
   const [stats, tools, failing, dead] = await Promise.all([
-    get("/v1/stats"),
+    charts("/v1/stats"),
     get("/v1/tools", { limit: 1 }),
     pagedTable("/v1/tools", { failing: true }, FAILING, hint("No tool has failed lately.")),
     can("call") && get("/v1/calls", { state: "dead", limit: 1 }),
   ]);
-  if (tools.data.length === 0 && stats.data.length === 0) return page({ title: "Overview" }, noTools());
+  if (tools.data.length === 0) return page({ title: "Overview" }, noTools());
   return page(
-    { title: "Overview" },
+    { title: "Overview", actions: button("Refresh", refresh) },
     dead &&
       dead.data.length > 0 &&
       notice("warning", "Some background calls have given up. ", link("/console/jobs", "See the dead jobs"), "."),
     card("Failing now", failing),
-    charts(stats.data),
+    stats,
   );
 }

@@ -46,7 +46,7 @@ const OVERLAPS = [
 export async function show({ id }) {
   const [tool, stats, calls] = await Promise.all([
     get(path`/v1/tools/${id}`),
-    get(path`/v1/tools/${id}/stats`),
+    charts(path`/v1/tools/${id}/stats`),
     recentCalls(id),
   ]);
   const agents = tool.agent_ids
@@ -67,13 +67,14 @@ export async function show({ id }) {
         ? buttons(agents, more > 0 && `and ${more} more`)
         : ["None yet. ", link("/console/agents", "Give it to an agent")],
     Id: mono(tool.id),
-    Saved: [time(tool.updated_at), `, as version ${tool.version}`],
+    Version: tool.version,
+    Saved: time(tool.updated_at),
   });
   return toolPage(
     tool,
     tool.recent_failures > 0 &&
       notice("bad", h("strong", {}, `${counted(tool.recent_failures, "recent failure")}. `), tool.last_error),
-    charts(stats.data),
+    stats,
     card("Recent calls", calls),
     card(
       "Definition",
