@@ -45,7 +45,13 @@ def run(rig: Rig, _starters: Sequence[Starter], _seconds: float) -> Iterator[Tab
     gateway = start_gateway(rig, origin, {"limits.api_requests_per_minute": 0}, both_cores=True)
     receive(post(gateway.port, "/v1/stats", None, method="GET"), 200, "timeout")
     script = _ROOT / "benches/proxy/console_browser.py"
-    command = [_ROOT / "target/venv/bin/python", script, f"127.0.0.1:{gateway.port}", KEY, *SCREENS]
+    command: list[str | Path] = [
+        _ROOT / "target/venv/bin/python",
+        script,
+        f"127.0.0.1:{gateway.port}",
+        KEY,
+        *SCREENS,
+    ]
     env = {"PYTHONPATH": str(_ROOT / "tests/clients"), "PATH": "/usr/bin:/bin"}
     timed = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     if timed.returncode != 0:

@@ -17,8 +17,8 @@ macro_rules! embed {
 const PAGE: &[(&str, &str)] = embed! { "web/":
     "console.css" "icon.svg" "main.js"
     "forms/arguments.js" "forms/choices.js" "forms/credentials.js" "forms/fields.js" "forms/form.js" "forms/groups.js"
-    "forms/integration.js" "forms/mapping.js" "forms/parameters.js" "forms/rules.js" "forms/scopes.js" "forms/tool.js"
-    "forms/tool_picker.js"
+    "forms/integration.js" "forms/mapping.js" "forms/or_json.js" "forms/parameters.js" "forms/rules.js"
+    "forms/scopes.js" "forms/tool.js" "forms/tool_picker.js"
     "lib/api.js" "lib/charts.js" "lib/dialog.js" "lib/dom.js" "lib/json.js" "lib/navigation.js" "lib/snippets.js"
     "lib/table.js" "lib/widgets.js"
     "screens/access.js" "screens/agents.js" "screens/grants.js" "screens/import.js" "screens/integrations.js"

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::integration::Integration;
 use super::library::{Library, SharedId, Snapshot, Stamp};
@@ -16,13 +16,15 @@ use crate::model::account::OrgRecord;
 use crate::model::integration;
 use crate::model::refusal::{Code, Refusal};
 
+const UNSAVED_TESTS_AT_ONCE: usize = 4;
+
 /// Dereferences to its tenant.
 pub struct Org {
     pub tenant: Arc<Tenant>,
     /// Held through a patch, so that this replica's patches do not make each other start again.
     pub patching: tokio::sync::Mutex<()>,
-    /// Held through the test of an unsaved tool, since what it compiles to cannot be evicted to make room.
-    pub testing_unsaved: tokio::sync::Mutex<()>,
+    /// A place for each unsaved tool that is being tested, since what it compiles to cannot be evicted to make room.
+    pub unsaved_tests: Semaphore,
     record: RwLock<OrgRecord>,
     standing: watch::Sender<Standing>,
     pub(super) library: RwLock<Library>,
@@ -44,7 +46,7 @@ impl Org {
         Self {
             tenant,
             patching: Default::default(),
-            testing_unsaved: Default::default(),
+            unsaved_tests: Semaphore::new(UNSAVED_TESTS_AT_ONCE),
             record: RwLock::new(record),
             standing,
             library: RwLock::default(),

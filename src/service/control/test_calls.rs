@@ -1,6 +1,7 @@
 //! The test routes: real attempts, as a call would make them, under one strict limit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -142,7 +143,10 @@ impl TestCalls {
 
     /// It is audited, since it can use a saved credential in a way that no saved tool shows.
     pub async fn test_unsaved(&self, caller: &Principal<CanWrite>, test: UnsavedTest) -> Result<TestResult, Refusal> {
-        let _one_at_a_time = caller.org.testing_unsaved.lock().await;
+        let _place = caller.org.unsaved_tests.try_acquire().map_err(|_| Refusal {
+            retry_after: Some(Duration::from_secs(1)),
+            ..Refusal::new(Code::RateLimited, "Too many unsaved tools are being tested at once; try again shortly.")
+        })?;
         let tool = Arc::new(self.tools.unsaved(&caller.org, test.tool_id.as_deref(), test.tool).await?);
         let result = self.test(caller, Arc::clone(&tool), test.call.unwrap_or_default()).await?;
         caller.audit("tool.test_unsaved", &tool.record.id);

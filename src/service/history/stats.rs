@@ -43,7 +43,7 @@ pub struct Stats {
 
 struct Pending {
     org_id: String,
-    /// An organisation that was made after this is another one with the same id.
+    /// When counting began. If the organisation has since been deleted and made again, the new one must not get these.
     since: Millis,
     /// More than two only while the store is down.
     hours: BTreeMap<Millis, Tally>,
@@ -57,9 +57,9 @@ pub struct HourStats {
     /// When it began.
     #[schema(format = DateTime)]
     hour: String,
-    /// How many calls ended with each outcome. One that no call had is left out.
+    /// How many calls, and attempts of background calls, ended with each outcome. One that none had is left out.
     outcomes: BTreeMap<String, u64>,
-    /// Like the next two, over all outcomes, and within a sixteenth of the exact value.
+    /// The median duration. Each percentile is over all outcomes, and within a sixteenth of the exact value.
     p50_ms: u64,
     p95_ms: u64,
     p99_ms: u64,

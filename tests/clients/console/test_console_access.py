@@ -32,10 +32,12 @@ def test_a_link_signs_in_once_and_leaves_nothing_for_scripts(console, browser, g
         assert guest.page.evaluate("[document.cookie, localStorage.length]") == ["", 0]
         guest.follow("Access")
         expect(guest.page.get_by_role("button", name="Make a link")).to_have_count(0)
+        guest.page.goto(url)
+        guest.expect_text("You are still signed in")
         guest.press("Sign out")
         guest.expect_title("Sign in to Toolgate")
         guest.page.goto(url)
-        guest.expect_text("This link has been used, or has expired.")
+        expect(guest.page.locator("main")).to_contain_text("This link has been used")
 
 
 def test_a_wrong_key_is_named_beside_its_field(browser, gateway):

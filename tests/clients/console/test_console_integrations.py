@@ -2,6 +2,7 @@
 
 import json
 import sys
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,39 @@ def test_an_edit_keeps_the_secrets_that_are_left_empty(console, gateway, origin)
     gateway.request("DELETE", "/v1/tools/get_order", expect=204)
     console.press("Delete")
     console.expect_text("No integrations yet")
+
+
+def test_a_user_name_that_is_the_secret_stays_one(console, gateway, origin):
+    auth = {"type": "basic", "username": "old-key", "password": ""}
+    gateway.create_integration("shop", origin.url, auth=auth)
+    console.open("/integrations/shop/edit")
+    console.fill({"User name": "new-key"})
+    console.press("Save")
+    console.follow("Add a tool")
+    console.fill({"Name": "ping", "Description": "Is at the base URL itself."})
+    console.press("Save")
+    console.expect_title("ping")
+
+    gateway.call("ping")
+    assert origin.received[0].headers["Authorization"] == f"Basic {b64encode(b'new-key:').decode()}"
+    assert gateway.request("GET", "/v1/integrations/shop")["auth"]["username"] is None
+
+
+def test_oauth_settings_survive_an_edit_and_a_secret_can_go(console, gateway, origin):
+    urls = {"authorize_url": origin.url, "token_url": origin.url}
+    auth = {"type": "oauth2_user", "client_id": "a", "params": {"resource": ""}, **urls}
+    before = gateway.create_integration("shop", origin.url, auth=auth | {"client_secret": "s"})
+    console.open("/integrations/shop/edit")
+    console.fill({"Token URL": "https://127.0.0.1:9/"})
+    console.press("Save")
+    expect(console.fault_beside(console.field("Client secret"))).to_contain_text("another origin")
+    console.unfold("More OAuth2 settings")
+    console.fill({"There is no client secret": True})
+    console.press("Save")
+    console.expect_text("Definition")
+
+    after = gateway.request("GET", "/v1/integrations/shop")
+    assert after["auth"] == before["auth"] | {"token_url": "https://127.0.0.1:9/"}
 
 
 def test_an_account_is_connected_and_a_remote_tool_approved_and_tried(console, gateway, mcp_url):
@@ -122,6 +156,11 @@ def test_chosen_operations_are_imported_with_their_credential(console, gateway, 
     expect(console.page.get_by_role("cell", name="<x-bad>")).to_be_visible()
     console.press("Continue")
     console.expect_text("Choose at least one operation.")
+    console.press("Choose all shown")
+    console.press("Continue")
+    console.expect_text("Import 2 tools")
+    console.press("Back")
+    console.press("Clear those shown")
     console.fill({"Search": "finds <x-bad>"})
     console.press("Choose all shown")
     console.press("Continue")

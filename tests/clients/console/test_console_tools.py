@@ -1,6 +1,7 @@
 """Making, trying, changing and deleting tools in the console."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -186,6 +187,61 @@ def test_an_edit_changes_only_what_was_edited(console, gateway, origin):
     console.add_row("header", {"Name": "X-More", "Value": "1"})
     console.press("Save")
     expect(console.group("header").first).to_contain_text("Enter its value")
+
+
+def test_an_edit_keeps_what_is_empty_but_means_something(console, gateway, origin):
+    properties = {"id": {"type": "integer"}, "note": {"type": "string", "default": None}}
+    schema = {"type": "object", "properties": properties, "additionalProperties": {}}
+    request = {"method": "POST", "whole_body": {"object": {}}}
+    fields = {"parameters": schema, "parameters_dialect": "json_schema", "description": " "}
+    gateway.create_webhook("mapped", origin.url, request=request, **fields)
+    console.open("/tools/mapped/edit")
+    assert json.loads(console.field("Parameters as JSON").input_value()) == schema
+    assert json.loads(console.field("Request as JSON").input_value())["whole_body"] == {
+        "object": {}
+    }
+
+    gateway.create_webhook("get_order", origin.url, send_variables=["a"])
+    for choice, sent in [("All but those taken from answers", None), ("Only these", [])]:
+        console.open("/tools/get_order/edit")
+        console.unfold("Delivery")
+        console.fill({"Variables in the envelope": choice})
+        save(console)
+        assert gateway.request("GET", "/v1/tools/get_order")["send_variables"] == sent
+
+
+def test_trying_shows_the_editors_errors_and_keeps_its_arguments(console, origin):
+    start(console, "webhook", "Not a name!")
+    console.fill({"URL": origin.url})
+    console.add_row("parameter", {"Name": "id"})
+    console.press("Try before saving")
+    console.fill({"id": "A7"})
+    console.press("Send a test")
+    expect(console.fault_beside(console.field("Name"))).to_have_text(re.compile("^name "))
+
+    console.fill({"Name": "get_order"})
+    console.add_row("parameter", {"Name": "note"})
+    console.press("Try before saving")
+    console.fill({"note": " as typed "})
+    console.press("Send a test")
+    console.expect_text("What the model reads")
+    expect(console.page.locator(".fault")).to_have_count(0)
+    assert json.loads(origin.received[0].body)["arguments"] == {"id": "A7", "note": " as typed "}
+
+
+def test_a_secret_is_shown_even_if_its_dialog_was_closed_meanwhile(console, gateway, origin):
+    gateway.create_webhook("get_order", origin.url)
+    console.open("/tools/get_order")
+    held = []
+    console.page.route("**/secret", lambda route: held.append(route))
+    console.press("Rotate the secret")
+    console.press("Rotate")
+    console.press("Cancel")
+    expect(console.page.get_by_role("dialog")).to_have_count(0)
+    held[0].continue_()
+
+    secret = console.code("Signing secret").inner_text()
+    assert secret.endswith(gateway.request("GET", "/v1/tools/get_order")["secret_hint"])
 
 
 def test_an_edit_over_somebody_elses_change_says_so(console, gateway, origin):

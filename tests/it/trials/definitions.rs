@@ -1,7 +1,9 @@
 //! `/v1/tests`: trying a whole definition or a change without saving it.
 
+use futures_util::future::join_all;
+
 use super::*;
-use crate::support::{Gateway, Origin, tool_body};
+use crate::support::{Gate, Gateway, Origin, Protocol, tool_body};
 
 async fn left(api: &Api) -> Value {
     api.get("/v1/tests").await.expect(200).json
@@ -63,4 +65,18 @@ async fn it_is_refused_as_a_save_would_be_and_then_uses_no_test() {
         assert_eq!(left(api).await["remaining"], 10);
     }
     assert_eq!(origin.connections() + elsewhere.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_fifth_at_once_is_refused_and_does_not_wait() {
+    let (gateway, gate) = (Gateway::start().await, Gate::default());
+    let origin = Origin::on(Protocol::Http1).behind(&gate).await;
+    let test = async || gateway.post("/v1/tests", json!({"tool": tool_body(&origin.url(), json!({}))})).await;
+    let fifth = async {
+        origin.wait_for_requests(4).await;
+        test().await.refusal(429, "rate_limited");
+        gate.open();
+    };
+    tokio::join!(join_all((0..4).map(|_| test())), fifth);
+    test().await.expect(200);
 }

@@ -4,7 +4,7 @@ import { Refusal, can, forgetSession, resumeSession, session, signIn } from "./l
 import { fill, h } from "./lib/dom.js";
 import { keepsDigits } from "./lib/json.js";
 import { refresh, startNavigation } from "./lib/navigation.js";
-import { button, empty, link, messageOf, page } from "./lib/widgets.js";
+import { announce, button, empty, link, messageOf, page } from "./lib/widgets.js";
 import * as access from "./screens/access.js";
 import * as agents from "./screens/agents.js";
 import * as grants from "./screens/grants.js";
@@ -80,7 +80,12 @@ async function screenAtAddress() {
   if (token !== null) {
     history.replaceState(null, "", location.pathname);
     const refusal = await signIn("/session/link", token).catch((error) => error);
-    if (refusal) return signedOut(messageOf(refusal));
+    if (refusal) {
+      // A person who opens their link a second time is still signed in.
+      await resumeSession().catch(forgetSession);
+      if (!session) return signInScreen(messageOf(refusal));
+      announce(`${messageOf(refusal)} You are still signed in to ${session.org_name}.`, "bad");
+    }
   }
   if (!session) await resumeSession();
   if (!can("agent") && /^\/console\/?$/.test(location.pathname)) history.replaceState(null, "", firstScreen());
@@ -97,17 +102,15 @@ async function screenAtAddress() {
 /** @param {unknown} error */
 function failureScreen(error) {
   const status = error instanceof Refusal ? error.status : undefined;
-  if (status === 401) return signedOut(session && messageOf(error));
+  if (status === 401) {
+    const why = session && messageOf(error);
+    forgetSession();
+    return signInScreen(why);
+  }
   const title = status === 404 ? "Not found" : status === 403 ? "Not allowed" : "Something went wrong";
   const next =
     status === 404 || status === 403 ? link("/console", "Go to the start", "button") : button("Try again", refresh);
   return page({ title }, h("div", { role: "alert" }, empty("This cannot be shown", messageOf(error), next)));
-}
-
-/** @param {string} [why] */
-function signedOut(why) {
-  forgetSession();
-  return signInScreen(why);
 }
 
 startNavigation(draw);

@@ -2,7 +2,8 @@
 
 import { isObject, pretty } from "../lib/json.js";
 import { json, number, select, text } from "./fields.js";
-import { group, optional, orJson, titled } from "./groups.js";
+import { group, optional, titled } from "./groups.js";
+import { orJson } from "./or_json.js";
 
 /** @typedef {import("./fields.js").Field} Field */
 

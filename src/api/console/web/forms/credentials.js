@@ -37,13 +37,9 @@ export function auth(owner, isSaved) {
 
 /** It is given the saved names. A value that is left empty is "". @type {Field} */
 export const headers = converted(
-  titled(
-    "Headers for every call",
-    map("header", text("Value", { secret: true })),
-    "Values are sealed, and never shown again.",
-  ),
+  titled("Headers for every call", texts("header", { secret: true }), "Values are sealed, and never shown again."),
   (names) => Object.fromEntries(names.map((/** @type {string} */ name) => [name, undefined])),
-  (edited) => Object.fromEntries(Object.entries(edited).map(([name, value]) => [name, value ?? ""])),
+  (edited) => edited,
 );
 
 /** @param {string | undefined} type @param {string} hint @returns {Field} */
@@ -97,7 +93,7 @@ function fieldsOf(type, hint) {
           issuer: text("Issuer", { hint: "Only for a provider that sends iss." }),
           redirect_uris: lines("Allowed redirect URIs"),
           shared_grant: text("Shared grant", { hint: "One end user's id, whose grant serves every call." }),
-          authorize_params: titled("More fields of the request for consent", map("consent field", text("Value"))),
+          authorize_params: titled("More fields of the request for consent", texts("consent field")),
         },
       );
     default:
@@ -113,7 +109,7 @@ function basic(password) {
       password,
       is_key: checkbox("There is no password: the user name is the secret"),
     }),
-    (saved) => saved,
+    (saved) => ({ ...saved, is_key: saved.username === null }),
     ({ is_key, ...edited }) => (is_key ? { ...edited, password: "" } : edited),
   );
 }
@@ -121,11 +117,28 @@ function basic(password) {
 /** @param {Record<string, Field>} usual @param {Record<string, Field>} rare */
 function oauth2(usual, rare) {
   const ofAll = {
-    client_auth: select("How the client is named", [
+    client_auth: select("How the client id and secret are sent", [
       [undefined, "Whichever works"],
       ...asChoices("basic", "form", "basic_raw"),
     ]),
-    params: titled("More fields of the token request", map("token field", text("Value"))),
+    params: titled("More fields of the token request", texts("token field")),
   };
-  return merged([group(usual), section("More OAuth2 settings", group({ ...rare, ...ofAll }), false)]);
+  const noSecret = checkbox("There is no client secret", { hint: "This removes a saved one." });
+  return converted(
+    merged([
+      group(usual),
+      section("More OAuth2 settings", group({ ...rare, ...ofAll, has_no_secret: noSecret }), false),
+    ]),
+    (saved) => saved,
+    ({ has_no_secret, ...edited }) => (has_no_secret ? { ...edited, client_secret: null } : edited),
+  );
+}
+
+/** Names with texts, of which one that is left empty is "". @param {string} noun @param {{secret?: boolean}} [options] */
+function texts(noun, options) {
+  return converted(
+    map(noun, text("Value", options)),
+    (saved) => saved,
+    (edited) => Object.fromEntries(Object.entries(edited).map(([name, value]) => [name, value ?? ""])),
+  );
 }

@@ -41,7 +41,10 @@ export function text(label, { rows, secret, keepSpaces, placeholder, ...options 
       ? h("textarea", { ...common, rows })
       : h("input", { ...common, type: secret ? "password" : "text" });
     input.value = initial ?? "";
-    return labelled(label, input, options, () => (keepSpaces ? input.value : input.value.trim()) || undefined);
+    // An input changes line breaks, and reading it drops spaces. Neither may happen to a value that nobody edited.
+    const shown = input.value;
+    const read = () => (input.value === shown ? initial : keepSpaces ? input.value : input.value.trim()) || undefined;
+    return labelled(label, input, options, read);
   };
 }
 

@@ -91,7 +91,7 @@ export function showFaults(scope, faults) {
 }
 
 /** @param {HTMLElement} scope */
-function clearFaults(scope) {
+export function clearFaults(scope) {
   scope.querySelectorAll(".fault").forEach((fault) => fault.remove());
   scope.querySelectorAll("[aria-invalid]").forEach((input) => input.removeAttribute("aria-invalid"));
 }

@@ -1,10 +1,8 @@
-// Fields that are made of other fields: objects, lists, maps, and a choice between a form and JSON.
+// Fields that are made of other fields: objects, lists and maps.
 
 import { fill, h } from "../lib/dom.js";
-import { isEquivalent } from "../lib/json.js";
 import { button, buttons, hint } from "../lib/widgets.js";
-import { Fault, converted, json, select, text } from "./fields.js";
-import { showFaults } from "./form.js";
+import { Fault, converted, select, text } from "./fields.js";
 
 /** @typedef {import("./fields.js").Control} Control */
 /** @typedef {import("./fields.js").Field} Field */
@@ -175,57 +173,6 @@ export function optional(field, isGiven = (value) => Object.values(value).some((
     (value) => value ?? undefined,
     (value) => (isGiven(value) ? value : undefined),
   );
-}
-
-/**
- * A form, with JSON as an option. A value that the form would change is only ever shown as JSON.
- * @param {string} label
- * @param {Field} field
- * @param {object} [defaults] Members that the form fills in.
- * @returns {Field}
- */
-export function orJson(label, field, defaults) {
-  const asJson = json(`${label} as JSON`, { rows: 12 });
-  /** @param {any} value */
-  const asForm = (value) => {
-    try {
-      const control = field(value ?? undefined);
-      const isEmpty = value === undefined || value === null;
-      return isEmpty || isEquivalent(control.value(), defaults ? { ...defaults, ...value } : value)
-        ? control
-        : undefined;
-    } catch {
-      // JSON of any shape can be typed, and the form is not built for all of them.
-      return undefined;
-    }
-  };
-  return (initial) => {
-    const first = asForm(initial);
-    let [control, isForm] = [first ?? asJson(initial), first !== undefined];
-    const holder = h("div");
-    const show = () => {
-      fill(holder, control.element);
-      toggle.textContent = isForm ? "Edit as JSON" : "Edit as a form";
-    };
-    const toggle = button(
-      "",
-      () => {
-        try {
-          const other = isForm ? asJson(control.value()) : asForm(control.value());
-          if (!other) throw new Fault(control.element, "The form cannot show all of this, so it stays JSON.");
-          [control, isForm] = [other, !isForm];
-          show();
-        } catch (fault) {
-          if (!(fault instanceof Fault)) throw fault;
-          showFaults(element, [fault]);
-        }
-      },
-      "quiet toggle",
-    );
-    const element = h("fieldset", { class: "or-json" }, h("legend", {}, label), toggle, holder);
-    show();
-    return { element, value: () => control.value(), locate: (path) => control.locate?.(path) ?? control.element };
-  };
 }
 
 /** @param {Control[]} controls It may change later. @returns {Omit<Control, "element">} */

@@ -1,7 +1,8 @@
 // The form for `request`, which maps a call to an existing API's request. Nested sources are edited as JSON.
 
 import { asChoices, checkbox, converted, json, select, text } from "./fields.js";
-import { group, map, merged, optional, orJson, section, titled, variant } from "./groups.js";
+import { group, map, merged, optional, section, titled, variant } from "./groups.js";
+import { orJson } from "./or_json.js";
 
 /** @typedef {import("./fields.js").Field} Field */
 

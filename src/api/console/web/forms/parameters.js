@@ -1,7 +1,8 @@
 // The form for a tool's parameters. It knows the basic dialect, and any other schema is edited as JSON.
 
 import { asChoices, checkbox, converted, lines, text } from "./fields.js";
-import { group, map, merged, orJson, titled, variant } from "./groups.js";
+import { group, map, merged, titled, variant } from "./groups.js";
+import { orJson } from "./or_json.js";
 
 /** @typedef {import("./fields.js").Field} Field */
 

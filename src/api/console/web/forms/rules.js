@@ -1,7 +1,8 @@
 // The forms for rules and rate limits, which tools and integrations share.
 
 import { number, select, text } from "./fields.js";
-import { group, list, orJson } from "./groups.js";
+import { group, list } from "./groups.js";
+import { orJson } from "./or_json.js";
 
 const rule = group(
   {

@@ -2,7 +2,7 @@
 
 import { auth, headers } from "./credentials.js";
 import { checkbox, converted, lines, number, select, text } from "./fields.js";
-import { group, map, merged, optional, section, titled } from "./groups.js";
+import { group, map, merged, optional, section, titled, variant } from "./groups.js";
 import { mapping } from "./mapping.js";
 import { parameters } from "./parameters.js";
 import { ruleFields } from "./rules.js";
@@ -43,7 +43,7 @@ export function toolFields(kind, integrations, isSaved) {
 
 /** @param {[string, string][]} integrations */
 function endpoint(integrations) {
-  return group({
+  const fields = group({
     integration: select("Integration", [[undefined, "None"], ...integrations], {
       hint: "An integration gives the address and the credential.",
     }),
@@ -53,6 +53,12 @@ function endpoint(integrations) {
     }),
     request: mapping,
   });
+  // With an integration, an empty path is its `base_url` itself.
+  return converted(
+    fields,
+    (saved) => saved,
+    (edited) => (edited.integration ? { ...edited, url: edited.url ?? "" } : edited),
+  );
 }
 
 /** @param {[string, string][]} integrations */
@@ -78,8 +84,8 @@ const SCHEMA = {
 
 const SCHEME = select("Signature", [
   ["tool", "X-Tool-Signature"],
-  ["standard_webhooks", "That and Standard Webhooks"],
-  ["standard_webhooks_ed25519", "That and Standard Webhooks with Ed25519"],
+  ["standard_webhooks", "X-Tool-Signature and Standard Webhooks"],
+  ["standard_webhooks_ed25519", "X-Tool-Signature and Standard Webhooks with Ed25519"],
 ]);
 
 const FETCH = group({
@@ -128,12 +134,17 @@ const ACTION_ONLY = checkbox("End the call as soon as the app is told");
 
 /** An empty list sends no variable, which differs from having no list. */
 const SENT = converted(
-  group({
-    is_limited: checkbox("The envelope carries only the variables below"),
-    names: lines("Variables to send"),
-  }),
+  variant(
+    "is_limited",
+    "Variables in the envelope",
+    [
+      [false, "All but those taken from answers"],
+      [true, "Only these"],
+    ],
+    (isLimited) => group({ names: isLimited && lines("Variables to send") }),
+  ),
   (names) => ({ is_limited: names !== null, names }),
-  ({ is_limited, names }) => names ?? (is_limited && []),
+  ({ is_limited, names = [] }) => (is_limited ? names : undefined),
 );
 
 /** @param {string} label */

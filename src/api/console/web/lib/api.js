@@ -14,12 +14,21 @@ export let session;
 
 /** The API's error body. A status of 0 means that no answer came. */
 export class Refusal extends Error {
-  /** @param {number} status @param {FieldFault & {code?: string, faults?: FieldFault[]}} error */
-  constructor(status, { message, field, code, faults }) {
+  /** @param {number} status @param {FieldFault & {faults?: FieldFault[]}} error */
+  constructor(status, { message, field, faults }) {
     super(message);
     this.status = status;
-    this.code = code;
     this.faults = faults ?? [{ message, field }];
+  }
+
+  /** For a body that has a form's fields below `member`: takes that from the start of each fault. @param {string} member */
+  below(member) {
+    const start = new RegExp(`^${member}\\.`);
+    this.faults = this.faults.map(({ message, field }) => ({
+      message: message.replace(start, ""),
+      field: field?.replace(start, ""),
+    }));
+    return this;
   }
 }
 

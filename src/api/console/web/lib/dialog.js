@@ -28,10 +28,16 @@ export function ask({ title, text, fields = {}, verb, isDestructive, act }) {
   const cancel = button("Cancel", () => dialog.close());
   // So that a stray Enter destroys nothing.
   cancel.autofocus = Object.keys(fields).length === 0;
+  let isDone = Promise.resolve(false);
   /** @param {any} values */
   const submit = async (values) => {
-    await act(values);
-    dialog.close("done");
+    const acting = Promise.resolve(act(values));
+    isDone = acting.then(
+      () => true,
+      () => false,
+    );
+    await acting;
+    dialog.close();
   };
   const question = form(group(fields)({}), { verb, submit, isDestructive, others: cancel });
   const dialog = open(
@@ -39,7 +45,8 @@ export function ask({ title, text, fields = {}, verb, isDestructive, act }) {
     h("div", { class: "stack" }, typeof text === "string" ? h("p", {}, text) : text),
     question,
   );
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "done")));
+  // Closing does not stop a request that is under way, and its answer may hold a secret that is shown only once.
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(isDone)));
 }
 
 /** The API refuses a write that would end grants unless it is forced. This asks, and then forces it. @param {(force: boolean) => Promise<any>} write */

@@ -27,22 +27,3 @@ export function isObject(value) {
 export function isSame(a, b) {
   return JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
 }
-
-/** The same, but for the order of keys and of `required`, and for members that are null or empty. @param {unknown} a @param {unknown} b */
-export function isEquivalent(a, b) {
-  return isSame(canonical(a), canonical(b));
-}
-
-/** @param {unknown} value @param {string} [key] @returns {unknown} */
-function canonical(value, key) {
-  if (Array.isArray(value)) {
-    const items = value.map((item) => canonical(item));
-    return items.length === 0 ? null : key === "required" ? items.sort() : items;
-  }
-  if (!isObject(value)) return value ?? null;
-  const members = Object.keys(value)
-    .sort()
-    .map((name) => [name, canonical(value[name], name)]);
-  const given = members.filter(([, member]) => member !== null);
-  return given.length === 0 ? null : Object.fromEntries(given);
-}

@@ -6,10 +6,10 @@ import { form } from "../forms/form.js";
 import { group, merged, section, tuple } from "../forms/groups.js";
 import { integrationFields, withHeaderChanges } from "../forms/integration.js";
 import { send, withQuery } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { go, screen } from "../lib/navigation.js";
 import { longTable } from "../lib/table.js";
-import { announce, card, counted, disclosure, empty, hint, link, page } from "../lib/widgets.js";
+import { announce, button, buttons, card, counted, disclosure, empty, hint, link, page } from "../lib/widgets.js";
 import { applyLibrary } from "./library.js";
 
 /** The names go in a URL, which proxies limit to about 8 KiB. */
@@ -40,7 +40,7 @@ const DOCUMENT = merged([
 ]);
 
 export function start() {
-  const [control, next] = [DOCUMENT({}), h("div", { class: "stack" })];
+  const [control, steps] = [DOCUMENT({}), h("div")];
   /** @param {any} fields */
   const submit = async ({ file, pasted, ...options }) => {
     if (!file === !pasted)
@@ -48,18 +48,19 @@ export function start() {
     /** @param {string[]} [only] */
     const read = (only) =>
       send("POST", withQuery("/v1/import/openapi", { ...options, only }), file ?? new Blob([pasted]));
-    showStep(next, choose(await read(), read));
+    showStep(steps, choose(steps, await read(), read));
   };
   const heading = {
     title: "Import OpenAPI",
     lead: "Nothing is saved until the last step.",
     above: link("/console/tools", "Tools", "back"),
   };
-  return page(heading, form(control, { verb: "Read the document", submit }), next);
+  steps.append(form(control, { verb: "Read the document", submit }));
+  return page(heading, steps);
 }
 
-/** @param {any} all What the whole document gives. @param {(only: string[]) => Promise<any>} read */
-function choose(all, read) {
+/** @param {HTMLElement} steps @param {any} all What the whole document gives. @param {(only: string[]) => Promise<any>} read */
+function choose(steps, all, read) {
   const skipped =
     all.skipped.length > 0 &&
     disclosure(`${counted(all.skipped.length, "operation")} cannot be imported`, () =>
@@ -72,31 +73,21 @@ function choose(all, read) {
     const about = h("p", { class: "hint clipped" }, h("strong", {}, operation), " ", tool.description);
     return { value: tool.name, name: tool.name, words: `${operation} ${tool.description}`, about };
   });
-  const next = h("div", { class: "stack" });
   /** @param {string[]} names */
   const submit = async (names) => {
     // It is read again, so that the OAuth scope is only what the chosen operations ask for.
     const fits = withQuery("", { only: names }).length <= MOST_QUERY_CHARS;
     const [imported, chosen] = [fits ? await read(names) : all, new Set(names)];
-    showStep(
-      next,
-      save(
-        imported.integrations,
-        imported.tools.filter((/** @type {any} */ tool) => chosen.has(tool.name)),
-      ),
-    );
+    const tools = imported.tools.filter((/** @type {any} */ tool) => chosen.has(tool.name));
+    showStep(steps, save(imported.integrations, tools));
   };
   const control = choiceList(choices, "Choose at least one operation.");
-  control.element.addEventListener("change", () => fill(next));
-  return [
-    card(
-      "Choose the operations",
-      hint("A model chooses better among few tools."),
-      form(control, { verb: "Continue", submit }),
-      skipped,
-    ),
-    next,
-  ];
+  return card(
+    "Choose the operations",
+    hint("A model chooses better among few tools."),
+    form(control, { verb: "Continue", submit }),
+    skipped,
+  );
 }
 
 /** @param {any[]} all Its integrations. @param {any[]} tools */
@@ -131,9 +122,16 @@ function withoutPlaceholders(integration) {
   return { ...integration, auth: Object.fromEntries(given), headers: Object.keys(integration.headers ?? {}) };
 }
 
-/** @param {HTMLElement} place @param {import("../lib/dom.js").Child} step */
-function showStep(place, step) {
-  fill(place, step);
-  place.querySelector("input")?.focus({ preventScroll: true });
-  place.scrollIntoView();
+/** The step before is hidden meanwhile, so that this one cannot go stale. @param {HTMLElement} steps @param {import("../lib/dom.js").Child} content */
+function showStep(steps, content) {
+  const before = /** @type {HTMLElement} */ (steps.lastElementChild);
+  const back = () => {
+    step.remove();
+    before.hidden = false;
+    before.querySelector("input")?.focus();
+  };
+  const step = h("div", { class: "stack" }, buttons(button("Back", back)), content);
+  before.hidden = true;
+  steps.append(step);
+  step.querySelector("input")?.focus();
 }

@@ -26,11 +26,12 @@ const CONTEXT = section(
  * @param {(call: object) => Promise<any>} tool.test
  * @param {(call: object) => Promise<any>} [tool.preview]
  * @param {(path: string) => HTMLElement | undefined} [tool.locate] For a fault that lies outside the panel.
+ * @param {unknown} [tool.initial] What an earlier panel's `typed` gave.
  */
-export async function testPanel({ schema, test, preview, locate }) {
-  const own = merged([group({ arguments: argumentsOf(schema) }, "card"), CONTEXT])({});
+export async function testPanel({ schema, test, preview, locate, initial }) {
+  const own = merged([group({ arguments: argumentsOf(schema) }, "card"), CONTEXT])(initial);
   /** @param {string} path */
-  const locateAnywhere = (path) => own.locate?.(path.replace(/^\.call(?=\.)/, "")) ?? locate?.(path);
+  const locateAnywhere = (path) => own.locate?.(path) ?? locate?.(path);
   const [left, results] = [hint(), h("div", { class: "stack", "aria-live": "polite" })];
   const showLeft = testsLeft(left);
   /** @param {object} call @param {HTMLElement | null} pressed */
@@ -42,13 +43,14 @@ export async function testPanel({ schema, test, preview, locate }) {
   };
   const previewButton = preview && h("button", {}, "Preview without sending");
   await showLeft();
-  return h(
+  const element = h(
     "div",
     { class: "stack" },
     notice("info", "A test is a real request, and does not ask first: a tool that deletes, deletes."),
     form({ ...own, locate: locateAnywhere }, { verb: "Send a test", submit, others: [previewButton, left] }),
     results,
   );
+  return { element, typed: own.value };
 }
 
 /** Gives what brings `element` up to date. That also happens when a used test comes back. @param {HTMLElement} element */

@@ -97,7 +97,8 @@ export async function tryOut({ id }) {
   const post = (action) => (call) => send("POST", path`/v1/tools/${tool.id}/${action}`, call);
   if (tool.kind === "app")
     return toolPage(tool, notice("info", "An app tool runs in the person's app, so there is no request to try here."));
-  return toolPage(tool, await testPanel({ schema: tool.parameters, test: post("test"), preview: post("preview") }));
+  const { element } = await testPanel({ schema: tool.parameters, test: post("test"), preview: post("preview") });
+  return toolPage(tool, element);
 }
 
 /** The frame that a tool's screens share. @param {any} tool @param {import("../lib/dom.js").Child[]} content */

@@ -1,6 +1,6 @@
 // Making and changing a tool, and trying it before it is saved.
 
-import { explain, form, trackEdits, watchForChanges } from "../forms/form.js";
+import { clearFaults, explain, form, trackEdits, watchForChanges } from "../forms/form.js";
 import { toolFields } from "../forms/tool.js";
 import { Refusal, get, getAll, path, send, withQuery } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
@@ -105,23 +105,26 @@ function starts() {
 function trial(kind, editor, unsaved, note) {
   if (kind === "app") return [];
   const panel = h("div", { class: "stack" });
-  /** @type {unknown} */
-  let shownSchema;
+  /** @type {{schema: unknown, typed: () => unknown} | undefined} */
+  let shown;
   /** @param {object} call */
-  const test = async (call) => send("POST", "/v1/tests", { ...unsaved(), call });
-  // A fault can lie in the tool or in the call. The API leaves out `tool.` from those that it finds after decoding.
-  /** @param {string} path */
-  const locate = (path) => editor.locate?.(path.replace(/^\.tool(?=\.)/, ""));
+  const test = async (call) => {
+    clearFaults(editor.element);
+    return send("POST", "/v1/tests", { ...unsaved(), call }).catch((error) => {
+      throw error instanceof Refusal ? error.below("tool").below("call") : error;
+    });
+  };
   const open = async () => {
-    let schema;
     try {
-      schema = kind === "fetch" ? FETCH_SCHEMA : (editor.value().parameters ?? {});
+      const schema = kind === "fetch" ? FETCH_SCHEMA : (editor.value().parameters ?? {});
+      if (!isSame(schema, shown?.schema)) {
+        const { element, typed } = await testPanel({ schema, test, locate: editor.locate, initial: shown?.typed() });
+        fill(panel, h("h2", {}, "Try it before saving"), note && hint(note), element);
+        shown = { schema, typed };
+      }
     } catch (error) {
       return explain(error, editor);
     }
-    if (!isSame(schema, shownSchema))
-      fill(panel, h("h2", {}, "Try it before saving"), note && hint(note), await testPanel({ schema, test, locate }));
-    shownSchema = schema;
     /** @type {HTMLElement} */ (panel.querySelector("input, select, textarea, .primary")).focus();
     panel.scrollIntoView();
   };
