@@ -1,10 +1,12 @@
 //! The console's files. They are served as they are written, so building takes no JavaScript tools.
 
 use axum::Router;
+use axum::extract::Path;
 use axum::routing::get;
+use bytes::Bytes;
 
-use crate::api::error;
-use crate::api::files::file;
+use crate::api::files::File;
+use crate::model::refusal::Refusal;
 
 /// Under `require-trusted-types-for`, the browser refuses to parse any string as markup or code.
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; \
@@ -36,13 +38,24 @@ const QUOTED: &[(&str, &str)] = embed! { "../../../":
 };
 
 pub fn routes() -> Router {
-    let mut router = Router::new().route("/console/assets/{*unknown}", get(error::unknown_route));
-    for (name, text) in PAGE.iter().chain(QUOTED) {
-        router = router.route(&format!("/console/assets/{name}"), file(name, POLICY, (*text).into()));
-    }
+    let mut checksum = crc32fast::Hasher::new();
+    PAGE.iter().chain(QUOTED).for_each(|(_, text)| checksum.update(text.as_bytes()));
+    let version = format!("{:08x}", checksum.finalize());
+    let page = file("index.html", include_str!("web/index.html").replace("{version}", &version)).route();
+    let asset = async move |Path((wanted, name)): Path<(String, String)>| {
+        let found = PAGE.iter().chain(QUOTED).find(|(known, _)| *known == name);
+        let &(name, text) = found.ok_or_else(|| Refusal::not_found("file"))?;
+        // During a rolling upgrade, a page can ask this replica for another release's file.
+        let cache_control = if wanted == version { "max-age=31536000, immutable" } else { "no-store" };
+        Ok::<_, Refusal>(file(name, text).response(cache_control))
+    };
+    let router = Router::new().route("/console/assets/{version}/{*name}", get(asset));
     // Every screen is the same page, which reads its own address.
-    let page = file("index.html", POLICY, include_str!("web/index.html").into());
     let screens =
         ["/console", "/console/", "/console/{screen}", "/console/{screen}/{id}", "/console/{screen}/{id}/{part}"];
     screens.into_iter().fold(router, |router, path| router.route(path, page.clone()))
+}
+
+fn file(name: &'static str, body: impl Into<Bytes>) -> File {
+    File { name, content_security_policy: POLICY, body: body.into() }
 }

@@ -2,9 +2,23 @@
 
 use std::borrow::Cow;
 
-use sqlx::{Result, Row, query, query_as};
+use sqlx::{AssertSqlSafe, Result, Row, query, query_as};
 
 use super::{Connection, rows};
+
+/// A table to choose a page from, and the condition on the session `$6` and the outcome `$7`. Either may be empty.
+const BY_ANYTHING: (&str, &str) = (
+    "call_log",
+    "($6 = '' OR session_id = $6) AND ($7 = '' OR ($7 = 'ok' AND ok = 1) OR (ok = 0 AND $7 <> 'ok' AND $7 = (
+         SELECT outcome FROM call_outcomes
+         WHERE (tool_id, ok, at_micros, call_id) = (logged.tool_id, logged.ok, logged.at_micros, logged.call_id))))",
+);
+/// The same for a failure's outcome alone. It leaves out the outcomes whose rows the first release has trimmed.
+const BY_FAILURE: (&str, &str) = (
+    "call_outcomes",
+    "$6 = '' AND ok = 0 AND outcome = $7
+     AND at_micros >= (SELECT MIN(at_micros) FROM call_log WHERE tool_id = tools.id AND ok = 0)",
+);
 
 #[derive(Default)]
 pub struct LoggedCall {
@@ -86,25 +100,21 @@ pub async fn newest(
     since_micros: i64,
     limit: i64,
 ) -> Result<Vec<(String, String, LoggedCall)>> {
-    macro_rules! select {
-        ($tool:literal) => {
-            query(concat!(
-                "SELECT * FROM (
-                     SELECT log.tool_id, tools.name, log.at_micros, log.call_id, agent_id, session_id, end_user_id, log.ok,
-                            duration_ms, error, status, COALESCE(outcome, CASE WHEN log.ok = 1 THEN 'ok' END) AS outcome
-                     FROM tools JOIN call_log log ON log.tool_id = tools.id
-                     LEFT JOIN call_outcomes USING (tool_id, ok, at_micros, call_id)
-                     WHERE tools.org_id = $1 AND ",
-                $tool,
-                ") logged
-                 WHERE at_micros >= $3 AND (at_micros, call_id) < ($4, $5)
-                   AND ($6 = '' OR session_id = $6) AND ($7 = '' OR outcome = $7)
-                 ORDER BY at_micros DESC, call_id DESC LIMIT $8"
-            ))
-        };
-    }
     // Two statements, so that one tool's rows are found by their index.
-    let select = if filter.tool_id.is_some() { select!("tools.id = $2") } else { select!("tools.id <> $2") };
+    let tools = if filter.tool_id.is_some() { "tools.id = $2" } else { "tools.id <> $2" };
+    let is_by_failure = filter.session_id.is_none() && filter.outcome.as_deref().is_some_and(|outcome| outcome != "ok");
+    let (table, condition) = if is_by_failure { BY_FAILURE } else { BY_ANYTHING };
+    // The page is chosen from one table and joined afterwards, which takes a third of the time of joining all rows.
+    let select = query(AssertSqlSafe(format!(
+        "SELECT tool_id, name, at_micros, call_id, agent_id, session_id, end_user_id, ok, duration_ms, error, status,
+                COALESCE(outcome, CASE WHEN ok = 1 THEN 'ok' END) AS outcome
+         FROM (SELECT tool_id, name, ok, at_micros, call_id FROM tools JOIN {table} logged ON tool_id = tools.id
+               WHERE org_id = $1 AND {tools} AND at_micros >= $3 AND (at_micros, call_id) < ($4, $5) AND {condition}
+               ORDER BY at_micros DESC, call_id DESC LIMIT $8) page
+         JOIN call_log USING (tool_id, ok, at_micros, call_id)
+         LEFT JOIN call_outcomes USING (tool_id, ok, at_micros, call_id)
+         ORDER BY at_micros DESC, call_id DESC"
+    )));
     let (before_micros, before_id) = filter.before.unwrap_or((i64::MAX, String::new()));
     let select = select.bind(org_id).bind(filter.tool_id.unwrap_or_default()).bind(since_micros);
     let select = select.bind(before_micros).bind(before_id).bind(filter.session_id.unwrap_or_default());

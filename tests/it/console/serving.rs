@@ -13,20 +13,23 @@ async fn every_page_has_a_policy_without_unsafe() {
         assert!(policy.contains("default-src 'self'") && policy.contains("frame-ancestors 'none'"), "{path}: {policy}");
         assert!(!policy.contains("unsafe-") && page.text.starts_with("<!doctype html>"), "{path}: {policy}");
     }
-    stranger.get("/console/assets/missing.js").await.refusal(404, "not_found");
+}
 
-    let script = stranger.get("/console/assets/main.js").await.expect(200);
-    for (known, status) in [(script.headers["etag"].to_str().unwrap(), 304), ("\"older\"", 200)] {
-        Reply::to(stranger.request(Method::GET, "/console/assets/main.js").header("if-none-match", known))
-            .await
-            .expect(status);
-    }
+#[tokio::test]
+async fn only_this_releases_files_may_be_cached() {
+    let gateway = Gateway::start().await;
+    let page = gateway.get("/console").await;
+    let script = page.text.split('"').find(|part| part.ends_with("/main.js")).unwrap();
+    assert_eq!(page.headers["cache-control"], "no-cache");
+    assert_eq!(gateway.get(script).await.expect(200).headers["cache-control"], "max-age=31536000, immutable");
+    assert_eq!(gateway.get("/console/assets/older/main.js").await.expect(200).headers["cache-control"], "no-store");
+    gateway.get(&script.replace("main", "missing")).await.refusal(404, "not_found");
 }
 
 #[tokio::test]
 async fn turned_off_it_has_no_page_no_session_and_no_link() {
     let gateway = Site::new().await.set("console.enabled", false).start().await;
-    for path in ["/", "/console", "/console/assets/main.js", "/console/api/v1/tools"] {
+    for path in ["/", "/console", "/console/assets/any/main.js", "/console/api/v1/tools"] {
         gateway.get(path).await.refusal(404, "not_found");
     }
     sign_in(&gateway, "/session", ADMIN_KEY).await.refusal(404, "not_found");

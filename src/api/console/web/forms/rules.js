@@ -1,20 +1,24 @@
 // The forms for rules and rate limits, which tools and integrations share.
 
 import { number, select, text } from "./fields.js";
-import { group, list } from "./groups.js";
+import { group, list, merged } from "./groups.js";
 import { orJson } from "./or_json.js";
 
-const rule = group(
-  {
+const rule = merged([
+  group({
     when: text("When", { required: true, rows: 2, placeholder: "arguments.amount > 100", hint: "A condition in CEL." }),
-    action: select("Then", [
-      ["deny", "Deny the call"],
-      ["ask", "Ask the person first"],
-    ]),
-    message: text("Message for the model"),
-  },
-  "inline",
-);
+  }),
+  group(
+    {
+      action: select("Then", [
+        ["deny", "Deny the call"],
+        ["ask", "Ask the person first"],
+      ]),
+      message: text("Message for the model"),
+    },
+    "inline",
+  ),
+]);
 
 const rateLimit = group(
   {

@@ -10,7 +10,12 @@ import { counted, disclosure, hint, messageOf, outcomeBadge, switcher, time } fr
 /** @typedef {{name: string, look: string, of: (hour: Hour) => number}} Series */
 
 const HOUR_MS = 3_600_000;
-const DAY_AND_HOUR = new Intl.DateTimeFormat(undefined, { weekday: "short", hour: "numeric", minute: "numeric" });
+const DAY_AND_HOUR = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "numeric",
+});
 
 /** @param {Hour} hour */
 const calls = (hour) => sum(Object.values(hour.outcomes));

@@ -4,13 +4,21 @@ import { form } from "../forms/form.js";
 import { group } from "../forms/groups.js";
 import { Refusal } from "./api.js";
 import { h, newId } from "./dom.js";
-import { button, buttons } from "./widgets.js";
+import { button } from "./widgets.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 
 /** For what is shown once. @param {string} title @param {Child[]} content */
 export function showDialog(title, ...content) {
-  const dialog = open(title, ...content, buttons(button("Done", () => dialog.close(), "primary")));
+  const dialog = open(
+    title,
+    ...content,
+    h(
+      "div",
+      { class: "buttons pinned" },
+      button("Done", () => dialog.close(), "primary"),
+    ),
+  );
 }
 
 /**

@@ -88,7 +88,7 @@ async function quote(file, heading) {
 
 /** @param {string} file */
 async function load(file) {
-  const response = await fetch(`/console/assets/${file}`);
+  const response = await fetch(import.meta.resolve(`../${file}`));
   if (!response.ok) throw new Error(`The gateway answered ${response.status} for ${file}.`);
   return response.text();
 }

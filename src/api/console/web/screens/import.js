@@ -85,7 +85,7 @@ function choose(steps, all, read) {
   return card(
     "Choose the operations",
     hint("A model chooses better among few tools."),
-    form(control, { verb: "Continue", submit }),
+    form(control, { verb: "Continue", submit, isGuarded: true }),
     skipped,
   );
 }
@@ -134,4 +134,5 @@ function showStep(steps, content) {
   before.hidden = true;
   steps.append(step);
   step.querySelector("input")?.focus();
+  scrollTo(0, 0);
 }

@@ -13,7 +13,7 @@ import { announce, badge, button, buttons, codeBlock, empty, mono, notice, page,
 
 const FIELDS = {
   name: text("Name", { placeholder: "What it is for" }),
-  org_id: text("Organisation's id", { placeholder: "default" }),
+  org_id: text("Organisation's id", { hint: "Give this, or make a platform key." }),
   platform: checkbox("A platform key", { hint: "It has no organisation of its own, and can act for any." }),
   scopes: scopes(["agent", "agent:write", "call", "admin"]),
 };

@@ -43,7 +43,7 @@ export function drawSidebar() {
     h(
       "div",
       { class: "brand" },
-      h("img", { src: "/console/assets/icon.svg", alt: "" }),
+      h("img", { src: import.meta.resolve("../icon.svg"), alt: "" }),
       h("div", {}, h("strong", {}, "Toolgate"), h("span", { title: session.org_id }, session.org_name)),
       toggle,
     ),

@@ -20,7 +20,7 @@ export function signInScreen(why) {
   return h(
     "div",
     { class: "sign-in card" },
-    h("img", { src: "/console/assets/icon.svg", alt: "" }),
+    h("img", { src: import.meta.resolve("../icon.svg"), alt: "" }),
     h("h1", { tabindex: -1 }, "Sign in to Toolgate"),
     why && notice("warning", why),
     form(key, { verb: "Sign in", submit }),
