@@ -29,6 +29,9 @@ async fn an_organisations_rows_are_filtered_and_paged() {
         (&format!("tool={}", first.name), vec!["c", "a"]),
         (&format!("tool={}&outcome=HTTP_ERROR", first.id), vec!["c"]),
         ("outcome=ok", vec!["a"]),
+        ("outcome=http_error", vec!["c", "b"]),
+        ("outcome=http_error&session_id=s1", vec!["b"]),
+        ("outcome=timeout&session_id=s1", vec![]),
         ("tool=unknown", vec![]),
     ] {
         assert_eq!(logged(&gateway, query, ids.len(), "call_id").await, ids);
@@ -42,6 +45,10 @@ async fn an_organisations_rows_are_filtered_and_paged() {
     for query in [String::new(), format!("tool={}", first.id)] {
         assert_eq!(other.get(&format!("/v1/log?{query}")).await.json, json!({"data": [], "next_cursor": null}));
     }
+
+    // The first release trims the log and leaves its outcomes, which must not take up a page.
+    gateway.site.execute("DELETE FROM call_log WHERE call_id = 'c'").await;
+    assert_eq!(logged(&gateway, "outcome=http_error&limit=1", 1, "call_id").await, ["b"]);
 }
 
 #[tokio::test]
