@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::named::named_enum;
 
 named_enum! {
+    #[derive(PartialOrd, Ord)]
     pub enum Outcome {
         Ok = "ok",
         HttpError = "http_error",

@@ -9,8 +9,6 @@ use super::outcome::Outcome;
 
 /// A duration keeps this many leading bits, so it is off by a sixteenth at most.
 const DURATION_BITS: u32 = 4;
-/// Above every deadline. It bounds how many durations a tally has.
-const LONGEST_MS: u64 = 60_000;
 
 /// Stored as this JSON. Outcomes are kept by name, so that a newer release's are summed too.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -22,9 +20,9 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn count(&mut self, outcome: Outcome, duration_ms: u64) {
-        *self.outcomes.entry(outcome.name().into()).or_default() += 1;
-        *self.durations.entry(rounded(duration_ms.min(LONGEST_MS))).or_default() += 1;
+    pub fn count(&mut self, outcome: Outcome, rounded_ms: u16, calls: u64) {
+        *self.outcomes.entry(outcome.name().into()).or_default() += calls;
+        *self.durations.entry(rounded_ms.into()).or_default() += calls;
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -43,9 +41,10 @@ impl Tally {
     }
 }
 
-/// The middle of the durations that have the same leading bits.
-fn rounded(ms: u64) -> u64 {
-    let step = 1 << (u64::BITS - ms.leading_zeros()).saturating_sub(DURATION_BITS);
+/// The middle of the durations that have the same leading bits. The greatest, about a minute, is above every deadline.
+pub fn rounded(ms: u64) -> u16 {
+    let ms = u16::try_from(ms).unwrap_or(u16::MAX);
+    let step = 1 << (u16::BITS - ms.leading_zeros()).saturating_sub(DURATION_BITS);
     ms / step * step + step / 2
 }
 
@@ -62,7 +61,7 @@ mod tests {
         for calls in 1..300 {
             let mut durations: Vec<u64> = (0..calls).map(|_| random.random_range(0..30_000) >> (calls % 12)).collect();
             let mut replicas = [Tally::default(), Tally::default()];
-            durations.iter().for_each(|ms| replicas[random.random_range(0..2)].count(Outcome::Ok, *ms));
+            durations.iter().for_each(|ms| replicas[random.random_range(0..2)].count(Outcome::Ok, rounded(*ms), 1));
             let [mut sum, other] = replicas;
             sum.add(&other);
 
@@ -78,8 +77,8 @@ mod tests {
     #[test]
     fn the_largest_tally_is_under_two_kibibytes() {
         let mut tally = Tally::default();
-        Outcome::ALL.iter().for_each(|outcome| tally.count(*outcome, u64::MAX));
-        (0..=LONGEST_MS).for_each(|ms| tally.count(Outcome::Ok, ms));
+        Outcome::ALL.iter().for_each(|outcome| tally.count(*outcome, rounded(u64::MAX), 1));
+        (0..100_000).for_each(|ms| tally.count(Outcome::Ok, rounded(ms), 1));
         tally.outcomes.values_mut().chain(tally.durations.values_mut()).for_each(|calls| *calls = 999_999);
         let stored = serde_json::to_string(&tally).unwrap();
         assert!(stored.len() < 2048, "{}", stored.len());

@@ -12,7 +12,7 @@ from report import Table
 from rig import Rig
 from workload import SMALL_CALLS, answer_body, call_body, org_id, tool_name
 
-TOOLS = 1000
+ORGS, TOOLS_EACH = 10, 100
 # Each round has to hold writes, which come every few seconds at first.
 ROUND_SECS = 15
 SETTINGS = {"egress.allow_orgs": ["*"]}
@@ -21,19 +21,22 @@ SETTINGS = {"egress.allow_orgs": ["*"]}
 def run(rig: Rig, _starters: Sequence[Starter], seconds: float) -> Iterator[Table]:
     origin = start_origin(rig, answer_body())
     filled = start_gateway(rig, origin, SETTINGS, store="filled")
-    filled.save_org(org_id(0))
-    for tool in range(TOOLS):
-        filled.save_tool(origin.url, org_id(0), name=tool_name(tool))
+    for org in range(ORGS):
+        filled.save_org(org_id(org))
+        for tool in range(TOOLS_EACH):
+            filled.save_tool(origin.url, org_id(org), name=tool_name(tool))
     filled.process.stop()
 
-    def start(tools: int, is_on: bool) -> Load:
+    def start(orgs: int, tools: int, is_on: bool) -> Load:
         store = copy_store(filled.database, rig.folder / f"stats-{is_on}.db")
         gateway = start_gateway(rig, origin, {**SETTINGS, "stats.enabled": is_on}, store=store.stem)
         contender = Contender(gateway.process, gateway.port, TOOLGATE_OK)
         contender.call(org_id(0), tool=tool_name(0))
-        return http_load(contender, body=call_body(tool=tool_name(0)), orgs=1, tools_each=tools)
+        return http_load(contender, body=call_body(tool=tool_name(0)), orgs=orgs, tools_each=tools)
 
-    for tools in [1, TOOLS]:
-        cases = {"Off": partial(start, tools, False), "On": partial(start, tools, True)}
-        caption = f"CPU per call by statistics: {SMALL_CALLS}, to any of {tools:,} tools."
+    for orgs, tools in [(1, 1), (ORGS, TOOLS_EACH)]:
+        cases = {"Off": partial(start, orgs, tools, False), "On": partial(start, orgs, tools, True)}
+        caption = (
+            f"CPU per call by statistics: {SMALL_CALLS}, tools called at random: {orgs * tools:,}."
+        )
         yield compare_cpu_in_rounds(rig, caption, cases, seconds, ROUND_SECS)

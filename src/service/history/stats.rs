@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
@@ -13,16 +13,17 @@ use utoipa::ToSchema;
 use crate::base::clock::{self, Millis};
 use crate::infra::config;
 use crate::infra::store::{self, Store, stats};
+use crate::model::outcome::Outcome;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::report::Report;
-use crate::model::tally::Tally;
+use crate::model::tally::{self, Tally};
 use crate::model::tool::ToolRecord;
 use crate::service::access::{CanRead, Principal};
 use crate::service::catalog::{Catalog, Org};
 
-/// A flush takes time by the number of tools that were called. The pause after it is this many times as long, within
-/// the two bounds, which keeps its cost down and the figures less than a minute behind.
-const PAUSE_PER_FLUSH: u32 = 200;
+/// A flush writes a row for each tool that was called, so flushes come less often when there are many. The longest
+/// pause leaves the figures less than a minute behind.
+const PAUSE_PER_TOOL: Duration = Duration::from_millis(25);
 const LEAST_PAUSE: Duration = Duration::from_secs(5);
 const MOST_PAUSE: Duration = Duration::from_secs(40);
 const HOUR: Millis = 3_600_000;
@@ -45,12 +46,19 @@ struct Pending {
     org_id: String,
     /// When counting began. If the organisation has since been deleted and made again, the new one must not get these.
     since: Millis,
-    /// More than two only while the store is down.
-    hours: BTreeMap<Millis, Tally>,
+    /// In the order of their buckets. One flat list costs a call fewer cache misses than a tally's maps would.
+    counts: Vec<(Bucket, u64)>,
 }
 
-/// One organisation's tallies, by hour and then by the tool's id.
-type Batch = BTreeMap<Millis, Vec<(String, Tally)>>;
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Bucket {
+    hour: Millis,
+    outcome: Outcome,
+    rounded_ms: u16,
+}
+
+/// One organisation's counts, by hour and then by the tool's id.
+type Batch = BTreeMap<Millis, Vec<(String, Vec<(Bucket, u64)>)>>;
 
 #[derive(Serialize, ToSchema)]
 pub struct HourStats {
@@ -72,7 +80,9 @@ impl Stats {
 
     pub(super) fn add(&self, tool: &ToolRecord, report: &Report) {
         if self.is_enabled {
-            self.change(&tool.org_id, &tool.id, this_hour(), |tally| tally.count(report.outcome(), report.duration_ms));
+            let bucket =
+                Bucket { hour: this_hour(), outcome: report.outcome(), rounded_ms: tally::rounded(report.duration_ms) };
+            self.count(&tool.org_id, &tool.id, bucket, 1);
         }
     }
 
@@ -92,9 +102,9 @@ impl Stats {
 
     pub async fn flush_forever(self: Arc<Self>) {
         loop {
-            let started = Instant::now();
+            let tools = self.pending.lock().len() as u32;
             self.flush().await;
-            tokio::time::sleep((started.elapsed() * PAUSE_PER_FLUSH).clamp(LEAST_PAUSE, MOST_PAUSE)).await;
+            tokio::time::sleep((PAUSE_PER_TOOL * tools).clamp(LEAST_PAUSE, MOST_PAUSE)).await;
         }
     }
 
@@ -102,11 +112,11 @@ impl Stats {
     pub async fn flush(&self) {
         let _flushing = self.flushing.lock().await;
         let (pending, mut by_org) = (std::mem::take(&mut *self.pending.lock()), HashMap::<_, (_, Batch)>::default());
-        for (tool_id, Pending { org_id, since, mut hours }) in pending {
+        for (tool_id, Pending { org_id, since, counts }) in pending {
             let Some(org) = self.catalog.org(&org_id).filter(|org| org.created_at <= since) else { continue };
             let (_, batch) = by_org.entry(org.serial).or_insert((org, Batch::new()));
-            for (hour, tally) in hours.split_off(&first_hour()) {
-                batch.entry(hour).or_default().push((tool_id.clone(), tally));
+            for of_hour in counts.chunk_by(|(a, _), (b, _)| a.hour == b.hour) {
+                batch.entry(of_hour[0].0.hour).or_default().push((tool_id.clone(), of_hour.to_vec()));
             }
         }
         stream::iter(by_org.into_values())
@@ -118,14 +128,15 @@ impl Stats {
         while let Ok(true) = self.store.write(|db| Box::pin(stats::expire_some(db, first_hour()))).await {}
     }
 
-    async fn write(&self, org: Arc<Org>, batch: Batch) {
+    async fn write(&self, org: Arc<Org>, mut batch: Batch) {
         let (store, mut is_store_down) = (self.store.of(&org.tenant), false);
-        for (hour, by_tool) in batch {
+        for (hour, by_tool) in batch.split_off(&first_hour()) {
             for chunk in by_tool.chunks(TOOLS_PER_WRITE) {
                 if !is_store_down {
-                    let (org_id, chunk) = (org.id.clone(), chunk.to_vec());
+                    let tallies = chunk.iter().map(|(tool_id, counts)| (tool_id.clone(), tally_of(counts)));
+                    let (org_id, tallies) = (org.id.clone(), Vec::from_iter(tallies));
                     let adding =
-                        store.write(move |db| Box::pin(async move { stats::add(db, &org_id, hour, &chunk).await }));
+                        store.write(move |db| Box::pin(async move { stats::add(db, &org_id, hour, &tallies).await }));
                     match adding.await {
                         Ok(()) => continue,
                         Err(store::Error::TenantGone) => return,
@@ -133,24 +144,33 @@ impl Stats {
                     }
                 }
                 for (tool_id, unwritten) in chunk {
-                    self.change(&org.id, tool_id, hour, |tally| tally.add(unwritten));
+                    unwritten.iter().for_each(|&(bucket, calls)| self.count(&org.id, tool_id, bucket, calls));
                 }
             }
         }
     }
 
-    fn change(&self, org_id: &str, tool_id: &str, hour: Millis, change: impl FnOnce(&mut Tally)) {
+    fn count(&self, org_id: &str, tool_id: &str, bucket: Bucket, calls: u64) {
         let mut pending = self.pending.lock();
         let tool = match pending.get_mut(tool_id) {
             Some(tool) => tool,
             None => pending.entry(tool_id.into()).or_insert(Pending {
                 org_id: org_id.into(),
                 since: clock::now(),
-                hours: BTreeMap::new(),
+                counts: Vec::new(),
             }),
         };
-        change(tool.hours.entry(hour).or_default());
+        match tool.counts.binary_search_by_key(&bucket, |(known, _)| *known) {
+            Ok(index) => tool.counts[index].1 += calls,
+            Err(index) => tool.counts.insert(index, (bucket, calls)),
+        }
     }
+}
+
+fn tally_of(counts: &[(Bucket, u64)]) -> Tally {
+    let mut tally = Tally::default();
+    counts.iter().for_each(|(bucket, calls)| tally.count(bucket.outcome, bucket.rounded_ms, *calls));
+    tally
 }
 
 fn this_hour() -> Millis {
