@@ -24,7 +24,7 @@ async fn a_missing_or_wrong_key_is_unauthorized() {
 async fn unknown_routes_ids_and_methods_get_the_error_body() {
     let gateway = Gateway::start().await;
     let mut request_ids = std::collections::HashSet::new();
-    for path in ["/", "/v1/nothing", "/v1/tools/tl_0000", "/v1/tools/%00", "/metrics"] {
+    for path in ["/nothing", "/v1/nothing", "/v1/tools/tl_0000", "/v1/tools/%00", "/metrics"] {
         let error = gateway.get(path).await.refusal(404, "not_found");
         assert!(request_ids.insert(error["request_id"].to_string()), "{error}");
     }

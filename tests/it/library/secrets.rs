@@ -97,10 +97,10 @@ async fn ending_grants_takes_force_and_sharing_one_takes_the_scope_call() {
     gateway.put(grant, json!({"access_token": TOKEN})).await.expect(200);
 
     let moved = file(elsewhere.url(), &auth);
-    assert_eq!(faulty_fields(apply(&gateway, "?dry_run=true", &moved).await, 409), ["integrations[0]"]);
+    assert_eq!(faulty_fields(apply(&gateway, "?dry_run=true", &moved).await, 409), ["integrations[0].force"]);
     assert_eq!(
         faulty_fields(apply(&gateway, "?prune=true", &json!({"integrations": []})).await, 409),
-        ["integrations"]
+        ["integrations.force"]
     );
     gateway.get(grant).await.expect(200);
     assert_eq!(changes(apply(&gateway, "?force=true", &moved).await), "~integration:shop");
