@@ -104,11 +104,15 @@ def test_the_sidecar_keeps_its_api_on_loopback_and_is_probed_on_the_ops_port():
 
 
 def test_cargo_can_read_the_workspace_from_the_build_context(tmp_path):
-    for name in re.findall(r"^!(.+)$", (ROOT / ".dockerignore").read_text(), re.M):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
-        copy(ROOT / name, tmp_path / name)
+    patterns = re.findall(r"^!(.+)$", (ROOT / ".dockerignore").read_text(), re.M)
+    for path in (path for pattern in patterns for path in ROOT.glob(pattern)):
+        target = tmp_path / path.relative_to(ROOT)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, target)
     command = ["cargo", "metadata", "--no-deps", "--offline", "--format-version=1"]
     packages = json.loads(subprocess.check_output(command, cwd=tmp_path, timeout=60))["packages"]
     sources = [Path(target["src_path"]) for package in packages for target in package["targets"]]
     assert {source.is_file() for source in sources} == {True}
+    assets = (ROOT / "src/api/console/assets.rs").read_text()
+    quoted = re.findall(r'"((?:docs|examples)/[^"]+)"', assets)
+    assert {(tmp_path / name).is_file() for name in quoted} == {True}
