@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use http::HeaderValue;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +12,11 @@ use crate::model::refusal::Refusal;
 /// `prefix` and 128 random bits.
 pub fn generate(prefix: &str) -> String {
     with_hex(prefix, rand::random())
+}
+
+/// 256 random bits, safe in a URL and in a cookie.
+pub fn random_token() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
 }
 
 pub fn with_hex(prefix: &str, bytes: [u8; 16]) -> String {

@@ -1,10 +1,9 @@
 //! The console's sign-in links and sessions. Each stands for a key, and can do no more than that key.
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
 use super::account::{KeyRecord, Scope};
+use super::id::random_token;
 use crate::base::clock::{self, Millis};
 use crate::base::named::named_enum;
 
@@ -32,7 +31,7 @@ named_enum! {
 impl SessionRecord {
     /// With its token, which is never stored.
     pub fn new(kind: SessionKind, key: &KeyRecord, org_id: &str, scopes: Vec<Scope>) -> (Self, String) {
-        let token = BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
+        let token = random_token();
         let (id, key_check) = (id_of(&token), key_check(&token, key));
         let expires_at = clock::now() + kind.lifetime();
         (Self { id, org_id: org_id.into(), key_id: key.id.clone(), key_check, kind, scopes, expires_at }, token)

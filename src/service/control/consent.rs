@@ -24,6 +24,7 @@ use crate::infra::egress::Client;
 use crate::infra::store::{consents, grants};
 use crate::model::failure::Failure;
 use crate::model::grant::{CONSENT_LIFETIME, Consent, consent_id, consent_place, grant_id};
+use crate::model::id::random_token;
 use crate::model::integration::Protocol;
 use crate::model::refusal::{Code, Refusal};
 use crate::model::seal::Sealed;
@@ -104,7 +105,7 @@ impl Consents {
             Protocol::Mcp if !has_fixed_scope => self.with_missed_scope(org, &grant_id, scope).await?,
             Protocol::Mcp | Protocol::Http => scope,
         };
-        let (state, consent) = (random_text(), Consent { code_verifier: random_text(), redirect_uri, scope });
+        let (state, consent) = (random_token(), Consent { code_verifier: random_token(), redirect_uri, scope });
         let own = [
             ("response_type", "code"),
             ("client_id", client_id),
@@ -228,8 +229,4 @@ fn oauth_error(failure: &Failure) -> String {
 
 fn takes_no_consent() -> Refusal {
     Refusal::new(Code::Validation, "Only an integration whose auth is of the type oauth2_user asks for consent.")
-}
-
-fn random_text() -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
 }

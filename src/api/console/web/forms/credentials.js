@@ -1,6 +1,6 @@
 // The forms for `auth` and for saved headers. Their secrets are never read back, so those fields start empty.
 
-import { asChoices, checkbox, converted, json, lines, select, text } from "./fields.js";
+import { asChoices, checkbox, converted, json, lines, readAs, select, text } from "./fields.js";
 import { group, map, merged, optional, section, titled, variant } from "./groups.js";
 
 /** @typedef {import("./fields.js").Field} Field */
@@ -124,21 +124,18 @@ function oauth2(usual, rare) {
     params: titled("More fields of the token request", texts("token field")),
   };
   const noSecret = checkbox("There is no client secret", { hint: "This removes a saved one." });
-  return converted(
+  return readAs(
     merged([
       group(usual),
       section("More OAuth2 settings", group({ ...rare, ...ofAll, has_no_secret: noSecret }), false),
     ]),
-    (saved) => saved,
     ({ has_no_secret, ...edited }) => (has_no_secret ? { ...edited, client_secret: null } : edited),
   );
 }
 
 /** Names with texts, of which one that is left empty is "". @param {string} noun @param {{secret?: boolean}} [options] */
 function texts(noun, options) {
-  return converted(
-    map(noun, text("Value", options)),
-    (saved) => saved,
-    (edited) => Object.fromEntries(Object.entries(edited).map(([name, value]) => [name, value ?? ""])),
+  return readAs(map(noun, text("Value", options)), (edited) =>
+    Object.fromEntries(Object.entries(edited).map(([name, value]) => [name, value ?? ""])),
   );
 }

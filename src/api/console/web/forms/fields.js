@@ -143,6 +143,11 @@ export function converted(field, write, read) {
   };
 }
 
+/** The same for a field that is given its value as it is. @param {Field} field @param {(edited: any) => any} read */
+export function readAs(field, read) {
+  return converted(field, (value) => value, read);
+}
+
 /** @param {string} label @param {HTMLElement} input @param {Options} options @param {() => any} read @returns {Control} */
 function labelled(label, input, { hint, required }, read) {
   input.id = newId();

@@ -1,6 +1,6 @@
 // The form for a tool's parameters. It knows the basic dialect, and any other schema is edited as JSON.
 
-import { asChoices, checkbox, converted, lines, text } from "./fields.js";
+import { asChoices, checkbox, converted, lines, readAs, text } from "./fields.js";
 import { group, map, merged, titled, variant } from "./groups.js";
 import { orJson } from "./or_json.js";
 
@@ -37,12 +37,7 @@ const parameter = merged(
 
 export const parameters = orJson(
   "Parameters",
-  (initial) =>
-    converted(
-      properties,
-      (schema) => schema,
-      (schema) => ({ type: "object", ...schema }),
-    )(initial ?? {}),
+  (initial) => readAs(properties, (schema) => ({ type: "object", ...schema }))(initial ?? {}),
   { type: "object" },
 );
 

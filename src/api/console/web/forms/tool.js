@@ -1,7 +1,7 @@
 // The form for a tool of any kind.
 
 import { auth, headers } from "./credentials.js";
-import { checkbox, converted, lines, number, select, text } from "./fields.js";
+import { checkbox, converted, lines, number, readAs, select, text } from "./fields.js";
 import { group, map, merged, optional, section, titled, variant } from "./groups.js";
 import { mapping } from "./mapping.js";
 import { parameters } from "./parameters.js";
@@ -54,11 +54,7 @@ function endpoint(integrations) {
     request: mapping,
   });
   // With an integration, an empty path is its `base_url` itself.
-  return converted(
-    fields,
-    (saved) => saved,
-    (edited) => (edited.integration ? { ...edited, url: edited.url ?? "" } : edited),
-  );
+  return readAs(fields, (edited) => (edited.integration ? { ...edited, url: edited.url ?? "" } : edited));
 }
 
 /** @param {[string, string][]} integrations */

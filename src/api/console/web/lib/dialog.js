@@ -57,6 +57,11 @@ export function ask({ title, text, fields = {}, verb, isDestructive, act }) {
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(isDone)));
 }
 
+/** For a question in the midst of a save. A no ends that save with an error. @param {string} title @param {Child} text @param {string} verb */
+export async function askToGoOn(title, text, verb) {
+  if (!(await ask({ title, text, verb, isDestructive: true, act: () => {} }))) throw new Error("Nothing was saved.");
+}
+
 /** The API refuses a write that would end grants unless it is forced. This asks, and then forces it. @param {(force: boolean) => Promise<any>} write */
 export async function askToForce(write) {
   try {
@@ -65,14 +70,7 @@ export async function askToForce(write) {
     if (!(error instanceof Refusal && error.faults.every(({ field }) => field?.endsWith("force")))) throw error;
     const text =
       "This change deletes the end users' grants for the integration, and each of them has to connect again.";
-    const agrees = await ask({
-      title: "End the grants?",
-      text,
-      verb: "End them and save",
-      isDestructive: true,
-      act: () => {},
-    });
-    if (!agrees) throw new Error("Nothing was saved.", { cause: error });
+    await askToGoOn("End the grants?", text, "End them and save");
     return write(true);
   }
 }

@@ -75,6 +75,11 @@ export function mono(text) {
   return h("code", {}, text);
 }
 
+/** @param {{action: string, when: string}[]} rules */
+export function ruleLines(rules) {
+  return rules.map(({ action, when }) => h("div", {}, `${action} when `, mono(when)));
+}
+
 /** @param {string | null} at In RFC 3339. */
 export function time(at) {
   return at && h("time", { datetime: at, title: at }, DATE_AND_TIME.format(new Date(at)));

@@ -23,6 +23,7 @@ import {
   mono,
   notice,
   page,
+  ruleLines,
   tabs,
   time,
 } from "../lib/widgets.js";
@@ -68,7 +69,7 @@ export async function show({ id }) {
     "Signs in with": integration.auth?.type ?? "nothing",
     Provider: integration.discovered?.issuer,
     Headers: integration.header_names.join(", "),
-    Rules: integration.rules.map((/** @type {any} */ rule) => h("div", {}, `${rule.action} when `, mono(rule.when))),
+    Rules: ruleLines(integration.rules),
     Id: mono(integration.id),
     Version: integration.version,
     Saved: time(integration.updated_at),

@@ -4,7 +4,7 @@ import { checkbox, file } from "../forms/fields.js";
 import { form } from "../forms/form.js";
 import { group } from "../forms/groups.js";
 import { can, get, send, withQuery } from "../lib/api.js";
-import { ask, askToForce, showDialog } from "../lib/dialog.js";
+import { askToForce, askToGoOn, showDialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { pretty } from "../lib/json.js";
 import { announce, button, buttons, card, codeBlock, facts, hint, notice, page } from "../lib/widgets.js";
@@ -53,14 +53,7 @@ export async function applyLibrary(library, prune) {
         h("div", {}, `${type} ${name}`, fields?.length > 0 && `: ${fields.join(", ")}`),
       );
     const text = facts({ Changes: named(changed), Deletes: named(deleted) });
-    const agrees = await ask({
-      title: "Change what is already saved?",
-      text,
-      verb: "Apply",
-      isDestructive: true,
-      act: () => {},
-    });
-    if (!agrees) throw new Error("Nothing was saved.");
+    await askToGoOn("Change what is already saved?", text, "Apply");
   }
   return askToForce((force) => apply({ force }));
 }

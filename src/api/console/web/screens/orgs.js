@@ -1,6 +1,6 @@
 // Organisations, for an admin.
 
-import { checkbox, converted, lines, text } from "../forms/fields.js";
+import { checkbox, lines, readAs, text } from "../forms/fields.js";
 import { filtered, form, trackEdits, watchForChanges } from "../forms/form.js";
 import { group, merged, section } from "../forms/groups.js";
 import { can, chooseOrg, get, path, send, session, withQuery } from "../lib/api.js";
@@ -10,7 +10,7 @@ import { longTable } from "../lib/table.js";
 import { announce, badge, button, empty, link, mono, page, time } from "../lib/widgets.js";
 
 /** A patch changes only the lists that it gives, so an emptied one has to be given. */
-const EGRESS = converted(
+const EGRESS = readAs(
   group({
     allow_hosts: lines("Only these hosts", {
       hint: "Such as example.com or *.example.com. If there are none, any public host.",
@@ -18,7 +18,6 @@ const EGRESS = converted(
     deny_hosts: lines("Never these hosts"),
     report_only: checkbox("Only report what the lists would refuse"),
   }),
-  (saved) => saved,
   ({ allow_hosts = [], deny_hosts = [], report_only = false }) => ({ allow_hosts, deny_hosts, report_only }),
 );
 

@@ -23,6 +23,7 @@ import {
   mono,
   notice,
   page,
+  ruleLines,
   tabs,
   time,
 } from "../lib/widgets.js";
@@ -61,7 +62,7 @@ export async function show({ id }) {
     Headers: tool.header_names.join(", "),
     Delivery: `${tool.delivery}, within ${tool.timeout_ms} ms`,
     "Asks first": tool.ask_first && (tool.confirm_prompt || "Yes"),
-    Rules: tool.rules.map((/** @type {any} */ rule) => h("div", {}, `${rule.action} when `, mono(rule.when))),
+    Rules: ruleLines(tool.rules),
     Agents:
       agents.length > 0
         ? buttons(agents, more > 0 && `and ${more} more`)
